@@ -1,0 +1,157 @@
+//! Which queued runs start, and which fires join the queue at all.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crate::config::Overlap;
+use crate::names::{ProfileName, SessionId};
+use crate::units::Timestamp;
+
+/// More runs than this are refused.
+pub const QUEUE_LIMIT: usize = 10_000;
+
+/// A run that is queued or running, as far as admission cares.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub id: SessionId,
+    pub profile: ProfileName,
+    /// The profile's `max_sessions`.
+    pub profile_limit: Option<usize>,
+    /// Set for a fire of the profile's schedule.
+    pub overlap: Option<Overlap>,
+    /// A retry waits until then.
+    pub not_before: Option<Timestamp>,
+}
+
+/// The runs to start now, out of `queued` in the order of arrival.
+pub fn admit<'a>(
+    queued: impl IntoIterator<Item = &'a Claim>,
+    running: impl IntoIterator<Item = &'a Claim>,
+    daemon_limit: usize,
+    now: Timestamp,
+) -> Vec<SessionId> {
+    let mut load = Load::default();
+    running.into_iter().for_each(|claim| load.add(claim));
+    let mut admitted = Vec::new();
+    for claim in queued {
+        if load.total >= daemon_limit {
+            break;
+        }
+        let (sessions, fires) = load.by_profile.get(&claim.profile).copied().unwrap_or_default();
+        // Unless told otherwise, one schedule leaves half of the daemon to everything else.
+        let fire_limit = match claim.overlap {
+            Some(Overlap::Allow) => claim.profile_limit.unwrap_or((daemon_limit / 2).max(1)),
+            Some(Overlap::Queue | Overlap::Skip) => 1,
+            None => usize::MAX,
+        };
+        if sessions < claim.profile_limit.unwrap_or(daemon_limit)
+            && fires < fire_limit
+            && claim.not_before.is_none_or(|time| time <= now)
+        {
+            load.add(claim);
+            admitted.push(claim.id);
+        }
+    }
+    admitted
+}
+
+#[derive(Default)]
+struct Load<'a> {
+    total: usize,
+    /// Sessions, and the fires among them.
+    by_profile: HashMap<&'a ProfileName, (usize, usize)>,
+}
+
+impl<'a> Load<'a> {
+    fn add(&mut self, claim: &'a Claim) {
+        let (sessions, fires) = self.by_profile.entry(&claim.profile).or_default();
+        self.total += 1;
+        *sessions += 1;
+        *fires += usize::from(claim.overlap.is_some());
+    }
+}
+
+/// Why a new fire is skipped, given the earlier fires of its schedule.
+pub fn skip_cause(overlap: Overlap, one_waits: bool, one_runs: bool) -> Option<&'static str> {
+    if one_waits {
+        Some("an earlier fire is still waiting in the queue")
+    } else if one_runs && overlap == Overlap::Skip {
+        Some("the last fire is still running, and overlap is \"skip\"")
+    } else {
+        None
+    }
+}
+
+/// The pause after attempt number `attempt` failed: 2 s, doubling up to five minutes.
+pub fn back_off(attempt: u32) -> Duration {
+    Duration::from_secs(2u64.saturating_pow(attempt).min(300))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn now() -> Timestamp {
+        chrono::DateTime::UNIX_EPOCH.into()
+    }
+
+    fn claims(wishes: &[(&str, Option<usize>, Option<Overlap>)]) -> Vec<Claim> {
+        let claim = |(index, &(profile, profile_limit, overlap)): (usize, &(&str, _, _))| Claim {
+            id: SessionId::from_u128(index as u128),
+            profile: profile.parse().unwrap(),
+            profile_limit,
+            overlap,
+            not_before: None,
+        };
+        wishes.iter().enumerate().map(claim).collect()
+    }
+
+    fn admitted(queued: &[Claim], limit: usize) -> Vec<u128> {
+        admit(queued, [], limit, now()).iter().map(SessionId::as_u128).collect()
+    }
+
+    #[test]
+    fn a_full_profile_does_not_hold_up_others() {
+        let queued = claims(&[("a", Some(1), None), ("a", Some(1), None), ("b", None, None)]);
+        assert_eq!(admitted(&queued, 8), [0, 2]);
+    }
+
+    #[test]
+    fn one_schedule_takes_half_of_the_daemon_and_a_queueing_one_a_single_place() {
+        assert_eq!(admitted(&claims(&[("a", None, Some(Overlap::Allow)); 4]), 4), [0, 1]);
+        assert_eq!(admitted(&claims(&[("a", None, Some(Overlap::Allow)); 4]), 1), [0]);
+        assert_eq!(admitted(&claims(&[("a", Some(3), Some(Overlap::Allow)); 4]), 4), [0, 1, 2]);
+        assert_eq!(admitted(&claims(&[("a", None, Some(Overlap::Queue)); 4]), 4), [0]);
+    }
+
+    #[test]
+    fn a_retry_waits_for_its_time() {
+        let mut queued = claims(&[("a", None, None); 2]);
+        queued[0].not_before = Some(now().plus(back_off(1)));
+        assert_eq!(admitted(&queued, 8), [1]);
+        assert_eq!([1, 2, 99].map(|attempt| back_off(attempt).as_secs()), [2, 4, 300]);
+    }
+
+    #[test]
+    fn at_most_one_fire_waits() {
+        assert!(skip_cause(Overlap::Allow, true, false).is_some());
+        assert!(skip_cause(Overlap::Skip, false, true).is_some());
+        assert_eq!(skip_cause(Overlap::Queue, false, true), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn limits_hold_and_no_room_is_wasted(profiles in prop::collection::vec(0usize..3, 0..20), limit in 1usize..8) {
+            let wishes: Vec<_> = profiles.iter().map(|&p| (["a", "b", "c"][p], Some(p + 1), None)).collect();
+            let started = admitted(&claims(&wishes), limit);
+            let of = |p: usize| started.iter().filter(|&&index| profiles[index as usize] == p).count();
+            let wanted = |p: usize| profiles.iter().filter(|&&other| other == p).count().min(p + 1);
+            prop_assert!(started.is_sorted() && (0..3).all(|p| of(p) <= p + 1));
+            prop_assert_eq!(started.len(), (0..3).map(wanted).sum::<usize>().min(limit));
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! `[[profiles]]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use toml::de::DeValue;
+
+use super::credential::{Credential, Source, read_credentials, read_env, source_variable};
+use super::reader::{Table, argv, boolean, string, whole_number};
+use super::{Host, Seen, mounts};
+use crate::api::{check_variable_text, parse_timeout};
+use crate::container::{Mount, Resources};
+use crate::link::Step;
+use crate::names::{GitRef, ImageName, ProfileName, VariableName};
+use crate::repo::RepoUrl;
+use crate::schedule::Schedule;
+use crate::secret::MAX_VARIABLE_BYTES;
+use crate::units::{parse_size, show_size};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub name: ProfileName,
+    pub base_image: ImageName,
+    pub methodology_dir: Option<PathBuf>,
+    pub command: Vec<String>,
+    pub precheck: Option<Vec<String>>,
+    pub verify: Option<Vec<String>>,
+    pub repo: Option<RepoUrl>,
+    pub git_ref: Option<GitRef>,
+    pub repo_token: Option<RepoToken>,
+    pub schedule: Option<Schedule>,
+    pub overlap: Overlap,
+    pub skip_unchanged: bool,
+    pub max_sessions: Option<usize>,
+    pub retries: u32,
+    pub request: Option<String>,
+    pub timeout: Duration,
+    pub limits: Limits,
+    pub env: BTreeMap<VariableName, String>,
+    pub credentials: Vec<Credential>,
+    pub mounts: Vec<Mount>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RepoToken {
+    pub source: VariableName,
+    pub user: Option<String>,
+}
+
+/// What a fire does while the last one still runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Overlap {
+    #[default]
+    Allow,
+    Skip,
+    Queue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    #[serde(flatten)]
+    pub resources: Resources,
+    pub output: u64,
+    pub record: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { resources: Resources::default(), output: 256 << 20, record: 2 << 30 }
+    }
+}
+
+impl Profile {
+    pub(super) fn read(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<Self> {
+        table.require(&["name", "base_image", "command"]);
+        let name = read_name(table, seen);
+        let base_image = table.word("base_image");
+        let command = table.get("command", argv);
+        let methodology_dir = read_methodology(table, host, seen);
+        let repo = table.text("repo", |text| RepoUrl::parse(text, |path| host.absolute(path)));
+        let git_ref = table.word("ref");
+        let repo_token = read_repo_token(table, repo.as_ref());
+        let schedule = read_schedule(table);
+        let overlap = table.text("overlap", |text| {
+            text.trim().parse().or(Err("write allow, skip or queue".into()))
+        });
+        let skip_unchanged = table.get("skip_unchanged", boolean);
+        let max_sessions = table.get("max_sessions", whole_number(1..=10_000));
+        let retries = table.get("retries", whole_number(0..=100));
+        let precheck = table.get("precheck", argv);
+        let verify = table.get("verify", argv);
+        let request = table.text("request", |text| {
+            check_variable_text(text, MAX_VARIABLE_BYTES)
+                .map_err(|problem| format!("this {problem}"))?;
+            Ok(text.to_owned())
+        });
+        let timeout = table.text("timeout", parse_timeout);
+        let limits = table.table("limits", "limits", read_limits);
+        let env = read_env(table);
+        let credentials = read_credentials(table, &env, host, seen);
+        let mounts = mounts::read(table, name.as_ref(), host, seen);
+        Some(Self {
+            name: name?,
+            base_image: base_image?,
+            methodology_dir,
+            command: command?,
+            precheck,
+            verify,
+            repo,
+            git_ref,
+            repo_token,
+            schedule,
+            overlap: overlap.unwrap_or_default(),
+            skip_unchanged: skip_unchanged.unwrap_or(false),
+            max_sessions: max_sessions.map(|limit| limit as usize),
+            retries: retries.unwrap_or(0),
+            request,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            limits: limits.unwrap_or_default(),
+            env,
+            credentials,
+            mounts,
+        })
+    }
+
+    pub fn steps(&self) -> Vec<(Step, Vec<String>)> {
+        let steps = [
+            (Step::Precheck, self.precheck.as_ref()),
+            (Step::Command, Some(&self.command)),
+            (Step::Verify, self.verify.as_ref()),
+        ];
+        steps.into_iter().filter_map(|(step, words)| Some((step, words?.clone()))).collect()
+    }
+
+    pub fn credential_names(&self) -> Vec<VariableName> {
+        self.credentials.iter().map(|credential| credential.name.clone()).collect()
+    }
+
+    /// The daemon's variables that hold this profile's secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &VariableName> {
+        let of_credentials =
+            self.credentials.iter().filter_map(|credential| match &credential.source {
+                Source::Variable(name) => Some(name),
+                _ => None,
+            });
+        of_credentials.chain(self.repo_token.as_ref().map(|token| &token.source))
+    }
+}
+
+fn read_name(table: &mut Table, seen: &mut Seen) -> Option<ProfileName> {
+    let name: ProfileName = table.word("name")?;
+    if let Some(line) = seen.names.insert(name.clone(), table.place("name").line) {
+        table.refuse("name", &format!("the profile on line {line} has this name too; rename one"));
+    }
+    Some(name)
+}
+
+fn read_methodology(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<PathBuf> {
+    let folder = table.text("methodology_dir", |text| match host.path(text)? {
+        path if (host.is_folder)(&path) => Ok(path),
+        path => {
+            Err(format!("there is no folder at {}; create it, or correct the path", path.display()))
+        }
+    })?;
+    seen.shared_paths.push((table.place("methodology_dir"), folder.clone()));
+    Some(folder)
+}
+
+fn read_repo_token(table: &mut Table, repo: Option<&RepoUrl>) -> Option<RepoToken> {
+    let source = table.text("repo_token_source", source_variable);
+    let user = table.text("repo_token_user", |text| match text.trim() {
+        user if user.is_empty() || user.contains(':') => {
+            Err("write a user name alone, without a colon".into())
+        }
+        user => Ok(user.to_owned()),
+    });
+    if user.is_some() && !table.has("repo_token_source") {
+        table.refuse("repo_token_user", "this needs repo_token_source");
+    }
+    if source.is_some() && repo.is_some_and(RepoUrl::is_cleartext) {
+        table.refuse("repo", "the token of repo_token_source would travel unencrypted; use https");
+    }
+    Some(RepoToken { source: source?, user })
+}
+
+fn read_schedule(table: &mut Table) -> Option<Schedule> {
+    let zone = table.text("timezone", |text| {
+        chrono_tz::Tz::from_str_insensitive(text.trim())
+            .or(Err("write an IANA time zone, such as Europe/Berlin or UTC".into()))
+    });
+    if table.has("schedule") && !table.has("repo") {
+        table.refuse("schedule", "a schedule needs repo, because a fire has no REPO argument");
+    }
+    table.text("schedule", |text| Schedule::parse(text, zone))
+}
+
+fn read_limits(table: &mut Table) -> Limits {
+    let defaults = Limits::default();
+    Limits {
+        resources: Resources {
+            memory: table.get("memory", size_from(8 << 20)),
+            cpus: table.get("cpus", cpus),
+            // Init takes one, and the runtime's threads a few more while the container starts.
+            pids: table.get("pids", whole_number(8..=4_194_304)),
+        },
+        output: table.get("output", size_from(1 << 10)).unwrap_or(defaults.output),
+        record: table.get("record", size_from(1 << 10)).unwrap_or(defaults.record),
+    }
+}
+
+fn size_from(least: u64) -> impl Fn(&DeValue) -> Result<u64, String> {
+    move |value| match parse_size(
+        value.as_integer().map_or_else(|| string(value), |bytes| Ok(bytes.as_str()))?,
+    )? {
+        size if size < least => Err(format!(
+            "the least is {}; write a size with its unit, such as 512MiB",
+            show_size(least)
+        )),
+        size => Ok(size),
+    }
+}
+
+fn cpus(value: &DeValue) -> Result<f64, String> {
+    let written = value.as_float().map(|n| n.as_str()).or(value.as_integer().map(|n| n.as_str()));
+    let cpus = written.and_then(|number| number.parse().ok());
+    cpus.filter(|cpus| (0.01..=4096.0).contains(cpus))
+        .ok_or_else(|| "expected a number from 0.01 to 4096, without quotes".into())
+}

@@ -1,0 +1,95 @@
+//! A session's container, described without naming an engine.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::ProfileName;
+
+pub const RESERVED: &str = "/agentd";
+pub const METHODOLOGY: &str = "/agentd/methodology";
+pub const INPUT: &str = "/agentd/input";
+/// agentd's own executable and its libraries.
+pub const GUEST: &str = "/agentd/guest";
+/// Where init creates its socket. The daemon moves the socket away before the job starts.
+pub const LINK: &str = "/agentd/link";
+
+/// The hidden command that makes agentd's executable act as init.
+pub const INIT_COMMAND: &str = "guest-init";
+
+/// The variables that agentd sets, and that a profile therefore cannot.
+pub const OWN_VARIABLES: [&str; 5] =
+    ["PROFILE_NAME", "AGENTD_SESSION_ID", "AGENTD_WORK_UNIT", "AGENTD_REQUEST", "HOME"];
+
+pub fn home(name: &ProfileName) -> PathBuf {
+    Path::new("/home").join(name.as_str())
+}
+
+pub fn repo(name: &ProfileName) -> PathBuf {
+    home(name).join("repo")
+}
+
+pub fn runa(name: &ProfileName) -> PathBuf {
+    home(name).join(".agentd/audit/runa")
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub name: ProfileName,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+/// An image that is present and ready to start.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub id: String,
+    pub digest: String,
+    pub env: BTreeMap<String, String>,
+    pub user: User,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub image: Image,
+    pub mounts: Vec<Mount>,
+    pub resources: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub read_only: bool,
+    pub label: Label,
+}
+
+/// What may be done to a mount's SELinux label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    /// The operator's own: left alone.
+    Untouched,
+    /// Readable by every session.
+    Shared,
+    /// For this session alone.
+    Private,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    pub memory: Option<u64>,
+    pub cpus: Option<f64>,
+    pub pids: Option<u32>,
+}
+
+impl Resources {
+    /// The cgroup controllers that enforce these limits, each with its key in the config.
+    pub fn controllers(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
+        let memory = self.memory.map(|_| ("memory", "limits.memory"));
+        let cpus = self.cpus.map(|_| ("cpu", "limits.cpus"));
+        let pids = self.pids.map(|_| ("pids", "limits.pids"));
+        [memory, cpus, pids].into_iter().flatten()
+    }
+}

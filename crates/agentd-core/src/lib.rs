@@ -1,0 +1,32 @@
+//! agentd's decisions and shared types. Nothing here waits, reads a clock or touches a file.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("agentd runs on Linux only: it needs user namespaces and rootless Podman.");
+
+pub mod accounts;
+pub mod admission;
+pub mod api;
+pub mod config;
+pub mod container;
+pub mod frame;
+pub mod lifecycle;
+pub mod link;
+pub mod mask;
+pub mod names;
+pub mod outcome;
+pub mod repo;
+pub mod schedule;
+pub mod secret;
+pub mod summary;
+pub mod text;
+pub mod units;
+
+/// Property tests replay the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,99 @@
+//! What the daemon and init say to each other.
+//!
+//! ```text
+//! daemon                         init
+//!        ◀── Hello ───────────   on every connection
+//!        ─── Start ──────────▶   once in init's life; on later connections, Ack
+//!        ◀── output, Step ────   from the acknowledged position on
+//!        ─── Ack, Stop ──────▶
+//!        ◀── Ended ───────────   every process of the session is gone
+//!        ─── Release ────────▶   init exits
+//! ```
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::container::User;
+use crate::secret::NamedSecret;
+
+/// A daemon adopts only sessions whose init speaks this version.
+pub const VERSION: u32 = 1;
+
+/// The socket's name in the link folder.
+pub const SOCKET: &str = "init.sock";
+
+/// The time between SIGTERM and SIGKILL.
+pub const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ToInit {
+    Start(Box<Job>),
+    /// The output before this position is in the record.
+    Ack(u64),
+    Stop,
+    Release,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FromInit {
+    Hello {
+        version: u32,
+        /// The values that init was started with, or `None` if it has not been started.
+        credentials: Option<Vec<NamedSecret>>,
+    },
+    Step(Step),
+    Ended(Report),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub user: User,
+    /// Run in order, until one fails.
+    pub steps: Vec<(Step, Vec<String>)>,
+    pub env: BTreeMap<String, String>,
+    pub credentials: Vec<NamedSecret>,
+    pub timeout: Duration,
+    /// How much output init may hold while no daemon is connected.
+    pub backlog_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Step {
+    Precheck,
+    Command,
+    Verify,
+}
+
+/// How a job ended, as init saw it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Report {
+    SetupFailed(String),
+    Finished {
+        step: Step,
+        exit: Exit,
+        /// Why init ended the step, if it did not end by itself.
+        halt: Option<Halt>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(u8),
+    Signal(u8),
+    /// The program did not start. The code is the one that a shell would give.
+    NotStarted {
+        code: u8,
+        cause: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Halt {
+    Deadline(Duration),
+    Stop,
+    /// The container was signalled from outside, as at a shutdown.
+    Engine,
+}

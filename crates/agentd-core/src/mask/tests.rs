@@ -1,0 +1,128 @@
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use proptest::prelude::*;
+
+use super::*;
+use crate::secret::Secret;
+
+const KEY: &str = "sk-live/9fQ+x7\"Lm&é 2Zr8Tq1Vw4Yb6Nc3Hd5Jg0KpUa~Se?Xi>Ro";
+
+fn masker(values: &[&str]) -> Masker {
+    let secret = |value: &&str| NamedSecret {
+        name: "KEY".parse().unwrap(),
+        value: Secret::new(value.as_bytes().into()).unwrap(),
+    };
+    Masker::new(&values.iter().map(secret).collect::<Vec<_>>())
+}
+
+fn in_pieces<'a>(masker: &Masker, pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let mut stream = masker.stream();
+    let mut masked: Vec<u8> = pieces.into_iter().flat_map(|piece| stream.push(piece)).collect();
+    masked.extend(stream.finish());
+    String::from_utf8(masked).unwrap()
+}
+
+#[test]
+fn a_value_split_at_any_offset_is_masked() {
+    let (masker, text) = (masker(&[KEY]), format!("a {KEY} b\n"));
+    for offset in 0..text.len() {
+        let (head, tail) = text.as_bytes().split_at(offset);
+        assert_eq!(in_pieces(&masker, [head, tail]), "a [masked:KEY] b\n");
+    }
+}
+
+#[test]
+fn json_and_url_escapes_are_masked() {
+    let masker = masker(&["a/b+c\"d é<~1234"]);
+    for escaped in [
+        r#"a/b+c\"d é<~1234"#,
+        r#"a/b+c\"d \u00e9<~1234"#,
+        r#"a\/b+c\"d \u00e9<~1234"#,
+        r#"a/b+c\"d é\u003c~1234"#,
+        "a%2Fb%2Bc%22d%20%C3%A9%3C~1234",
+        "a%2fb%2bc%22d+%c3%a9%3c~1234",
+        "a/b%2Bc%22d%20%C3%A9%3C~1234",
+        "a%2Fb%2Bc%22d+%C3%A9%3C%7E1234",
+    ] {
+        assert_eq!(masker.text(&format!("({escaped})")), "([masked:KEY])", "{escaped}");
+    }
+}
+
+#[test]
+fn base64_is_masked_at_every_alignment_and_width() {
+    let masker = masker(&[KEY]);
+    for (engine, before) in
+        [STANDARD, URL_SAFE].iter().flat_map(|e| ["", "u", "u:"].map(|b| (e, b)))
+    {
+        let encoded = engine.encode(format!("{before}{KEY}\n"));
+        for width in [20, 64, 76, 500] {
+            let wrapped = encoded.as_bytes().chunks(width).collect::<Vec<_>>().join(&b"\r\n"[..]);
+            let masked = String::from_utf8(masker.bytes(&wrapped)).unwrap();
+            let (head, tail) = masked.split_once("[masked:KEY]").expect(&masked);
+            assert!(head.len() <= 3 && tail.trim().len() <= 7, "{masked}");
+        }
+    }
+}
+
+#[test]
+fn a_key_of_several_lines_is_masked_whole_and_line_by_line() {
+    let masker =
+        masker(&["-----BEGIN KEY-----\nMIIEvQIBADANBgkq\nhkiG9w0BAQEFAASC\n-----END KEY-----\n"]);
+    let indented =
+        "  -----BEGIN KEY-----\r\n  MIIEvQIBADANBgkq\r\n  hkiG9w0BAQEFAASC\r\n  -----END KEY-----";
+    assert_eq!(masker.text(indented), "  [masked:KEY]");
+    assert_eq!(masker.text("3: hkiG9w0BAQEFAASC;"), "3: [masked:KEY];");
+}
+
+#[test]
+fn a_json_secret_masks_its_fields_but_no_lone_brace() {
+    let masker = masker(&["{\n  \"token\": \"f00dfeedf00dfeedf00dfeed\"\n}"]);
+    assert_eq!(masker.text("fn a() {\n}\n{\n"), "fn a() {\n}\n{\n");
+    assert_eq!(masker.text("is f00dfeedf00dfeedf00dfeed."), "is [masked:KEY].");
+}
+
+#[test]
+fn overlapping_values_leave_nothing_of_either() {
+    assert_eq!(masker(&["abcdefgh", "efghijkl"]).text("<abcdefghijkl>"), "<[masked:KEY]>");
+    assert_eq!(masker(&["abcd", "abcdefgh"]).text("abcdefgh abcd."), "[masked:KEY] [masked:KEY].");
+}
+
+#[test]
+fn a_finished_line_is_not_held_back_and_what_follows_is_still_masked() {
+    let mut stream = masker(&["sk-0123456789abcdef"]).stream();
+    assert_eq!(stream.push(b"3 tests\n"), b"3 tests\n");
+    assert_eq!(stream.push(b"k-0123456789abcdef!"), b"[masked:KEY]!");
+    assert_eq!(stream.seen().count(), 1);
+}
+
+#[test]
+fn endless_white_space_after_a_start_is_not_hoarded() {
+    let mut stream = masker(&["sk-0123456789abcdef"]).stream();
+    let mut passed = stream.push(b"sk-0123456789").len();
+    for _ in 0..64 {
+        passed += stream.push(&[b' '; 1 << 16]).len();
+    }
+    assert!(passed > 2 << 20);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn pieces_never_reveal_a_value(
+        values in prop::collection::vec("[ab]{3,9}", 1..3),
+        text in "[abc \n]{0,80}",
+        size in 1usize..9,
+    ) {
+        let masker = masker(&values.iter().map(String::as_str).collect::<Vec<_>>());
+        let masked = in_pieces(&masker, text.as_bytes().chunks(size));
+        let visible: String = masked.replace("[masked:KEY]", "#").split_whitespace().collect();
+        prop_assert!(values.iter().all(|value| !visible.contains(value)), "{masked:?}");
+    }
+
+    #[test]
+    fn other_text_passes_unchanged(text in "[a-k \n]{0,200}", size in 1usize..20) {
+        let masker = masker(&["abcdefghijkz"]);
+        prop_assert_eq!(in_pieces(&masker, text.as_bytes().chunks(size)), text);
+    }
+}

@@ -1,0 +1,200 @@
+//! Repository addresses, and the rule for where a clone token may go.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+use crate::text::resembles_token;
+
+/// An address that holds no secret, and that git cannot take for an option or a helper to run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RepoUrl(String);
+
+const FORMS: &str = "write https://…, http://…, git://…, ssh://…, git@host:path or a local path";
+const NO_SECRETS: &str = "a URL must not hold a password or token; remove it, and name a variable \
+                          that holds it in repo_token_source";
+
+impl RepoUrl {
+    /// `absolute` says where a local path starts.
+    pub fn parse(text: &str, absolute: impl FnOnce(&str) -> PathBuf) -> Result<Self, String> {
+        let text = text.trim();
+        if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) {
+            return Err(FORMS.into());
+        }
+        let first_part = text.split('/').next().unwrap_or_default();
+        if let Some((scheme, rest)) = text.split_once("://") {
+            let text = format!("{}://{rest}", scheme.to_lowercase());
+            check_url(&text, rest).map(|()| Self(text))
+        } else if let Some((host, path)) = first_part.split_once(':') {
+            if path.contains('@') {
+                Err(NO_SECRETS.into())
+            } else if host.is_empty() || path.starts_with(':') || host.contains([' ', '\\']) {
+                Err(FORMS.into())
+            } else {
+                Ok(Self(text.to_owned()))
+            }
+        } else {
+            match absolute(text).into_os_string().into_string() {
+                Ok(path) if path.starts_with('/') => Ok(Self(path)),
+                _ => Err("a local repository needs an absolute path in UTF-8".into()),
+            }
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.0.starts_with('/') || self.0.starts_with("file://")
+    }
+
+    /// The host and port that the address names. `git@host:path` is ssh.
+    pub fn endpoint(&self) -> Option<(String, u16)> {
+        if self.is_local() {
+            return None;
+        }
+        let url = match self.0.split_once(':')? {
+            (_, rest) if rest.starts_with("//") => Url::parse(&self.0),
+            (host, _) => Url::parse(&format!("ssh://{host}")),
+        }
+        .ok()?;
+        let usual_port = if url.scheme() == "git" { 9418 } else { 22 };
+        Some((url.host_str()?.to_lowercase(), url.port_or_known_default().unwrap_or(usual_port)))
+    }
+
+    fn web_url(&self) -> Option<Url> {
+        Url::parse(&self.0).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    /// Whether anything sent to this address would cross a network unencrypted.
+    pub fn is_cleartext(&self) -> bool {
+        self.web_url().is_some_and(|url| {
+            let loopback = match url.host() {
+                Some(Host::Ipv4(address)) => address.is_loopback(),
+                Some(Host::Ipv6(address)) => address.is_loopback(),
+                host => host == Some(Host::Domain("localhost")),
+            };
+            url.scheme() == "http" && !loopback
+        })
+    }
+
+    /// The origin that gets the token when this address is cloned for a profile whose own
+    /// repository is `home`, or `None` if the token must stay back.
+    pub fn token_origin(&self, home: Option<&Self>) -> Option<String> {
+        let origin = self.web_url().filter(|_| !self.is_cleartext())?.origin();
+        let trusted = match home.map(|home| (home.web_url(), home.endpoint())) {
+            None => true,
+            Some((Some(url), _)) => url.origin() == origin,
+            Some((None, home)) => home.map(|(host, _)| (host, 443)) == self.endpoint(),
+        };
+        trusted.then(|| origin.ascii_serialization())
+    }
+
+    pub fn default_token_user(&self) -> &'static str {
+        match self.endpoint() {
+            Some((host, _)) if host == "github.com" => "x-access-token",
+            _ => "oauth2",
+        }
+    }
+}
+
+fn check_url(text: &str, after_scheme: &str) -> Result<(), String> {
+    let authority = after_scheme.split('/').next().unwrap_or_default();
+    let user = authority.rsplit_once('@').map_or("", |(user, _)| user);
+    if user.contains(':') || resembles_token(user) || text.contains('?') {
+        return Err(NO_SECRETS.into());
+    }
+    let url = Url::parse(text).map_err(|error| format!("{error}; {FORMS}"))?;
+    let host_is_plain = !authority.is_empty()
+        && !authority.contains(['\\', ' ', '#'])
+        && url.host_str().is_some_and(|host| !host.starts_with('-'));
+    match url.scheme() {
+        "https" | "http" | "git" | "ssh" if host_is_plain => Ok(()),
+        "file" if authority.is_empty() => Ok(()),
+        _ => Err(FORMS.into()),
+    }
+}
+
+impl TryFrom<String> for RepoUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text, |path| path.into())
+    }
+}
+
+impl fmt::Display for RepoUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn repo(text: &str) -> Result<RepoUrl, String> {
+        RepoUrl::parse(text, |path| PathBuf::from("/base").join(path))
+    }
+
+    #[test]
+    fn every_documented_form_names_its_endpoint() {
+        for (text, endpoint) in [
+            ("HTTPS://Example.com/a.git", Some(("example.com", 443))),
+            ("https://org@example.com/a", Some(("example.com", 443))),
+            ("http://127.0.0.1:3000/a", Some(("127.0.0.1", 3000))),
+            ("git://example.com/a", Some(("example.com", 9418))),
+            ("ssh://git@example.com:2222/a", Some(("example.com", 2222))),
+            ("git@example.com:team/a.git", Some(("example.com", 22))),
+            ("/srv/a:b", None),
+        ] {
+            let endpoint = endpoint.map(|(host, port)| (host.to_owned(), port));
+            assert_eq!(repo(text).unwrap().endpoint(), endpoint, "{text}");
+        }
+        assert_eq!(repo("site").unwrap().as_str(), "/base/site");
+    }
+
+    #[test]
+    fn secrets_options_and_helpers_are_refused_without_an_echo() {
+        for text in [
+            "https://me:hunter2@example.com/a",
+            "https://me:hunter2/x@example.com/a",
+            "ssh://me:hunter2@example.com/a",
+            "me:hunter2@example.com:a",
+            "https://ghp_hunter2F292c6912E77@example.com/a",
+            "https://example.com/a?token=hunter2",
+            "https://example.com\\@other.example/a",
+            "ext::sh -c id",
+            "--upload-pack=id",
+            "ssh://-oProxyCommand=id/a",
+            "ftp://example.com/a",
+        ] {
+            assert!(!repo(text).expect_err(text).contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn the_token_goes_only_to_the_profiles_host_and_never_in_clear() {
+        for (target, home, origin) in [
+            ("https://a.example/x", Some("https://a.example/y"), Some("https://a.example")),
+            ("https://a.example/x", Some("git@a.example:y"), Some("https://a.example")),
+            ("https://a.example/x", None, Some("https://a.example")),
+            ("http://[::1]:8/x", None, Some("http://[::1]:8")),
+            ("https://b.example/x", Some("https://a.example/y"), None),
+            ("https://a.example:8443/x", Some("https://a.example/y"), None),
+            ("https://a.example@b.example/x", Some("https://a.example/y"), None),
+            ("https://a.example/x", Some("/srv/y"), None),
+            ("http://a.example/x", Some("http://a.example/x"), None),
+            ("http://localhost.example/x", None, None),
+            ("git://a.example/x", None, None),
+        ] {
+            let home = home.map(|home| repo(home).unwrap());
+            let decided = repo(target).unwrap().token_origin(home.as_ref());
+            assert_eq!(decided.as_deref(), origin, "{target} for {home:?}");
+        }
+    }
+}

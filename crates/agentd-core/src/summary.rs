@@ -1,0 +1,158 @@
+//! `session.json`: what was asked for, what ran, and how it ended.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Limits;
+use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
+use crate::outcome::Ending;
+use crate::repo::RepoUrl;
+use crate::units::Timestamp;
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub schema_version: u32,
+    pub session_id: SessionId,
+    pub profile: ProfileName,
+    pub repo_url: RepoUrl,
+    #[serde(rename = "ref")]
+    pub git_ref: Option<GitRef>,
+    pub work_unit: Option<String>,
+    pub request: Option<String>,
+    pub inputs: Vec<InputName>,
+    pub trigger: Trigger,
+    /// The session whose work this one resumes.
+    pub parent: Option<SessionId>,
+    /// Counts from 1. Each retry is a session of its own.
+    pub attempt: u32,
+    pub retry_of: Option<SessionId>,
+    pub command: Vec<String>,
+    pub image: ImageName,
+    pub credentials: Vec<VariableName>,
+    pub timeout_seconds: f64,
+    pub limits: Limits,
+    pub queued_timestamp: Timestamp,
+    pub start_timestamp: Option<Timestamp>,
+    /// What the checkout started from. An empty repository has no commit.
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    pub image_digest: Option<String>,
+    pub methodology_digest: Option<String>,
+    #[serde(flatten)]
+    pub result: Option<SessionResult>,
+    #[serde(flatten)]
+    pub seal: Option<Seal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Trigger {
+    /// `agentd run`, or a request on the socket.
+    Manual,
+    Schedule,
+    Resume,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionResult {
+    pub end_timestamp: Timestamp,
+    #[serde(flatten)]
+    pub ending: Ending,
+    pub retried_as: Option<SessionId>,
+    pub output: OutputSize,
+    pub changes: Changes,
+    pub masking: Masking,
+    pub left_out: LeftOut,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputSize {
+    /// Everything that the session printed.
+    pub bytes: u64,
+    /// How much of that is missing from the middle of `output.log`.
+    pub omitted_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Masking {
+    Complete,
+    /// The session's files were searched without the very values that it was given.
+    Incomplete,
+}
+
+/// The work that a session did in its clone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    /// The bundle's refs. The first is the one that `changes.patch` shows.
+    pub refs: Vec<SavedRef>,
+    /// The files in `changes.patch`.
+    pub files: usize,
+    /// The credentials whose values are in the bundle.
+    pub credentials_found: Vec<VariableName>,
+    pub kept_checkout: Option<KeptCheckout>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.refs.is_empty() && self.kept_checkout.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedRef {
+    /// The branch that `agentd apply` creates.
+    pub name: String,
+    pub commit: String,
+    /// Where the session had it: a full ref, `stash@{N}`, or a detached `HEAD`.
+    pub source: String,
+    pub checked_out: bool,
+    /// Whether agentd made the last commit, out of what the session had not committed.
+    pub snapshot: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptCheckout {
+    pub path: String,
+    pub reason: String,
+}
+
+/// What a session left behind that the record does not hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub count: usize,
+    /// The first hundred.
+    pub entries: Vec<Omission>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Omission {
+    pub path: String,
+    pub reason: String,
+}
+
+impl LeftOut {
+    pub fn add(&mut self, path: &str, reason: &str) {
+        self.count += 1;
+        if self.entries.len() < 100 {
+            let path = crate::text::shorten(path, 300).into_owned();
+            self.entries.push(Omission { path, reason: reason.to_owned() });
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count - other.entries.len();
+        other.entries.iter().for_each(|entry| self.add(&entry.path, &entry.reason));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seal {
+    /// The seal's place in the chain, from 1.
+    pub sequence: u64,
+    pub sha256sums_digest: String,
+    /// The SHA-256 of the `session.json` that was sealed before this one.
+    pub previous_seal_digest: Option<String>,
+}

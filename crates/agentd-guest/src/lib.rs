@@ -1,0 +1,14 @@
+//! Init: PID 1 of every session's container.
+//!
+//! It gets its job over the link, so the engine never sees a credential. It masks the output, and
+//! holds that and the job's report until the daemon has taken them, so a session can outlive the
+//! daemon. It is one thread around one `poll`.
+
+mod backlog;
+mod init;
+mod link;
+mod output;
+mod processes;
+mod setup;
+
+pub use init::run;

@@ -1,0 +1,79 @@
+//! Makes any image into a home for the session's user, then gives up the power to do so.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, lchown};
+use std::path::Path;
+
+use agentd_core::accounts;
+use agentd_core::container::{self, User};
+use agentd_host::file::{optional, set_mode};
+use agentd_host::tree;
+use anyhow::{Context, Result};
+use caps::CapSet;
+
+pub fn prepare(user: &User) -> Result<()> {
+    edit("/etc/passwd", |file| accounts::passwd_with(file, user))?;
+    edit("/etc/group", |file| accounts::group_with(file, user))?;
+    let home = container::home(&user.name);
+    own_home(&home, user)
+        .with_context(|| format!("cannot give {} to the session's user", home.display()))?;
+    if fs::create_dir("/tmp").is_ok() {
+        set_mode(Path::new("/tmp"), 0o1777).context("cannot create /tmp")?;
+    }
+    drop_capabilities().context("cannot drop init's capabilities")
+}
+
+fn edit(path: &str, change: impl FnOnce(&str) -> String) -> Result<()> {
+    let rewrite = || -> io::Result<()> {
+        let old = optional(fs::read(path))?;
+        fs::create_dir_all("/etc")?;
+        fs::write(path, change(&String::from_utf8_lossy(old.as_deref().unwrap_or_default())))?;
+        if old.is_none() { lchown(path, Some(0), Some(0)) } else { Ok(()) }
+    };
+    match rewrite() {
+        // The operator has mounted their own.
+        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
+        result => result.with_context(|| format!("cannot add the session's user to {path}")),
+    }
+}
+
+/// Takes over what the image has in the home. Mounts belong to the host, and are left alone.
+fn own_home(home: &Path, user: &User) -> io::Result<()> {
+    let home = home.canonicalize()?;
+    let table = fs::read("/proc/self/mountinfo")?;
+    let table = String::from_utf8_lossy(&table);
+    let mounts: HashSet<&str> = table.lines().filter_map(|line| line.split(' ').nth(4)).collect();
+    let own = |path: &Path, metadata: &Metadata| {
+        if mounts.contains(as_in_mountinfo(path).as_str()) {
+            return Ok(false);
+        }
+        if metadata.uid() != user.uid {
+            lchown(path, Some(user.uid), Some(user.gid))?;
+        }
+        Ok(true)
+    };
+    let metadata = home.metadata()?;
+    own(&home, &metadata)?;
+    tree::make_accessible(&home, &metadata)?;
+    tree::walk(&home, |entry| own(&home.join(entry.path), &entry.metadata))
+}
+
+fn as_in_mountinfo(path: &Path) -> String {
+    let escape = |c: char| match c {
+        ' ' | '\t' | '\n' | '\\' => format!("\\{:03o}", c as u8),
+        c => c.to_string(),
+    };
+    path.to_string_lossy().chars().map(escape).collect()
+}
+
+fn drop_capabilities() -> Result<()> {
+    for capability in caps::read(None, CapSet::Permitted)? {
+        caps::drop(None, CapSet::Bounding, capability)?;
+    }
+    for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Effective, CapSet::Permitted] {
+        caps::clear(None, set)?;
+    }
+    Ok(nix::sys::prctl::set_no_new_privs()?)
+}

@@ -1,0 +1,150 @@
+//! Folder trees of any depth and any modes. Links are never followed.
+//!
+//! Working by path is safe here because nothing else writes to these trees: a session's are
+//! touched only before its first process and after its last.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, lchown, symlink};
+use std::path::{Path, PathBuf};
+
+use crate::file::{optional, set_mode};
+
+/// Well under `PATH_MAX`, with room for one more name.
+const LONG_PATH_BYTES: usize = 3500;
+
+pub struct Entry {
+    /// From the tree's root.
+    pub path: PathBuf,
+    pub metadata: Metadata,
+}
+
+/// Visits everything under `root`, parents first. `visit` says whether to enter a folder.
+pub fn walk(root: &Path, mut visit: impl FnMut(Entry) -> io::Result<bool>) -> io::Result<()> {
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(root.join(&folder))? {
+            let entry = entry?;
+            let Some(metadata) = optional(entry.metadata())? else { continue };
+            let path = folder.join(entry.file_name());
+            let inner = metadata.is_dir().then(|| path.clone());
+            if visit(Entry { path, metadata })? {
+                folders.extend(inner);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Everything under `root`, sorted by path.
+pub fn list(root: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    walk(root, |entry| {
+        entries.push(entry);
+        Ok(true)
+    })?;
+    entries.sort_unstable_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+    Ok(entries)
+}
+
+pub fn size(root: &Path) -> io::Result<u64> {
+    let mut bytes = 0;
+    walk(root, |entry| {
+        bytes += entry.metadata.blocks() * 512;
+        Ok(true)
+    })?;
+    Ok(bytes)
+}
+
+/// Gives the owner back the access that a `chmod 000` took.
+pub fn make_accessible(path: &Path, metadata: &Metadata) -> io::Result<()> {
+    let needed = if metadata.is_dir() { 0o700 } else { 0o400 };
+    if metadata.is_symlink() || metadata.mode() & needed == needed {
+        return Ok(());
+    }
+    set_mode(path, metadata.mode() & 0o777 | needed)
+}
+
+/// Removes a file or a tree, if it exists.
+pub fn remove(root: &Path) -> io::Result<()> {
+    match optional(fs::symlink_metadata(root))? {
+        None => return Ok(()),
+        Some(metadata) if !metadata.is_dir() => return fs::remove_file(root),
+        Some(metadata) => make_accessible(root, &metadata)?,
+    }
+    let mut folders = vec![(root.to_owned(), false)];
+    while let Some((folder, emptied)) = folders.pop() {
+        if emptied {
+            fs::remove_dir(&folder)?;
+            continue;
+        }
+        folders.push((folder.clone(), true));
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            let mut path = entry.path();
+            if !entry.file_type()?.is_dir() {
+                fs::remove_file(&path)?;
+                continue;
+            }
+            let metadata = entry.metadata()?;
+            make_accessible(&path, &metadata)?;
+            if path.as_os_str().len() > LONG_PATH_BYTES && folder != root {
+                // What lies deeper has no path that Linux accepts, until it is moved up.
+                let shallow = root.join(format!("{}-{}", metadata.ino(), metadata.ctime_nsec()));
+                fs::rename(&path, &shallow)?;
+                path = shallow;
+            }
+            folders.push((path, false));
+        }
+    }
+    Ok(())
+}
+
+/// Copies what is in `source` into the folder `target`, writable for its owner.
+pub fn copy_into(source: &Path, target: &Path) -> io::Result<()> {
+    walk(source, |Entry { path, metadata }| {
+        let (from, to) = (source.join(&path), target.join(&path));
+        if metadata.is_dir() {
+            fs::create_dir(to)?;
+        } else if metadata.is_symlink() {
+            symlink(fs::read_link(from)?, to)?;
+        } else if metadata.is_file() {
+            fs::copy(from, &to)?;
+            set_mode(&to, metadata.mode() & 0o755 | 0o644)?;
+        }
+        Ok(true)
+    })
+}
+
+pub fn chown(root: &Path, uid: u32, gid: u32) -> io::Result<()> {
+    lchown(root, Some(uid), Some(gid))?;
+    walk(root, |Entry { path, metadata }| {
+        if (metadata.uid(), metadata.gid()) != (uid, gid) {
+            lchown(root.join(path), Some(uid), Some(gid))?;
+        }
+        Ok(true)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn removal_copes_with_depth_and_modes_and_leaves_link_targets() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [tree, wrapper, outside] =
+            ["tree", "wrapper", "outside"].map(|name| scratch.path().join(name));
+        fs::create_dir_all(outside.join("kept")).unwrap();
+        fs::create_dir_all(tree.join("closed/inner")).unwrap();
+        symlink(&outside, tree.join("link")).unwrap();
+        set_mode(&tree.join("closed"), 0).unwrap();
+        for _ in 0..900 {
+            fs::create_dir(&wrapper).unwrap();
+            fs::rename(&tree, wrapper.join("a-folder-name")).unwrap();
+            fs::rename(&wrapper, &tree).unwrap();
+        }
+        remove(&tree).unwrap();
+        assert!(!tree.exists() && outside.join("kept").exists());
+    }
+}

@@ -1,0 +1,73 @@
+//! One request to the API.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::Deserialize;
+
+use crate::Podman;
+use crate::diagnosis::with_remedy;
+
+/// The oldest API that has all that agentd uses. Newer versions still serve it.
+const BASE: &str = "http://podman/v4.0.0/libpod";
+
+/// The longest that a request may take, unless it sets its own limit.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// For requests that copy or download an image.
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
+
+impl Podman {
+    /// The response, or `None` if what the path names does not exist.
+    pub(crate) async fn try_call(
+        &self,
+        method: Method,
+        path: &str,
+        build: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Option<Response>> {
+        let send = async |recheck| {
+            let request =
+                self.http(recheck).await?.request(method.clone(), format!("{BASE}{path}"));
+            anyhow::Ok(build(request.timeout(TIMEOUT)).send().await)
+        };
+        let response = match send(false).await? {
+            Err(error) if error.is_connect() => send(true).await?,
+            sent => sent,
+        };
+        let response = response
+            .map_err(reqwest::Error::without_url)
+            .context("Podman's service did not answer")?;
+        match response.status() {
+            StatusCode::NOT_FOUND => Ok(None),
+            status if status.is_success() || status == StatusCode::NOT_MODIFIED => {
+                Ok(Some(response))
+            }
+            status => {
+                #[derive(Deserialize)]
+                struct Failure {
+                    message: String,
+                }
+                let message =
+                    response.json().await.map_or(status.to_string(), |Failure { message }| message);
+                bail!("Podman: {}", with_remedy(&message))
+            }
+        }
+    }
+
+    pub(crate) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        build: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        self.try_call(method, path, build)
+            .await?
+            .with_context(|| format!("Podman found nothing for {path}"))
+    }
+}
+
+/// Whether the service went away in the middle of a request.
+pub fn was_cut_off(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<reqwest::Error>().is_some_and(|error| !error.is_timeout())
+}

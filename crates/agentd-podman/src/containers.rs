@@ -1,0 +1,131 @@
+//! Starting, finding and removing containers.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use agentd_core::container::Plan;
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::client::{LONG_TIMEOUT, was_cut_off};
+use crate::{Podman, spec};
+
+const ATTEMPTS: u32 = 4;
+
+/// A container of this daemon's that exists now.
+#[derive(Deserialize)]
+pub struct Leftover {
+    #[serde(rename = "Names")]
+    names: Vec<String>,
+}
+
+impl Leftover {
+    pub fn name(&self) -> &str {
+        self.names.first().map_or("", String::as_str)
+    }
+}
+
+impl Podman {
+    /// Starts the container, in which init then waits for its job.
+    pub async fn launch(&self, plan: &Plan) -> Result<()> {
+        self.check_enforceable(&plan.resources).await?;
+        let networked = !self.network_is_broken.load(Ordering::Relaxed);
+        match self.launch_with(plan, networked).await {
+            Err(error) if networked && is_about_network(&error) => {
+                self.remove(&plan.name).await?;
+                self.launch_with(plan, false).await?;
+                if !self.network_is_broken.swap(true, Ordering::Relaxed) {
+                    tracing::warn!(
+                        event = "podman.no_network",
+                        cause = format!("{error:#}"),
+                        "Podman's network does not work here, so sessions have none"
+                    );
+                }
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    async fn launch_with(&self, plan: &Plan, networked: bool) -> Result<()> {
+        self.create(&spec::session(plan, &self.settings, !agentd_host::is_root(), networked))
+            .await?;
+        let path = format!("/containers/{}/start", plan.name);
+        self.call(Method::POST, &path, |request| request)
+            .await
+            .context("cannot start the container")?;
+        Ok(())
+    }
+
+    pub(crate) async fn create(&self, spec: &Value) -> Result<()> {
+        let mut attempt = 1;
+        loop {
+            let turn = self.creating.lock().await;
+            let created = self
+                .call(Method::POST, "/containers/create", |request| {
+                    request.json(spec).timeout(LONG_TIMEOUT)
+                })
+                .await;
+            drop(turn);
+            match created {
+                Ok(_) => return Ok(()),
+                Err(error) if attempt < ATTEMPTS && may_pass(&error) => {
+                    tokio::time::sleep(Duration::from_millis(20) * attempt).await;
+                    self.remove(spec["name"].as_str().unwrap_or_default()).await?;
+                    attempt += 1;
+                }
+                Err(error) => return Err(error.context("cannot create the container")),
+            }
+        }
+    }
+
+    /// Kills and removes the container, if it exists.
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        let path = format!("/containers/{name}?force=true&timeout=0&v=true");
+        self.try_call(Method::DELETE, &path, |request| request)
+            .await
+            .context("cannot remove the container")?;
+        Ok(())
+    }
+
+    /// What became of the container, in plain words, or `None` while it runs.
+    pub async fn fate(&self, name: &str) -> Result<Option<String>> {
+        let Some(response) = self
+            .try_call(Method::GET, &format!("/containers/{name}/json"), |request| request)
+            .await?
+        else {
+            return Ok(Some("the container was removed from outside agentd".into()));
+        };
+        let state = &response.json::<Value>().await?["State"];
+        Ok(match (&state["Running"], &state["OOMKilled"]) {
+            (Value::Bool(true), _) => None,
+            (_, Value::Bool(true)) => Some("the container ran out of memory".into()),
+            _ => Some(format!("the container stopped with status {}", state["ExitCode"])),
+        })
+    }
+
+    pub async fn leftovers(&self) -> Result<Vec<Leftover>> {
+        let filters =
+            json!({ "label": [format!("{}={}", spec::OWNER_LABEL, self.settings.owner)] });
+        let query = [("all", "true".to_owned()), ("filters", filters.to_string())];
+        Ok(self
+            .call(Method::GET, "/containers/json", |request| request.query(&query))
+            .await?
+            .json()
+            .await?)
+    }
+}
+
+/// Another daemon's create can overlap ours, and a killed daemon's can leave the name taken.
+fn may_pass(error: &anyhow::Error) -> bool {
+    let message = error.to_string();
+    was_cut_off(error)
+        || ["keep-id requires", "already in use"].iter().any(|sign| message.contains(sign))
+}
+
+fn is_about_network(error: &anyhow::Error) -> bool {
+    let message = format!("{error:#}").to_lowercase();
+    ["slirp4netns", "pasta", "netavark", "cni", "network"].iter().any(|sign| message.contains(sign))
+}

@@ -1,0 +1,56 @@
+//! The container engine. This is the only code that knows Podman, and it uses the REST API.
+
+mod client;
+mod containers;
+mod diagnosis;
+mod images;
+mod service;
+mod spec;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use agentd_core::config::PodmanSockets;
+use agentd_core::names::{ImageName, VariableName};
+use tokio::sync::{Mutex, OnceCell};
+
+pub use containers::Leftover;
+pub use diagnosis::{Finding, Verdict};
+
+pub struct Settings {
+    pub sockets: PodmanSockets,
+    /// Marks the containers of one daemon, across its restarts.
+    pub owner: String,
+    /// Kept from a service that agentd starts.
+    pub secret_variables: Vec<VariableName>,
+    /// The folder to mount at `container::GUEST`.
+    pub guest_folder: PathBuf,
+    /// The words that start init from there.
+    pub init_command: Vec<String>,
+}
+
+pub struct Podman {
+    settings: Settings,
+    service: Mutex<Option<service::Service>>,
+    info: OnceCell<diagnosis::Info>,
+    images: std::sync::Mutex<HashMap<ImageName, Arc<Mutex<images::Warmth>>>>,
+    /// Podman 4.3 fails `keep-id` creates that overlap.
+    creating: Mutex<()>,
+    network_is_broken: AtomicBool,
+}
+
+impl Podman {
+    /// Connects on first use.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            service: Mutex::default(),
+            info: OnceCell::new(),
+            images: Default::default(),
+            creating: Mutex::default(),
+            network_is_broken: AtomicBool::new(false),
+        }
+    }
+}

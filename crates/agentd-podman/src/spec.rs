@@ -1,0 +1,114 @@
+//! A plan as Podman's create request.
+
+use agentd_core::container::{self, Label, Mount, Plan, Resources};
+use serde_json::{Value, json};
+
+use crate::Settings;
+
+pub const OWNER_LABEL: &str = "agentd.owner";
+
+/// Init needs these to add the user and take over the home. It drops them before the first step.
+const SETUP_CAPABILITIES: [&str; 4] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETPCAP"];
+
+const CPU_PERIOD_MICROS: u64 = 100_000;
+
+/// A container that is never started.
+pub fn inert(name: &str, image: &str, settings: &Settings) -> Value {
+    json!({
+        "name": name,
+        "image": image,
+        "labels": { OWNER_LABEL: settings.owner },
+        "entrypoint": settings.init_command,
+        "command": [container::INIT_COMMAND],
+        "work_dir": "/",
+        "netns": { "nsmode": "none" },
+        "image_volume_mode": "ignore",
+        "manage_password": false,
+        // Unmounting the container's layer would otherwise flush the whole disk.
+        "volatile": true,
+    })
+}
+
+pub fn session(plan: &Plan, settings: &Settings, rootless: bool, networked: bool) -> Value {
+    let user = &plan.image.user;
+    let guest = Mount {
+        source: settings.guest_folder.clone(),
+        target: container::GUEST.into(),
+        read_only: true,
+        label: Label::Shared,
+    };
+    let mut spec = inert(&plan.name, &plan.image.id, settings);
+    let more = json!({
+        "user": format!("{}:{}", user.uid, user.gid),
+        "cap_drop": ["ALL"],
+        "cap_add": SETUP_CAPABILITIES,
+        "no_new_privileges": true,
+        // The image's variables reach the session over the link. Here they would steer init's loader.
+        "unsetenvall": true,
+        "httpproxy": false,
+        "mounts": plan.mounts.iter().chain([&guest]).map(mount).collect::<Vec<_>>(),
+        "resource_limits": resources(&plan.resources),
+        "log_configuration": { "driver": "none" },
+        "healthconfig": { "Test": ["NONE"] },
+        "systemd": "false",
+        "sdnotifyMode": "ignore",
+        "stop_signal": 15,
+    });
+    for (key, value) in more.as_object().into_iter().flatten() {
+        spec[key] = value.clone();
+    }
+    if rootless {
+        // The session's files then belong to the daemon's user on the host.
+        spec["userns"] =
+            json!({ "nsmode": "keep-id", "value": format!("uid={},gid={}", user.uid, user.gid) });
+    }
+    if networked {
+        spec["netns"] = json!({});
+    }
+    spec
+}
+
+fn mount(mount: &Mount) -> Value {
+    // Not recursive: a mount under a read-only source would be writable.
+    let mut options = if mount.read_only { vec!["bind", "ro"] } else { vec!["rbind", "rw"] };
+    options.extend(match mount.label {
+        Label::Untouched => None,
+        Label::Shared => Some("z"),
+        Label::Private => Some("Z"),
+    });
+    json!({
+        "type": "bind",
+        "source": mount.source.to_string_lossy(),
+        "destination": mount.target.to_string_lossy(),
+        "options": options,
+    })
+}
+
+fn resources(limits: &Resources) -> Value {
+    if *limits == Resources::default() {
+        return Value::Null;
+    }
+    let quota = |cpus: f64| (cpus * CPU_PERIOD_MICROS as f64) as u64;
+    json!({
+        "memory": limits.memory.map(|bytes| json!({ "limit": bytes, "swap": bytes })),
+        "cpu": limits.cpus.map(|cpus| json!({ "quota": quota(cpus), "period": CPU_PERIOD_MICROS })),
+        "pids": limits.pids.map(|pids| json!({ "limit": pids })),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_agentds_own_mounts_are_relabelled() {
+        let options = |label| {
+            let planned =
+                Mount { source: "/a".into(), target: "/b".into(), read_only: true, label };
+            mount(&planned)["options"].clone()
+        };
+        assert_eq!(options(Label::Untouched), json!(["bind", "ro"]));
+        assert_eq!(options(Label::Shared), json!(["bind", "ro", "z"]));
+        assert_eq!(options(Label::Private), json!(["bind", "ro", "Z"]));
+    }
+}
