@@ -1,1 +1,20 @@
+//! Writes, seals, verifies and prunes audit records. `docs/records.md` describes the formats.
 
+mod chain;
+mod key;
+mod methodology;
+mod output;
+mod prune;
+mod record;
+mod runa;
+mod seal;
+mod sums;
+mod verify;
+
+pub use chain::{Chain, Link};
+pub use key::Key;
+pub use methodology::methodology_digest;
+pub use output::{OutputLog, OutputView};
+pub use record::{AuditRoot, Record};
+pub use runa::Scrubbed;
+pub use verify::{Fault, Verifier};

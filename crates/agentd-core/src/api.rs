@@ -25,6 +25,8 @@ const MAX_WORK_UNIT_BYTES: usize = 1000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RunRequest {
+    /// A client that chooses the id can repeat a request whose answer it missed.
+    pub session_id: Option<SessionId>,
     pub profile: String,
     pub repo: Option<RepoUrl>,
     #[serde(rename = "ref")]
@@ -151,6 +153,7 @@ pub fn check_input_size(files: usize, bytes: u64) -> Result<(), String> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ResumeRequest {
+    pub session_id: Option<SessionId>,
     pub request: Option<String>,
     pub timeout: Option<String>,
 }

@@ -45,6 +45,31 @@ pub struct Summary {
     pub seal: Option<Seal>,
 }
 
+impl Summary {
+    /// Whether the set-up got as far as a clone and a container.
+    pub fn was_prepared(&self) -> bool {
+        self.image_digest.is_some()
+    }
+
+    /// The same run once more, as a new session.
+    pub fn retry(&self, session_id: SessionId, now: Timestamp) -> Self {
+        Self {
+            session_id,
+            attempt: self.attempt + 1,
+            retry_of: Some(self.session_id),
+            queued_timestamp: now,
+            start_timestamp: None,
+            commit: None,
+            branch: None,
+            image_digest: None,
+            methodology_digest: None,
+            result: None,
+            seal: None,
+            ..self.clone()
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

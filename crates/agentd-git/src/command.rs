@@ -1,0 +1,223 @@
+//! Running git.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use agentd_core::units::LONGEST;
+use agentd_host::child::{self, Child};
+use anyhow::{Context, Result, anyhow, bail};
+use nix::sys::resource::{Resource, setrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, Command};
+
+/// Variables that would point git at another repository, or make it write a token into a trace.
+const MISLEADING_VARIABLES: [&str; 9] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_CURL_VERBOSE",
+    "GIT_TRACE",
+];
+
+const MEMORY_LIMIT_BYTES: u64 = 4 << 30;
+
+pub struct Git {
+    command: Command,
+    /// Settings travel in variables. On a command line they would be public, and `git clone`
+    /// would save them.
+    settings: usize,
+    input: Option<Vec<u8>>,
+    patience: Duration,
+    harmless_exit: Option<i32>,
+}
+
+impl Git {
+    fn new() -> Self {
+        Self {
+            command: child::command("git"),
+            settings: 0,
+            input: None,
+            patience: LONGEST,
+            harmless_exit: None,
+        }
+    }
+
+    /// With the user's own settings, for ssh, proxies and certificates.
+    pub fn as_user() -> Self {
+        let mut git = Self::new();
+        for (name, _) in std::env::vars_os() {
+            if MISLEADING_VARIABLES
+                .iter()
+                .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+            {
+                git.command.env_remove(name);
+            }
+        }
+        git.settings = std::env::var("GIT_CONFIG_COUNT")
+            .ok()
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(0);
+        git.env("LC_ALL", "C")
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GIT_ASKPASS", "")
+            .env("SSH_ASKPASS_REQUIRE", "never")
+    }
+
+    /// With no settings but those of `git_dir`, so that the result is the same on every machine.
+    pub fn isolated(git_dir: &Path) -> Self {
+        let mut git = Self::new();
+        git.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        git.env("GIT_DIR", git_dir)
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_ATTR_NOSYSTEM", "1")
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
+            .setting("core.fsync", "none")
+    }
+
+    pub fn in_tree(self, tree: &Path) -> Self {
+        self.in_folder(tree).env("GIT_WORK_TREE", tree)
+    }
+
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn setting(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        let index = self.settings;
+        self.settings += 1;
+        self.env(format!("GIT_CONFIG_KEY_{index}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{index}"), value)
+            .env("GIT_CONFIG_COUNT", (index + 1).to_string())
+    }
+
+    pub fn args(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.command.args(words.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.command.stdin(Stdio::piped());
+        self.input = Some(bytes.into());
+        self
+    }
+
+    pub fn input_from(mut self, file: std::fs::File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
+    /// Gives up if git reports no progress for this long.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    /// An exit code that means "found nothing".
+    pub fn allow_exit(self, code: i32) -> Self {
+        Self { harmless_exit: Some(code), ..self }
+    }
+
+    /// Limits memory and the size of any file written, for input that a session chose.
+    pub fn bounded(mut self, file_bytes: u64) -> Self {
+        // SAFETY: the closure makes system calls only, and allocates nothing.
+        unsafe {
+            self.command.pre_exec(move || {
+                // These fail only where the limit is already lower.
+                let _ = setrlimit(Resource::RLIMIT_DATA, MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES);
+                let _ = setrlimit(Resource::RLIMIT_FSIZE, file_bytes, file_bytes);
+                Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)
+            });
+        }
+        self
+    }
+
+    /// Hands stdout to `sink` as it comes, and returns the end of stderr.
+    pub async fn stream(mut self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<String> {
+        let mut child =
+            Child::spawn(&mut self.command).context("cannot run git; is it installed?")?;
+        let input = self.input.map(|bytes| (child.stdin(), bytes));
+        let feed = async {
+            if let Some((mut stdin, bytes)) = input {
+                // If git stops reading, its exit status says why.
+                let _ = stdin.write_all(&bytes).await;
+            }
+            Ok(())
+        };
+        let mut stdout = child.stdout();
+        let read = async {
+            let mut buffer = vec![0; 64 << 10];
+            loop {
+                match stdout.read(&mut buffer).await? {
+                    0 => return Ok(()),
+                    length => sink(&buffer[..length])?,
+                }
+            }
+        };
+        let ((), (), said) =
+            tokio::try_join!(feed, read, last_words(child.stderr(), self.patience))?;
+        match child.wait().await? {
+            status
+                if status.success()
+                    || status.code().is_some_and(|code| Some(code) == self.harmless_exit) =>
+            {
+                Ok(said)
+            }
+            status if said.is_empty() => bail!("git ended with {status}"),
+            _ => bail!("git: {said}"),
+        }
+    }
+
+    pub async fn output(self) -> Result<Vec<u8>> {
+        let mut output = Vec::new();
+        self.stream(|bytes| {
+            output.extend_from_slice(bytes);
+            Ok(())
+        })
+        .await?;
+        Ok(output)
+    }
+
+    pub async fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.output().await?).trim_end().to_owned())
+    }
+
+    pub async fn run(self) -> Result<()> {
+        self.stream(|_| Ok(())).await.map(drop)
+    }
+}
+
+/// The last lines of stderr as one line, without progress meters.
+async fn last_words(mut stderr: ChildStderr, patience: Duration) -> Result<String> {
+    let (mut tail, mut buffer) = (Vec::new(), vec![0; 4096]);
+    loop {
+        let read = tokio::time::timeout(patience, stderr.read(&mut buffer)).await;
+        match read
+            .map_err(|_| anyhow!("the remote gave no answer for {} s", patience.as_secs()))??
+        {
+            0 => break,
+            length => tail.extend_from_slice(&buffer[..length]),
+        }
+        tail.drain(..tail.len().saturating_sub(2000));
+    }
+    let text = String::from_utf8_lossy(&tail);
+    let lines = text.split(['\r', '\n']).map(|line| line.trim().trim_start_matches("fatal: "));
+    Ok(lines.filter(|line| !line.is_empty() && !line.contains("% (")).collect::<Vec<_>>().join(" "))
+}
+
+/// The installed git's major and minor version.
+pub async fn version() -> Result<(u32, u32)> {
+    let text = Git::as_user().args(["version"]).text().await?;
+    let mut numbers = text.split([' ', '.']).filter_map(|word| word.parse().ok());
+    numbers.next().zip(numbers.next()).with_context(|| format!("git calls itself {text:?}"))
+}
