@@ -11,7 +11,7 @@ mod seal;
 mod sums;
 mod verify;
 
-pub use chain::{Chain, Link};
+pub use chain::{Chain, Link, logged_links};
 pub use key::Key;
 pub use methodology::methodology_digest;
 pub use output::{OutputLog, OutputView};

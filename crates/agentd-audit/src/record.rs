@@ -128,6 +128,10 @@ impl Record {
         self.0.join("agentd").join(name)
     }
 
+    pub fn is_open(&self) -> bool {
+        self.0.join(SUMMARY).exists()
+    }
+
     /// Creates what is missing of the record, with the files of the folder `inputs`.
     pub fn open(&self, summary: &Summary, inputs: &Path) -> Result<()> {
         let create = || {

@@ -9,6 +9,7 @@ pub mod api;
 pub mod config;
 pub mod container;
 pub mod frame;
+pub mod job;
 pub mod lifecycle;
 pub mod link;
 pub mod mask;

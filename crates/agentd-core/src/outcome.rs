@@ -34,6 +34,11 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let names = <Self as strum::VariantNames>::VARIANTS;
+        text.trim().parse().map_err(|_| format!("the outcomes are {}", names.join(", ")))
+    }
+
     pub fn of_exit_code(code: u8) -> Self {
         match code {
             0 => Self::Success,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Limits;
+use crate::config::{Limits, Profile};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::outcome::Ending;
 use crate::repo::RepoUrl;
@@ -49,6 +49,14 @@ impl Summary {
     /// Whether the set-up got as far as a clone and a container.
     pub fn was_prepared(&self) -> bool {
         self.image_digest.is_some()
+    }
+
+    /// A run can wait through a restart, and then uses its profile as it is afterwards.
+    pub fn follow(&mut self, profile: &Profile) {
+        self.command = profile.command.clone();
+        self.image = profile.base_image.clone();
+        self.credentials = profile.credential_names();
+        self.limits = profile.limits;
     }
 
     /// The same run once more, as a new session.

@@ -117,6 +117,11 @@ impl Lease {
             .context("cannot create the clone's folder")
     }
 
+    /// Whether the repository has been fetched before.
+    pub fn is_warm(&self) -> bool {
+        self.entry.folder.join("mirror").exists()
+    }
+
     /// Asks the remote which commit `wanted` is now.
     pub async fn resolve(&self, wanted: Option<&GitRef>) -> Result<Target> {
         Ok(self.origin(wanted).await?.target)

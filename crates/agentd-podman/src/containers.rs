@@ -14,23 +14,9 @@ use crate::{Podman, spec};
 
 const ATTEMPTS: u32 = 4;
 
-/// A container of this daemon's that exists now.
-#[derive(Deserialize)]
-pub struct Leftover {
-    #[serde(rename = "Names")]
-    names: Vec<String>,
-}
-
-impl Leftover {
-    pub fn name(&self) -> &str {
-        self.names.first().map_or("", String::as_str)
-    }
-}
-
 impl Podman {
     /// Starts the container, in which init then waits for its job.
     pub async fn launch(&self, plan: &Plan) -> Result<()> {
-        self.check_enforceable(&plan.resources).await?;
         let networked = !self.network_is_broken.load(Ordering::Relaxed);
         match self.launch_with(plan, networked).await {
             Err(error) if networked && is_about_network(&error) => {
@@ -106,15 +92,25 @@ impl Podman {
         })
     }
 
-    pub async fn leftovers(&self) -> Result<Vec<Leftover>> {
+    /// Removes this daemon's containers, but for those whose names are wanted.
+    pub async fn remove_leftovers(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Listed {
+            #[serde(rename = "Names")]
+            names: Vec<String>,
+        }
+        let _no_probe = self.probing.write().await;
         let filters =
             json!({ "label": [format!("{}={}", spec::OWNER_LABEL, self.settings.owner)] });
         let query = [("all", "true".to_owned()), ("filters", filters.to_string())];
-        Ok(self
-            .call(Method::GET, "/containers/json", |request| request.query(&query))
-            .await?
-            .json()
-            .await?)
+        let listed = self.call(Method::GET, "/containers/json", |request| request.query(&query));
+        let listed: Vec<Listed> = listed.await?.json().await?;
+        for name in listed.iter().flat_map(|container| container.names.first()) {
+            if !is_wanted(name) {
+                self.remove(name).await?;
+            }
+        }
+        Ok(())
     }
 }
 

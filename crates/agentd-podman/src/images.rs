@@ -80,6 +80,7 @@ impl Podman {
                 mounts: Vec::new(),
                 resources: Resources::default(),
             };
+            let _probing = self.probing.read().await;
             self.create(&spec::session(&plan, &self.settings, true, false)).await?;
             self.remove(&plan.name).await?;
             warmth.mapped.insert(ids);
@@ -131,6 +132,7 @@ impl Podman {
     }
 
     async fn read_passwd(&self, probe: &str, image: &str) -> Result<String> {
+        let _probing = self.probing.read().await;
         self.create(&spec::inert(probe, image, &self.settings)).await?;
         let read = async {
             let path = format!("/containers/{probe}/archive?path=/etc/passwd");

@@ -14,9 +14,8 @@ use std::sync::atomic::AtomicBool;
 
 use agentd_core::config::PodmanSockets;
 use agentd_core::names::{ImageName, VariableName};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, OnceCell, RwLock};
 
-pub use containers::Leftover;
 pub use diagnosis::{Finding, Verdict};
 
 pub struct Settings {
@@ -38,6 +37,8 @@ pub struct Podman {
     images: std::sync::Mutex<HashMap<ImageName, Arc<Mutex<images::Warmth>>>>,
     /// Podman 4.3 fails `keep-id` creates that overlap.
     creating: Mutex<()>,
+    /// Shared while a probe container exists, so that none is swept away or left behind.
+    probing: RwLock<()>,
     network_is_broken: AtomicBool,
 }
 
@@ -50,6 +51,7 @@ impl Podman {
             info: OnceCell::new(),
             images: Default::default(),
             creating: Mutex::default(),
+            probing: RwLock::default(),
             network_is_broken: AtomicBool::new(false),
         }
     }

@@ -38,6 +38,8 @@ impl Podman {
 
     /// Stops the service, if agentd started it. Containers keep running.
     pub async fn shut_down(&self) {
+        // Never given back, so that no new probe starts.
+        std::mem::forget(self.probing.write().await);
         if let Some(Service { process: Some(mut process), socket, .. }) =
             self.service.lock().await.take()
         {

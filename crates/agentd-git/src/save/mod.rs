@@ -180,7 +180,7 @@ async fn save(workspace: Workspace, request: &SaveRequest, saved: &mut Saved) ->
     let is_snapshot = snapshot.is_some();
     let own_head = head.commit.filter(|commit| !commits::is_known(&bench.origin, commit));
     let head = snapshot.or(own_head).map(|commit| Tip { source: head.source, commit });
-    saved.changes.refs = name_refs(request.session_id, head, is_snapshot, others);
+    saved.changes.refs = name_refs(request, head, is_snapshot, others);
     if !saved.changes.refs.is_empty() {
         export::write(&bench, request, &mut saved.changes).await?;
     }
@@ -189,13 +189,15 @@ async fn save(workspace: Workspace, request: &SaveRequest, saved: &mut Saved) ->
 
 /// The first is `agentd/ID`: the checked-out work, or failing that the first other.
 fn name_refs(
-    id: SessionId,
+    request: &SaveRequest,
     head: Option<Tip>,
     is_snapshot: bool,
     others: Vec<Tip>,
 ) -> Vec<SavedRef> {
-    let has_head = head.is_some();
+    let (id, has_head) = (request.session_id, head.is_some());
     let name = |(index, Tip { source, commit }): (usize, Tip)| {
+        // A masked name is still a valid one.
+        let source = request.masker.text(&source).replace("[masked:", "masked-").replace(']', "");
         let short = source
             .trim_start_matches("refs/heads/")
             .replace("@{", "-")

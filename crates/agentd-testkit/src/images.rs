@@ -1,0 +1,58 @@
+//! Images made from the machine's own programs, so that no registry is needed.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Mutex;
+
+use crate::{podman, sh};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Image {
+    Busybox,
+    /// bash, git and glibc, with a user `dev` of uid 1234, a filled home, variables and an entrypoint.
+    Glibc,
+    /// One static program, `/id`, and nothing else.
+    Bare,
+}
+
+const BUSYBOX: &str = "mkdir bin; cp \"$(command -v busybox)\" bin/; for name in $(busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done";
+
+const GLIBC: &str = "
+    rm bin/sh; cp /bin/bash bin/sh; mkdir -p usr/bin etc home/dev/.config home/other
+    cp /usr/bin/git /usr/bin/id usr/bin/
+    for library in $(ldd bin/sh usr/bin/* | grep -o '[[:space:]]/[^ ]*'); do cp -L --parents $library .; done
+    printf 'root:x:0:0::/root:/bin/sh\\nnode:x:1000:1000::/home/node:/bin/sh\\ndev:x:1234:1234::/home/dev:/bin/sh\\n' > etc/passwd
+    for name in dev other; do echo from the image > home/$name/.profile; chmod 600 home/$name/.profile; done";
+
+impl Image {
+    /// Imports the image on first use.
+    pub fn name(self) -> String {
+        static PRESENT: Mutex<Vec<Image>> = Mutex::new(Vec::new());
+        let (recipe, changes): (String, &[&str]) = match self {
+            Self::Busybox => (BUSYBOX.into(), &[]),
+            Self::Glibc => (
+                BUSYBOX.to_owned() + GLIBC,
+                &["--change=ENV FROM_IMAGE=yes", "--change=ENTRYPOINT [\"/bin/false\"]"],
+            ),
+            Self::Bare => ("cp \"$(command -v busybox)\" id".into(), &[]),
+        };
+        let mut hasher = DefaultHasher::new();
+        (&recipe, changes).hash(&mut hasher);
+        let name = format!("localhost/agentd-test-{self:?}:{:x}", hasher.finish()).to_lowercase();
+        let mut present = PRESENT.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if !present.contains(&self) && podman(&["image", "exists", &name]).code != 0 {
+            let scratch = tempfile::tempdir().unwrap();
+            sh(scratch.path(), &format!("umask 022; mkdir root; cd root; {recipe}\ntar --owner=0 --group=0 -cf ../root.tar .")).exits(0);
+            podman(
+                &[
+                    &["import"],
+                    changes,
+                    &[scratch.path().join("root.tar").to_str().unwrap(), &name],
+                ]
+                .concat(),
+            )
+            .exits(0);
+        }
+        present.push(self);
+        name
+    }
+}

@@ -1,0 +1,214 @@
+//! The commands and their options. `docs/cli.md` describes them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agentd_core::api::parse_timeout;
+use agentd_core::names::{GitRef, ProfileName};
+use agentd_core::outcome::Outcome;
+use agentd_core::units::{Timestamp, parse_duration};
+use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, NaiveTime};
+use clap::{Args, Parser, Subcommand};
+
+/// Leave AI agents working unattended, each in a throwaway rootless Podman container.
+///
+/// ID is a session id, any unique prefix of one, or "last".
+#[derive(Parser)]
+#[command(name = "agentd", version)]
+pub struct Arguments {
+    /// The config file [default: $AGENTD_CONFIG, ~/.config/agentd/agentd.toml, /etc/agentd/agentd.toml]
+    #[arg(long, global = true, value_name = "PATH")]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the daemon in the foreground (the default)
+    Daemon,
+    /// Start a session and follow it
+    Run(Run),
+    /// List queued and running sessions
+    Ps(Ps),
+    /// Describe a session
+    Show {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a session's output
+    Logs {
+        id: String,
+        /// Go on until the session ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Wait for a session, and exit as `run` would
+    Wait {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Stop a session, and wait until its record is sealed
+    Stop {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print what a session changed
+    Diff { id: String },
+    /// Create the branch agentd/SESSION_ID, with a session's work, in the clone that you are in
+    Apply { id: String },
+    /// Start a new session from an ended one's work and runa/ state
+    Resume(Resume),
+    /// Check and prune records
+    #[command(subcommand)]
+    Audit(Audit),
+    /// Report every problem in the config
+    Check {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show when schedules fire next
+    Schedule(Schedule),
+    /// Check that this machine can run sessions
+    Doctor {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run an example session; needs no registry, account or key
+    Demo,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Format {
+    /// Print JSON on stdout
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Run {
+    pub profile: String,
+    /// The repository to clone [default: the profile's]
+    pub repo: Option<String>,
+    /// What to work on; the session gets it as $AGENTD_WORK_UNIT
+    #[arg(long, value_name = "ID")]
+    pub work_unit: Option<String>,
+    /// A file for /agentd/input; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    pub input: Vec<PathBuf>,
+    /// The branch, tag or commit to check out
+    #[arg(long = "ref", value_name = "REF")]
+    pub git_ref: Option<GitRef>,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    pub id: String,
+    #[command(flatten)]
+    pub start: Start,
+}
+
+#[derive(Args, Default)]
+pub struct Start {
+    /// The task; the session gets it as $AGENTD_REQUEST
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub request: Option<String>,
+    /// In place of the profile's timeout, such as 90s or 2h
+    #[arg(long, value_name = "T", value_parser = |text: &str| parse_timeout(text).map(|_| text.to_owned()))]
+    pub timeout: Option<String>,
+    /// Print only the session's id, and leave it running
+    #[arg(long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Ps {
+    /// Sealed sessions too
+    #[arg(short, long)]
+    pub all: bool,
+    /// Only this profile's
+    #[arg(long, value_name = "P")]
+    pub profile: Option<ProfileName>,
+    /// Only those with this outcome
+    #[arg(long, value_name = "O", value_parser = Outcome::parse)]
+    pub outcome: Option<Outcome>,
+    /// Only those that were still going at T: a time, a date, or a duration such as 1d
+    #[arg(long, value_name = "T", value_parser = time_or_age)]
+    pub since: Option<Timestamp>,
+    /// Only the newest N
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u32>,
+    /// List the fires that were skipped, instead of sessions
+    #[arg(long, conflicts_with = "outcome")]
+    pub skipped: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Schedule {
+    pub profile: Option<String>,
+    /// Count from this time instead of now
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub after: Option<Timestamp>,
+    /// How many fires to show for each profile
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub count: u32,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Audit {
+    /// Check every record, or one, against its seal; needs no daemon
+    Verify {
+        id: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print the public key that signs the seals
+    Key,
+    /// Delete old records, and leave signed markers in their place
+    Prune {
+        /// How long ago they must have ended, such as 90d
+        #[arg(long, value_name = "T", value_parser = parse_duration)]
+        older_than: Duration,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+/// A time without an offset is local.
+fn time(text: &str) -> Result<Timestamp, String> {
+    let text = text.trim().replacen(' ', "T", 1);
+    let local = || {
+        let with_time = ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M"]
+            .iter()
+            .find_map(|format| NaiveDateTime::parse_from_str(&text, format).ok());
+        let naive =
+            with_time.or_else(|| Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN)))?;
+        Some(naive.and_local_timezone(Local).earliest()?.to_utc())
+    };
+    let time = DateTime::parse_from_rfc3339(&text).ok().map(|time| time.to_utc()).or_else(local);
+    time.map(Timestamp::from).ok_or_else(|| {
+        "write a time such as 2025-01-15T10:00:00Z, or a date such as 2025-01-15".into()
+    })
+}
+
+fn time_or_age(text: &str) -> Result<Timestamp, String> {
+    time(text).or_else(|as_time| {
+        parse_duration(text)
+            .map(|age| crate::now().minus(age))
+            .map_err(|as_age| format!("{as_age}, or {as_time}"))
+    })
+}

@@ -1,0 +1,115 @@
+//! The command line.
+
+mod arguments;
+mod audit;
+mod client;
+mod demo;
+mod follow;
+mod render;
+mod sessions;
+mod setup;
+mod work;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use agentd_core::text::printable;
+use anyhow::Result;
+use clap::Parser;
+
+use crate::config_file::ConfigFile;
+use crate::daemon;
+use arguments::{Arguments, Command};
+use client::Client;
+
+/// An error with an exit code of its own. Any other exits 1.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub code: u8,
+    pub message: String,
+    /// Lines to print below the message.
+    pub details: Vec<String>,
+}
+
+impl Failure {
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { code: 2, message: message.into(), details: Vec::new() }
+    }
+
+    pub fn infrastructure(message: impl Into<String>) -> Self {
+        Self { code: 6, ..Self::usage(message) }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { config, command } = Arguments::parse();
+    let command = command.unwrap_or(Command::Daemon);
+    let mut runtime = match command {
+        Command::Daemon => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build().expect("the process can make a few descriptors");
+    let result = runtime.block_on(async { execute(command, &ConfigFile::locate(config)?).await });
+    // Whatever the daemon's threads still do, the next daemon repeats.
+    runtime.shutdown_background();
+    result.unwrap_or_else(|error| fail(&error))
+}
+
+async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
+    let client = || Client::new(file.load_daemon_table()?.socket_path);
+    match command {
+        Command::Daemon => {
+            let config = file.load()?;
+            daemon::logging::start();
+            daemon::run(config, file.host()).await?;
+        }
+        Command::Run(run) => return sessions::run(&client()?, run).await,
+        Command::Resume(resume) => return sessions::resume(&client()?, resume).await,
+        Command::Wait { id, format } => return sessions::wait(&client()?, &id, format).await,
+        Command::Stop { id, format } => sessions::stop(&client()?, &id, format).await?,
+        Command::Ps(ps) => sessions::ps(&client()?, ps).await?,
+        Command::Show { id, format } => sessions::show(&client()?, &id, format).await?,
+        Command::Logs { id, follow } => sessions::logs(&client()?, &id, follow).await?,
+        Command::Diff { id } => work::diff(&client()?, &id).await?,
+        Command::Apply { id } => work::apply(&client()?, &file.load_daemon_table()?, &id).await?,
+        Command::Audit(command) => {
+            return audit::execute(&file.load_daemon_table()?, command).await;
+        }
+        Command::Check { format } => setup::check(file, format)?,
+        Command::Schedule(schedule) => setup::schedule(&file.load()?, schedule)?,
+        Command::Doctor { format } => return setup::doctor(file, format).await,
+        Command::Demo => return demo::run().await,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn fail(error: &anyhow::Error) -> ExitCode {
+    // As in `agentd ps | head`.
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    tell(&format!("{error:#}"));
+    let failure = error.downcast_ref::<Failure>();
+    for line in failure.iter().flat_map(|failure| &failure.details) {
+        let _ = writeln!(io::stderr(), "  {}", printable(line));
+    }
+    failure.map_or(ExitCode::FAILURE, |failure| failure.code.into())
+}
+
+/// One line for the person, on stderr.
+fn tell(text: &str) {
+    let _ = io::stderr().write_all(format!("agentd: {}\n", printable(text)).as_bytes());
+}
+
+/// The command's result, on stdout.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(io::stdout().write_all(format!("{text}\n").as_bytes())?)
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)?)
+}

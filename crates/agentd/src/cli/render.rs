@@ -1,0 +1,171 @@
+//! Sessions as tables and sentences. Every cell is made printable here.
+
+use std::time::Duration;
+
+use agentd_core::api::{Session, SkippedFire};
+use agentd_core::summary::{Masking, Summary};
+use agentd_core::text::{count, printable, shorten};
+use agentd_core::units::{Timestamp, show_size};
+use comfy_table::{Table, presets};
+
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+fn local_time(time: Timestamp) -> String {
+    time.utc().with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{:.1}s", duration.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
+}
+
+fn time_taken(summary: &Summary) -> Option<String> {
+    let end = summary.result.as_ref().map_or_else(crate::now, |result| result.end_timestamp);
+    Some(duration(end.since(summary.start_timestamp?)))
+}
+
+fn short_id(summary: &Summary) -> String {
+    format!("{:.8}", summary.session_id.to_string())
+}
+
+pub fn sessions(sessions: &[Session]) -> String {
+    let row = |Session { summary, state, .. }: &Session| {
+        let task = summary.work_unit.as_ref().or(summary.request.as_ref());
+        [
+            short_id(summary),
+            summary.profile.to_string(),
+            summary
+                .result
+                .as_ref()
+                .map_or(state.to_string(), |result| result.ending.outcome.to_string()),
+            summary.trigger.to_string(),
+            summary.start_timestamp.map_or("-".into(), local_time),
+            time_taken(summary).unwrap_or("-".into()),
+            task.map(|task| shorten(task, 40).into_owned()).unwrap_or_default(),
+        ]
+    };
+    let header =
+        ["ID", "PROFILE", "STATUS", "TRIGGER", "STARTED", "TIME", "TASK"].map(String::from);
+    table([header].into_iter().chain(sessions.iter().map(row)))
+}
+
+pub fn skipped_fires(fires: &[SkippedFire]) -> String {
+    if fires.is_empty() {
+        return "No fire has been skipped.".into();
+    }
+    let rows = fires
+        .iter()
+        .map(|fire| [local_time(fire.timestamp), fire.profile.to_string(), fire.cause.clone()]);
+    table([["SKIPPED", "PROFILE", "CAUSE"].map(String::from)].into_iter().chain(rows))
+}
+
+/// The outcome with its reason.
+pub fn ending(summary: &Summary) -> String {
+    let Some(result) = &summary.result else { return "not ended".into() };
+    let reason =
+        result.ending.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("{} after {}{reason}", result.ending.outcome, time_taken(summary).unwrap_or_default())
+}
+
+pub fn changes(summary: &Summary) -> String {
+    let Some(result) = &summary.result else { return "saved when the session ends".into() };
+    let (changes, id) = (&result.changes, short_id(summary));
+    let others = match changes.refs.len() {
+        0 if changes.kept_checkout.is_some() => return "none could be saved in the record".into(),
+        0 => return "none: the session changed nothing".into(),
+        1 => String::new(),
+        _ => format!(
+            ", with more on {}",
+            changes.refs[1..]
+                .iter()
+                .map(|saved| saved.source.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        ),
+    };
+    format!(
+        "{} changed{}; see agentd diff {id} and agentd apply {id}",
+        count(changes.files, "file"),
+        shorten(&others, 200)
+    )
+}
+
+/// What someone who takes the session's work must know.
+pub fn warnings(summary: &Summary) -> Vec<String> {
+    let Some(result) = &summary.result else { return Vec::new() };
+    let found = result.changes.credentials_found.iter().map(|name| {
+        format!("warning: the changes contain the credential {name}; do not push them, and consider replacing it")
+    });
+    let kept = result.changes.kept_checkout.iter().map(|kept| {
+        format!(
+            "warning: not all of the work is in the record ({}); the checkout is kept at {}",
+            kept.reason, kept.path
+        )
+    });
+    let unmasked = (result.masking == Masking::Incomplete)
+        .then(|| "warning: masking is incomplete: the session's credentials were no longer known when its files were searched".to_owned());
+    found.chain(kept).chain(unmasked).collect()
+}
+
+pub fn description(Session { summary, state, record }: &Session) -> String {
+    let result = summary.result.as_ref();
+    let list = |words: Vec<String>| Some(words.join(", ")).filter(|list| !list.is_empty());
+    let at = summary.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
+    let on = summary.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
+    let output = result.map(|result| match result.output.omitted_bytes {
+        0 => show_size(result.output.bytes),
+        omitted => format!(
+            "{}, of which {} are left out",
+            show_size(result.output.bytes),
+            show_size(omitted)
+        ),
+    });
+    let left_out = result.map(|result| &result.left_out).filter(|left_out| left_out.count > 0).map(
+        |left_out| {
+            let first = left_out
+                .entries
+                .iter()
+                .take(3)
+                .map(|entry| format!("{} ({})", shorten(&entry.path, 60), entry.reason));
+            format!("{}: {}", count(left_out.count, "path"), first.collect::<Vec<_>>().join(", "))
+        },
+    );
+    let rows = [
+        ("Session", Some(summary.session_id.to_string())),
+        ("Profile", Some(summary.profile.to_string())),
+        ("State", Some(state.to_string())),
+        ("Outcome", result.map(|_| ending(summary))),
+        ("Trigger", Some(summary.trigger.to_string())),
+        ("Resumes", summary.parent.map(|id| id.to_string())),
+        (
+            "Retry of",
+            summary.retry_of.map(|id| format!("{id} (this is attempt {})", summary.attempt)),
+        ),
+        ("Retried as", result.and_then(|result| result.retried_as).map(|id| id.to_string())),
+        ("Work unit", summary.work_unit.clone()),
+        ("Request", summary.request.as_ref().map(|request| shorten(request, 400).into_owned())),
+        ("Inputs", list(summary.inputs.iter().map(ToString::to_string).collect())),
+        ("Repository", Some(format!("{}{on}{at}", summary.repo_url))),
+        ("Image", Some(summary.image.to_string())),
+        ("Credentials", list(summary.credentials.iter().map(ToString::to_string).collect())),
+        ("Queued", Some(local_time(summary.queued_timestamp))),
+        ("Started", summary.start_timestamp.map(local_time)),
+        ("Ended", result.map(|result| local_time(result.end_timestamp))),
+        ("Output", output),
+        ("Changes", Some(changes(summary))),
+        ("Left out", left_out),
+        ("Record", summary.start_timestamp.map(|_| record.display().to_string())),
+    ];
+    let rows = rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
+    warnings(summary).iter().fold(table(rows), |text, warning| text + "\n" + &printable(warning))
+}

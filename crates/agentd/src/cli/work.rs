@@ -1,0 +1,80 @@
+//! Commands that bring a session's work back.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal};
+
+use agentd_audit::{AuditRoot, Record, Verifier};
+use agentd_core::config::DaemonConfig;
+use agentd_core::summary::{Changes, Summary};
+use agentd_core::text::printable;
+use agentd_host::file;
+use anyhow::{Context, Result};
+
+use super::client::Client;
+use super::{Failure, print, render, tell};
+
+/// The ended session `id`, once its warnings have been given. `None` if it saved nothing.
+async fn saved_work(client: &Client, id: &str) -> Result<Option<(Summary, Changes, Record)>> {
+    let session = client.session(id).await?;
+    let summary = session.summary;
+    let still_running = || {
+        Failure::usage(format!(
+            "session {} is {}; its work is saved when it ends",
+            summary.session_id, session.state
+        ))
+    };
+    let changes = summary.result.as_ref().ok_or_else(still_running)?.changes.clone();
+    render::warnings(&summary).iter().for_each(|warning| tell(warning));
+    if changes.is_empty() {
+        tell(&format!("session {} changed nothing", summary.session_id));
+    }
+    Ok((!changes.refs.is_empty()).then(|| (summary, changes, Record::at(session.record))))
+}
+
+pub async fn diff(client: &Client, id: &str) -> Result<()> {
+    let Some((_, _, record)) = saved_work(client, id).await? else { return Ok(()) };
+    let main = File::open(record.patch()).context("cannot read the record's patch")?;
+    for mut patch in [main].into_iter().chain(file::optional(File::open(record.other_patch()))?) {
+        if !io::stdout().is_terminal() {
+            io::copy(&mut patch, &mut io::stdout())?;
+            continue;
+        }
+        // Escaped rather than dropped, so that a change cannot hide from its reviewer.
+        for line in BufReader::new(patch).split(b'\n') {
+            print(
+                String::from_utf8_lossy(&line?)
+                    .split('\t')
+                    .map(printable)
+                    .collect::<Vec<_>>()
+                    .join("\t"),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn apply(client: &Client, config: &DaemonConfig, id: &str) -> Result<()> {
+    let Some((summary, changes, record)) = saved_work(client, id).await? else { return Ok(()) };
+    let verifier = Verifier::open(&config.state_dir, AuditRoot::at(config.audit_root.clone()))?;
+    if let Some(fault) = verifier.check(&[(summary.profile, summary.session_id)], || ()).first() {
+        anyhow::bail!(
+            "the record does not verify ({}), so its work is not applied; see agentd audit verify {id}",
+            fault.problem
+        );
+    }
+    agentd_git::apply(
+        &std::env::current_dir()?,
+        &record.bundle(),
+        &changes.refs,
+        summary.commit.as_deref(),
+    )
+    .await?;
+    for saved in &changes.refs {
+        print(format!(
+            "Created the branch {} from the session's {}.",
+            saved.name,
+            printable(saved.source.trim_start_matches("refs/heads/"))
+        ))?;
+    }
+    Ok(())
+}

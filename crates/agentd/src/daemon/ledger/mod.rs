@@ -1,0 +1,174 @@
+//! The queue, and an index of the records, in SQLite. Every write is on disk when it returns.
+//!
+//! The records are the truth. A ledger that is missing or corrupt is rebuilt from them, at
+//! start-up or whenever the damage shows.
+
+mod queries;
+mod rebuild;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use agentd_audit::AuditRoot;
+use agentd_core::lifecycle::Phase;
+use agentd_core::names::SessionId;
+use agentd_core::summary::Summary;
+use agentd_core::units::Timestamp;
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, ErrorCode, params};
+use rusqlite_migration::{M, Migrations};
+use serde::{Deserialize, Serialize};
+
+use super::state_dir::StateDir;
+
+const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub phase: Phase,
+    pub summary: Summary,
+    /// A retry waits until then.
+    pub not_before: Option<Timestamp>,
+}
+
+#[derive(Clone)]
+pub struct Ledger(Arc<Mutex<Store>>);
+
+struct Store {
+    connection: Connection,
+    /// Every entry that is not sealed, so that a rebuild under a running daemon loses none.
+    unfinished: HashMap<SessionId, Entry>,
+    state: StateDir,
+    audit: AuditRoot,
+}
+
+impl Ledger {
+    pub fn open(state: StateDir, audit: AuditRoot) -> Result<Self> {
+        let path = state.ledger();
+        let read = || -> Result<Option<(Connection, Vec<Entry>)>> {
+            let connection = Connection::open(&path)?;
+            let version: u32 =
+                connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            ensure!(
+                version as usize <= MIGRATIONS.len(),
+                "a newer agentd wrote it; upgrade agentd"
+            );
+            if version == 0 {
+                return Ok(None);
+            }
+            let connection = set_up(connection)?;
+            let unfinished = queries::unfinished(&connection)?;
+            Ok(Some((connection, unfinished)))
+        };
+        let (connection, unfinished) = match read() {
+            Ok(Some(opened)) => opened,
+            Err(error) if !is_damage(&error) => {
+                return Err(error.context(format!("cannot open the ledger {}", path.display())));
+            }
+            _ => {
+                let connection = rebuild::rebuild(&state, &audit, &HashMap::new())?;
+                let unfinished = queries::unfinished(&connection)?;
+                (connection, unfinished)
+            }
+        };
+        let unfinished =
+            unfinished.into_iter().map(|entry| (entry.summary.session_id, entry)).collect();
+        Ok(Self(Arc::new(Mutex::new(Store { connection, unfinished, state, audit }))))
+    }
+
+    /// In the order of arrival.
+    pub fn unfinished(&self) -> Vec<Entry> {
+        let store = self.0.lock().unwrap();
+        queries::unfinished(&store.connection)
+            .unwrap_or_else(|_| store.unfinished.values().cloned().collect())
+    }
+
+    /// Adds or replaces the entries, all or none.
+    pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
+        self.with_store(move |store| {
+            let transaction = store.connection.transaction()?;
+            entries.iter().try_for_each(|entry| put(&transaction, entry))?;
+            transaction.commit()?;
+            for entry in &entries {
+                match entry.phase {
+                    Phase::Sealed => store.unfinished.remove(&entry.summary.session_id),
+                    _ => store.unfinished.insert(entry.summary.session_id, entry.clone()),
+                };
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.with_store(move |store| work(&mut store.connection)).await
+    }
+
+    async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = Arc::clone(&self.0);
+        let done = agentd_host::blocking(move || {
+            let store = &mut *store.lock().unwrap();
+            match work(store) {
+                Err(error) if is_damage(&error) => {
+                    // Closing deletes the log by name, so it must come before there is a new one.
+                    store.connection = Connection::open_in_memory()?;
+                    store.connection =
+                        rebuild::rebuild(&store.state, &store.audit, &store.unfinished)?;
+                    work(store)
+                }
+                result => result,
+            }
+        });
+        done.await.context("cannot use the ledger")
+    }
+}
+
+fn set_up(mut connection: Connection) -> Result<Connection> {
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(&mut connection)?;
+    Ok(connection)
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    set_up(Connection::open(path)?)
+}
+
+fn is_damage(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| match cause.downcast_ref::<rusqlite::Error>() {
+        Some(rusqlite::Error::SqliteFailure(failure, message)) => {
+            matches!(failure.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+                || message.as_ref().is_some_and(|message| message.starts_with("no such table"))
+        }
+        Some(
+            rusqlite::Error::InvalidColumnType(..)
+            | rusqlite::Error::FromSqlConversionFailure(..)
+            | rusqlite::Error::Utf8Error(..),
+        ) => true,
+        _ => cause.is::<serde_json::Error>(),
+    })
+}
+
+fn put(connection: &Connection, entry: &Entry) -> Result<()> {
+    let Summary { session_id, profile, result, .. } = &entry.summary;
+    let result = result.as_ref().filter(|_| entry.phase == Phase::Sealed);
+    let mut statement = connection.prepare_cached(
+        "INSERT INTO sessions (id, profile, outcome, ended, entry) VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT (id) DO UPDATE SET outcome = ?3, ended = ?4, entry = ?5",
+    )?;
+    statement.execute(params![
+        session_id.to_string(),
+        profile.as_str(),
+        result.map(|result| <&str>::from(result.ending.outcome)),
+        result.map(|result| result.end_timestamp.micros()),
+        serde_json::to_string(entry)?,
+    ])?;
+    Ok(())
+}

@@ -1,0 +1,21 @@
+-- Times are microseconds since 1970. The order of `position` is the order of arrival.
+CREATE TABLE sessions (
+    position   INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    profile    TEXT NOT NULL,
+    outcome    TEXT,    -- NULL until sealed
+    ended      INTEGER, -- NULL until sealed
+    entry      TEXT NOT NULL
+) STRICT;
+CREATE INDEX sessions_by_end ON sessions (ended);
+CREATE INDEX sessions_by_profile ON sessions (profile, outcome);
+
+CREATE TABLE last_fires (
+    profile TEXT PRIMARY KEY,
+    time    INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE skipped_fires (
+    position INTEGER PRIMARY KEY,
+    fire     TEXT NOT NULL
+) STRICT;

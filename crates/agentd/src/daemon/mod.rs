@@ -1,0 +1,164 @@
+//! The daemon: start-up, the parts that its tasks share, and shutdown.
+
+mod api;
+mod credentials;
+mod instance;
+mod intake;
+mod ledger;
+pub mod logging;
+mod retention;
+mod scheduler;
+mod session;
+mod state_dir;
+mod supervisor;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_audit::{AuditRoot, Chain};
+use agentd_core::api::Session;
+use agentd_core::config::{Config, Host, Protected};
+use agentd_core::summary::Summary;
+use agentd_git::Cache;
+use agentd_podman::Podman;
+use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use credentials::problems as credential_problems;
+use instance::Instance;
+use ledger::{Entry, Ledger};
+use state_dir::StateDir;
+use supervisor::Board;
+
+struct Daemon {
+    config: Config,
+    host: Host,
+    protected: Protected,
+    state: StateDir,
+    audit: AuditRoot,
+    chain: Chain,
+    ledger: Ledger,
+    cache: Cache,
+    podman: Podman,
+    board: Board,
+    /// Runs enter one at a time, which keeps the queue in the ledger's order.
+    intake: tokio::sync::Mutex<()>,
+}
+
+pub async fn run(config: Config, host: Host) -> Result<()> {
+    // Sessions of a root daemon must be able to read what it writes. The folders above are private.
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files.min(1 << 16), most_files)?;
+    let [mut interrupt, mut terminate, mut quit, _hangup] = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::quit(),
+        SignalKind::hangup(),
+    ]
+    .map(signal)
+    .map(|signal| signal.expect("these signals can be handled"));
+
+    let instance = Instance::acquire(&config.daemon)?;
+    let daemon = Arc::new(Daemon::open(config, host)?);
+    for problem in credentials::problems(&daemon.config) {
+        tracing::warn!(event = "config.credential_missing", "{problem}");
+    }
+    daemon.recover().await?;
+    tokio::spawn(api::serve(instance.listen()?, Arc::clone(&daemon)));
+    let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
+    tokio::spawn(retention::run(Arc::clone(&daemon)));
+    tokio::spawn(Arc::clone(&daemon).warm_up());
+    let socket = daemon.config.daemon.socket_path.display();
+    tracing::info!(event = "daemon.started", version = env!("CARGO_PKG_VERSION"), %socket, profiles = daemon.config.profiles.len(), "listening");
+
+    let mut asked_to_end =
+        async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+    let drain = async {
+        asked_to_end().await;
+        scheduler.abort();
+        let running = daemon.board.begin_drain();
+        tracing::info!(
+            event = "daemon.draining",
+            running,
+            "refusing new runs; a second signal exits at once"
+        );
+        tokio::select! { () = daemon.wind_down() => {}, () = asked_to_end() => {} }
+    };
+    tokio::select! { () = drain => {}, _ = quit.recv() => {} }
+    tracing::info!(event = "daemon.stopped", left_running = daemon.board.begin_drain(), "exiting");
+    instance.release();
+    Ok(())
+}
+
+impl Daemon {
+    fn open(config: Config, host: Host) -> Result<Self> {
+        let state =
+            StateDir::create(&config.daemon.state_dir).context("cannot set up the state folder")?;
+        let audit = AuditRoot::at(config.daemon.audit_root.clone());
+        let chain = Chain::open(&config.daemon.state_dir, audit.clone())?;
+        let (podman, guest) = crate::engine::for_daemon(&config, &state.guests())?;
+        let ledger = Ledger::open(state.clone(), audit.clone())?;
+        if ledger.unfinished().is_empty() {
+            state.discard_all_in(&state.guests(), |path| path != guest)?;
+        }
+        Ok(Self {
+            protected: config.protected(&host),
+            cache: Cache::open(state.cache())?,
+            board: Board::default(),
+            intake: Default::default(),
+            config,
+            host,
+            state,
+            audit,
+            chain,
+            ledger,
+            podman,
+        })
+    }
+
+    /// Removes the containers that an earlier run left, and gets the images ready.
+    async fn warm_up(self: Arc<Self>) {
+        let warn = |what: &str, error: anyhow::Error| {
+            tracing::warn!(event = "daemon.not_ready", cause = format!("{error:#}"), "{what}")
+        };
+        let is_wanted = |name: &str| {
+            session::id_of_container(name).is_some_and(|id| self.board.live(id).is_some())
+        };
+        if let Err(error) = self.podman.remove_leftovers(is_wanted).await {
+            return warn("runs fail until Podman works; see agentd doctor", error);
+        }
+        let mut images = std::collections::HashSet::new();
+        for profile in
+            self.config.profiles.iter().filter(|profile| images.insert(&profile.base_image))
+        {
+            if self.board.is_draining() {
+                return;
+            }
+            if let Err(error) =
+                self.podman.prepare_image(&profile.base_image, &profile.name, drop).await
+            {
+                warn(&format!("the image of profile {} is not ready", profile.name), error);
+            }
+        }
+    }
+
+    /// Waits for the running sessions, and leaves nothing temporary behind.
+    async fn wind_down(&self) {
+        self.board.drained().await;
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.board.feeds_closed()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(10), self.podman.shut_down()).await;
+        self.state.empty_trash().await;
+    }
+
+    fn record_of(&self, summary: &Summary) -> agentd_audit::Record {
+        self.audit.record(&summary.profile, summary.session_id)
+    }
+
+    /// An entry as clients see it. An outcome counts only once it is sealed.
+    fn present(&self, Entry { mut summary, phase, .. }: Entry) -> Session {
+        summary.result.take_if(|_| summary.seal.is_none());
+        Session { record: self.record_of(&summary).path().into(), state: phase.state(), summary }
+    }
+}

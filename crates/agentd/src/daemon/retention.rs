@@ -1,0 +1,75 @@
+//! Deletes old records on request or by `keep_records`, and keeps the cache within its bounds.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::units::Timestamp;
+use agentd_host::blocking;
+use anyhow::Result;
+
+use super::Daemon;
+use crate::now;
+
+const PERIOD: Duration = Duration::from_secs(3600);
+
+pub async fn run(daemon: Arc<Daemon>) {
+    let keep = daemon.config.daemon.keep_records;
+    loop {
+        let pass = async {
+            if let Some(keep) = keep {
+                daemon.prune(now().minus(keep), "keep_records".into()).await?;
+            }
+            let owned = Arc::clone(&daemon);
+            anyhow::Ok(blocking(move || owned.cache.trim(&owned.state.trash())).await?)
+        };
+        if let Err(error) = pass.await {
+            tracing::warn!(
+                event = "retention.failed",
+                cause = format!("{error:#}"),
+                "cannot delete old records or caches"
+            );
+        }
+        daemon.state.empty_trash().await;
+        tokio::time::sleep(keep.unwrap_or(PERIOD).clamp(Duration::from_secs(1), PERIOD)).await;
+    }
+}
+
+impl Daemon {
+    /// The sealed sessions that ended before `time`, but for those that a run is to resume.
+    pub(super) async fn prunable(
+        &self,
+        time: Timestamp,
+    ) -> Result<HashSet<agentd_core::names::SessionId>> {
+        let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
+        for parent in self.ledger.unfinished().iter().filter_map(|entry| entry.summary.parent) {
+            ids.remove(&parent);
+        }
+        Ok(ids)
+    }
+
+    /// Returns the number of records deleted.
+    pub(super) async fn prune(
+        self: &Arc<Self>,
+        ended_before: Timestamp,
+        by: String,
+    ) -> Result<usize> {
+        let ids = self.prunable(ended_before).await?;
+        if ids.is_empty() {
+            return Ok(0);
+        }
+        let (daemon, signer) = (Arc::clone(self), by.clone());
+        let pruned = blocking(move || {
+            let mut links = daemon.chain.links()?;
+            links.retain(|link| ids.contains(&link.session_id));
+            daemon.chain.prune(&links, &signer, now())?;
+            anyhow::Ok(links.iter().map(|link| link.session_id).collect::<Vec<_>>())
+        });
+        let pruned = pruned.await?;
+        pruned.iter().try_for_each(|id| self.state.discard(&self.state.kept_checkout(*id)))?;
+        let records = pruned.len();
+        self.ledger.forget(pruned).await?;
+        tracing::info!(event = "audit.pruned", records, by, "records pruned");
+        Ok(records)
+    }
+}

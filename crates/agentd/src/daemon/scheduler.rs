@@ -1,0 +1,128 @@
+//! Fires schedules into the intake.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use agentd_core::admission::skip_cause;
+use agentd_core::api::{RunRequest, SkippedFire};
+use agentd_core::config::Profile;
+use agentd_core::names::ProfileName;
+use agentd_core::schedule::Timetable;
+use agentd_core::summary::Trigger;
+use anyhow::{Result, bail};
+use chrono::{DateTime, Utc};
+use nix::sys::time::TimeSpec;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::Mutex;
+
+use super::{Daemon, credentials};
+
+pub async fn run(daemon: Arc<Daemon>) {
+    if let Err(error) = keep_firing(&daemon).await {
+        tracing::error!(
+            event = "scheduler.failed",
+            cause = format!("{error:#}"),
+            "no schedule fires until the daemon is restarted"
+        );
+    }
+}
+
+async fn keep_firing(daemon: &Arc<Daemon>) -> Result<()> {
+    let last_fires = daemon.ledger.last_fires().await?;
+    let schedules = daemon.config.profiles.iter().filter_map(|profile| {
+        // Held while a fire is decided, so that a slow remote cannot make two overtake each other.
+        let key = (profile.name.clone(), Arc::new(Mutex::new(())));
+        Some((key, profile.schedule.clone()?, last_fires.get(&profile.name).copied()))
+    });
+    let mut timetable = Timetable::new(schedules, Utc::now());
+    while let Some(wake) = timetable.next_wake() {
+        sleep_until(wake).await?;
+        let due = timetable.take_due(Utc::now());
+        if let Err(error) = daemon
+            .ledger
+            .note_fires(due.iter().map(|((name, _), time)| (name.clone(), *time)).collect())
+            .await
+        {
+            tracing::warn!(
+                event = "scheduler.not_noted",
+                cause = format!("{error:#}"),
+                "cannot note the time of a fire"
+            );
+        }
+        for ((name, turn), time) in due {
+            let daemon = Arc::clone(daemon);
+            tokio::spawn(async move {
+                let fired = match turn.try_lock() {
+                    Ok(_turn) => fire(&daemon, &name).await,
+                    Err(_) => Err(anyhow::anyhow!("the last fire is still asking the remote")),
+                };
+                if let Err(cause) = fired {
+                    skip(
+                        &daemon,
+                        SkippedFire {
+                            profile: name,
+                            timestamp: time.into(),
+                            cause: format!("{cause:#}"),
+                        },
+                    )
+                    .await;
+                }
+            });
+        }
+    }
+    Ok(())
+}
+
+/// The error is the cause for which the fire is skipped.
+async fn fire(daemon: &Arc<Daemon>, name: &ProfileName) -> Result<()> {
+    let profile = daemon.config.profile(name.as_str()).map_err(anyhow::Error::msg)?;
+    let request = RunRequest { profile: name.to_string(), ..RunRequest::default() };
+    let (one_waits, one_runs) = daemon.board.fires(name);
+    if let Some(cause) = skip_cause(profile.overlap, one_waits, one_runs) {
+        bail!(cause);
+    }
+    // If the remote cannot be asked, the run goes ahead and records the failure.
+    if profile.skip_unchanged
+        && let Ok(Some(commit)) = unchanged_commit(daemon, profile, &request).await
+    {
+        bail!("the repository is unchanged: it is still at {commit:.12}, as in the last success");
+    }
+    daemon.submit(request, Trigger::Schedule).await?;
+    Ok(())
+}
+
+async fn unchanged_commit(
+    daemon: &Daemon,
+    profile: &Profile,
+    request: &RunRequest,
+) -> Result<Option<String>> {
+    let run = daemon.summarize(request, Trigger::Schedule)?;
+    let Some(last) = daemon.ledger.last_successful_commit(&run).await? else { return Ok(None) };
+    let lease = daemon.cache.lease(&profile.name, credentials::remote(profile, &run.repo_url)?)?;
+    Ok(lease.resolve(run.git_ref.as_ref()).await?.commit.filter(|commit| *commit == last))
+}
+
+async fn skip(daemon: &Daemon, fire: SkippedFire) {
+    tracing::info!(event = "scheduler.fire_skipped", profile = %fire.profile, cause = fire.cause, "fire skipped");
+    if let Err(error) = daemon.ledger.note_skipped(fire).await {
+        tracing::warn!(
+            event = "scheduler.not_noted",
+            cause = format!("{error:#}"),
+            "cannot note a skipped fire"
+        );
+    }
+}
+
+/// Sleeps by the wall clock, so time in suspend counts, and wakes early if that clock is set.
+async fn sleep_until(time: DateTime<Utc>) -> Result<()> {
+    let timer =
+        TimerFd::new(ClockId::CLOCK_REALTIME, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
+    let flags = TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;
+    timer.set(Expiration::OneShot(TimeSpec::new(time.timestamp(), 0)), flags)?;
+    // SAFETY: the borrow keeps the descriptor open for as long as it is registered.
+    let ringing = unsafe { AsyncFd::register_with_interest(timer.as_fd(), Interest::READABLE) };
+    ringing.map_err(std::io::Error::from)?.readable().await?.retain_ready();
+    Ok(())
+}

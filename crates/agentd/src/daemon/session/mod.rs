@@ -1,0 +1,259 @@
+//! The task that owns one session, from the queue to its seal.
+//!
+//! `agentd_core::lifecycle` draws the phases. This loop stores the phase, does the work that it
+//! calls for, and feeds the resulting event back in. Every ending goes through `teardown`.
+
+mod link;
+mod prepare;
+mod teardown;
+mod watch;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_audit::{OutputLog, OutputView, Record};
+use agentd_core::config::Profile;
+use agentd_core::frame::Chunk;
+use agentd_core::lifecycle::{Event, Phase};
+use agentd_core::link::Job;
+use agentd_core::names::SessionId;
+use agentd_core::secret::NamedSecret;
+use anyhow::Result;
+use serde_json::json;
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::Daemon;
+use super::ledger::Entry;
+use super::state_dir::SessionDir;
+use crate::now;
+use link::Link;
+
+/// A failure that passes within this time, such as a restart of Podman, does not bother clients.
+const PATIENCE: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+const CONTAINER_PREFIX: &str = "agentd-";
+
+/// What a session shares with the clients that follow it.
+#[derive(Default)]
+pub struct Live {
+    pub status: tokio::sync::watch::Sender<Status>,
+    /// The uid that asked for a stop.
+    pub stopped_by: tokio::sync::watch::Sender<Option<u32>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Status {
+    pub progress: Vec<String>,
+    pub output: OutputView,
+    /// Why the session cannot be sealed at present.
+    pub trouble: Option<String>,
+    pub is_sealed: bool,
+}
+
+impl Live {
+    pub fn report(&self, progress: String) {
+        self.status.send_modify(|status| status.progress.push(progress));
+    }
+
+    async fn stop_requested(&self) {
+        let _ = self.stopped_by.subscribe().wait_for(Option::is_some).await;
+    }
+}
+
+pub struct Session {
+    daemon: Arc<Daemon>,
+    live: Arc<Live>,
+    entry: Entry,
+    record: Record,
+    folder: SessionDir,
+    container: Container,
+    link: Option<Link>,
+    /// Ready, and waiting until the ledger says that the session runs.
+    job: Option<Job>,
+    /// The values that the session was given, while they are known.
+    credentials: Option<Vec<NamedSecret>>,
+    output: Option<OutputLog>,
+    /// Output that has arrived but is not stored yet. Init's window bounds it.
+    unstored: VecDeque<Chunk>,
+    failing_since: Option<Instant>,
+}
+
+enum Container {
+    Absent,
+    /// A request that was sent cannot be taken back, so teardown waits for its answer.
+    Launching(JoinHandle<()>),
+    MayExist,
+    /// Init has reported that it is the last process.
+    Quiet,
+}
+
+pub fn id_of_container(name: &str) -> Option<SessionId> {
+    name.strip_prefix(CONTAINER_PREFIX)?.parse().ok()
+}
+
+impl Session {
+    pub fn new(daemon: Arc<Daemon>, entry: Entry, live: Arc<Live>) -> Self {
+        let mut session = Self {
+            record: daemon.record_of(&entry.summary),
+            folder: daemon.state.session(entry.summary.session_id),
+            container: if entry.phase == Phase::Queued {
+                Container::Absent
+            } else {
+                Container::MayExist
+            },
+            daemon,
+            live,
+            entry,
+            link: None,
+            job: None,
+            credentials: None,
+            output: None,
+            unstored: VecDeque::new(),
+            failing_since: None,
+        };
+        if session.entry.summary.was_prepared() {
+            // Now, so that a client never finds an adopted session without its earlier output.
+            let _ = session.publish_output();
+        }
+        session
+    }
+
+    /// Returns the retry to queue, if there is one.
+    pub async fn run(mut self) -> Option<Entry> {
+        loop {
+            let stopped_by = *self.live.stopped_by.borrow();
+            let event = match self.entry.phase.clone() {
+                Phase::Queued | Phase::Preparing | Phase::Running if stopped_by.is_some() => {
+                    let _ = self.open_record().await;
+                    self.note("stop", json!({ "uid": stopped_by }));
+                    Event::StopRequested
+                }
+                Phase::Queued => Event::Admitted,
+                Phase::Preparing | Phase::Running => {
+                    let live = Arc::clone(&self.live);
+                    tokio::select! {
+                        event = self.work() => event,
+                        () = live.stop_requested() => continue,
+                    }
+                }
+                Phase::Stopping => self.watch().await,
+                Phase::Ended(ending) => match self.teardown(ending).await {
+                    Ok(retry) => return retry,
+                    Err(error) => {
+                        self.pause_after(&error).await;
+                        continue;
+                    }
+                },
+                Phase::Sealed => return None,
+            };
+            self.advance(event).await;
+        }
+    }
+
+    /// A stop may drop this at any point.
+    async fn work(&mut self) -> Event {
+        if self.entry.phase == Phase::Preparing { self.prepare().await } else { self.watch().await }
+    }
+
+    /// Creates the record, unless that has been done.
+    async fn open_record(&self) -> Result<()> {
+        let (record, summary, inputs) =
+            (self.record.clone(), self.entry.summary.clone(), self.folder.inputs());
+        agentd_host::blocking(move || {
+            if record.is_open() { Ok(()) } else { record.open(&summary, &inputs) }
+        })
+        .await
+    }
+
+    async fn advance(&mut self, event: Event) {
+        self.entry.phase = self.entry.phase.clone().after(event);
+        self.entry.summary.start_timestamp.get_or_insert_with(now);
+        while let Err(error) = self.store().await {
+            self.pause_after(&error).await;
+        }
+        self.recovered();
+    }
+
+    async fn store(&self) -> Result<()> {
+        self.daemon.ledger.put(vec![self.entry.clone()]).await
+    }
+
+    /// Reports a failure to write or to reach Podman, and waits before the next try.
+    async fn pause_after(&mut self, error: &anyhow::Error) {
+        tokio::time::sleep(self.note_failure(error)).await;
+    }
+
+    fn note_failure(&mut self, error: &anyhow::Error) -> Duration {
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let cause = format!("{error:#}");
+        if failing_for >= PATIENCE && self.live.status.borrow().trouble.as_ref() != Some(&cause) {
+            let (session_id, profile) = (self.id(), &self.entry.summary.profile);
+            tracing::error!(event = "runner.lifecycle_failure", %session_id, %profile, cause, "the record cannot be sealed yet; trying again");
+            self.live.status.send_modify(|status| status.trouble = Some(cause));
+            self.daemon.board.note_change();
+        }
+        (failing_for / 2).clamp(Duration::from_millis(50), LONGEST_PAUSE)
+    }
+
+    fn recovered(&mut self) {
+        if self.failing_since.take().is_some() {
+            self.live.status.send_modify(|status| status.trouble = None);
+        }
+    }
+
+    fn id(&self) -> SessionId {
+        self.entry.summary.session_id
+    }
+
+    fn container_name(&self) -> String {
+        format!("{CONTAINER_PREFIX}{}", self.id())
+    }
+
+    fn profile<'a>(&self, daemon: &'a Daemon) -> Result<&'a Profile> {
+        daemon.config.profile(self.entry.summary.profile.as_str()).map_err(anyhow::Error::msg)
+    }
+
+    /// Adds a line to `events.jsonl`. A full disk shows in the writes that matter more.
+    fn note(&self, event: &str, mut details: serde_json::Value) {
+        details["event"] = json!(event);
+        let _ = self.record.log(now(), details);
+    }
+
+    fn output(&mut self) -> Result<&mut OutputLog> {
+        let log = match self.output.take() {
+            Some(log) => log,
+            None => OutputLog::open(&self.record, self.entry.summary.limits.output)?,
+        };
+        Ok(self.output.insert(log))
+    }
+
+    fn publish_output(&mut self) -> Result<()> {
+        let summary = &self.entry.summary;
+        let view = match &summary.result {
+            Some(result) => {
+                OutputView::finished(&self.record, summary.limits.output, result.output)?
+            }
+            None => self.output()?.view(),
+        };
+        self.live.status.send_modify(|status| status.output = view);
+        Ok(())
+    }
+
+    async fn remove_container(&mut self) -> Result<()> {
+        if let Container::Launching(launch) = &mut self.container {
+            let _ = launch.await;
+            self.container = Container::MayExist;
+        }
+        if !matches!(self.container, Container::Absent) {
+            if let Some(link) = self.link.take() {
+                link.release().await;
+            }
+            self.daemon.podman.remove(&self.container_name()).await?;
+            self.container = Container::Absent;
+        }
+        Ok(())
+    }
+}

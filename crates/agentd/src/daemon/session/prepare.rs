@@ -1,0 +1,221 @@
+//! Gets the record, the clone and the container ready, side by side.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::config::Profile;
+use agentd_core::container::{self, Image, Label, Mount, Plan};
+use agentd_core::job::job;
+use agentd_core::lifecycle::Event;
+use agentd_core::names::GitRef;
+use agentd_core::summary::Summary;
+use agentd_git::{Lease, Target};
+use agentd_host::{blocking, tree};
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::link::Link;
+use super::{Container, Session};
+use crate::daemon::credentials;
+
+/// For everything together. Each remote step gives up much sooner if it makes no progress.
+const TIME_LIMIT: Duration = Duration::from_secs(2 * 3600);
+const INIT_TIME_LIMIT: Duration = Duration::from_secs(60);
+
+impl Session {
+    pub(super) async fn prepare(&mut self) -> Event {
+        match tokio::time::timeout(TIME_LIMIT, self.try_prepare()).await {
+            Ok(Ok(())) => Event::Prepared,
+            Ok(Err(error)) => Event::SetupFailed(format!("{error:#}")),
+            Err(_) => Event::SetupFailed(format!(
+                "the set-up took more than {}",
+                humantime::format_duration(TIME_LIMIT)
+            )),
+        }
+    }
+
+    async fn try_prepare(&mut self) -> Result<()> {
+        let daemon = Arc::clone(&self.daemon);
+        self.start_afresh().await?;
+        let profile = self.profile(&daemon)?;
+        self.entry.summary.follow(profile);
+        self.open_record().await?;
+        self.note("preparing", json!({ "trigger": self.entry.summary.trigger }));
+        let summary = &self.entry.summary;
+        let lease =
+            daemon.cache.lease(&profile.name, credentials::remote(profile, &summary.repo_url)?)?;
+        let workspace = self.folder.workspace();
+        let (credentials, image, ()) = tokio::try_join!(
+            credentials::read_all(profile, &daemon.config.folder),
+            self.image(profile),
+            lease.claim(&workspace)
+        )?;
+
+        // A root daemon has no user namespace to make the session's user the owner of its files.
+        let owner = agentd_host::is_root().then_some((image.user.uid, image.user.gid));
+        let plan = self.plan(profile, image.clone())?;
+        let methodology = plan
+            .mounts
+            .iter()
+            .find(|mount| mount.target.as_os_str() == container::METHODOLOGY)
+            .map(|mount| mount.source.clone());
+        if let Some((uid, gid)) = owner {
+            tree::chown(&self.folder.link(), uid, gid)?;
+        }
+        let launched = self.launch(plan);
+        let digest = async {
+            let digest = blocking(move || {
+                methodology.as_deref().map(agentd_audit::methodology_digest).transpose()
+            });
+            digest.await.context("cannot read the methodology")
+        };
+        let (target, link, methodology_digest) =
+            tokio::try_join!(self.check_out(lease, owner), self.link(launched), digest)?;
+
+        let summary = &mut self.entry.summary;
+        (summary.commit, summary.branch) = (target.commit, target.branch);
+        (summary.image_digest, summary.methodology_digest) =
+            (Some(image.digest.clone()), methodology_digest);
+        self.record.update(summary).context("cannot write the record")?;
+        self.job = Some(job(summary, profile, image, credentials.clone()));
+        (self.link, self.credentials) = (Some(link), Some(credentials));
+        Ok(())
+    }
+
+    /// An earlier daemon may have got part of the way. Nothing of the session has run.
+    async fn start_afresh(&mut self) -> Result<()> {
+        let is_second_try = !matches!(self.container, Container::Absent);
+        self.remove_container().await?;
+        self.entry.summary.image_digest = None;
+        if is_second_try {
+            self.daemon.state.discard(&self.folder.work())?;
+            self.daemon.state.discard(&self.folder.link())?;
+            if self.record.is_open() {
+                tree::remove(&self.record.runa())?;
+                fs::create_dir(self.record.runa())?;
+            }
+        }
+        fs::create_dir_all(self.folder.link()).context("cannot write to the state folder")
+    }
+
+    async fn image(&self, profile: &Profile) -> Result<Image> {
+        let (daemon, live) = (Arc::clone(&self.daemon), Arc::clone(&self.live));
+        let (image, user, limits) =
+            (profile.base_image.clone(), profile.name.clone(), profile.limits.resources);
+        // A task of its own, so that a stop leaves no probe container behind.
+        tokio::spawn(async move {
+            daemon.podman.check_enforceable(&limits).await?;
+            daemon.podman.prepare_image(&image, &user, |progress| live.report(progress)).await
+        })
+        .await?
+    }
+
+    fn plan(&self, profile: &Profile, image: Image) -> Result<Plan> {
+        let name = &profile.name;
+        let own =
+            |source, target, read_only| Mount { source, target, read_only, label: Label::Private };
+        let mut mounts = vec![
+            own(self.folder.workspace().repo(), container::repo(name), false),
+            own(self.record.runa(), container::runa(name), false),
+            own(self.record.input(), container::INPUT.into(), true),
+            own(self.folder.link(), container::LINK.into(), false),
+        ];
+        let methodology = profile.methodology_dir.clone().map(|source| Mount {
+            source,
+            target: container::METHODOLOGY.into(),
+            read_only: true,
+            label: Label::Shared,
+        });
+        for mount in methodology.into_iter().chain(profile.mounts.clone()) {
+            // Again now, because a link may have been changed since the config was read.
+            let checked = self.daemon.protected.check(&mount.source, &self.daemon.host);
+            let source = checked
+                .map_err(|problem| anyhow!("cannot mount {}: {problem}", mount.source.display()))?;
+            mounts.push(Mount { source, ..mount });
+        }
+        Ok(Plan { name: self.container_name(), image, mounts, resources: profile.limits.resources })
+    }
+
+    fn launch(&mut self, plan: Plan) -> oneshot::Receiver<Result<()>> {
+        let (daemon, (done, launched)) = (Arc::clone(&self.daemon), oneshot::channel());
+        self.container = Container::Launching(tokio::spawn(async move {
+            let _ = done.send(daemon.podman.launch(&plan).await);
+        }));
+        launched
+    }
+
+    async fn link(&self, launched: oneshot::Receiver<Result<()>>) -> Result<Link> {
+        launched.await??;
+        let died = async {
+            let started = tokio::time::Instant::now();
+            while started.elapsed() < INIT_TIME_LIMIT {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                if let Ok(Some(fate)) = self.daemon.podman.fate(&self.container_name()).await {
+                    return fate;
+                }
+            }
+            "it did not answer".to_owned()
+        };
+        tokio::select! {
+            link = Link::establish(&self.folder) => link.context("cannot reach the container's init"),
+            fate = died => bail!("init did not start: {fate}; check that the state folder is not mounted noexec"),
+        }
+    }
+
+    async fn check_out(&self, lease: Lease, owner: Option<(u32, u32)>) -> Result<Target> {
+        let (summary, workspace) = (&self.entry.summary, self.folder.workspace());
+        let parent = self.parent().await?;
+        // The saved work needs the commit that it was made on. Without any, the newest serves better.
+        let saved = parent
+            .as_ref()
+            .and_then(|parent| Some((parent, &parent.result.as_ref()?.changes.refs)))
+            .filter(|(_, refs)| !refs.is_empty());
+        let pinned: Option<GitRef> =
+            saved.and_then(|(parent, _)| parent.commit.as_ref()?.parse().ok());
+        let branch = saved.and_then(|(parent, _)| parent.branch.as_deref());
+        if !lease.is_warm() {
+            self.live.report(format!("cloning {}", summary.repo_url));
+        }
+        let target = lease
+            .check_out(&workspace, pinned.as_ref().or(summary.git_ref.as_ref()), branch, owner)
+            .await?;
+        if let Some((parent, refs)) = saved {
+            workspace
+                .restore(&self.daemon.record_of(parent).bundle(), refs, owner)
+                .await
+                .context("cannot restore the parent's work")?;
+        }
+        let (inherited, runa) =
+            (parent.map(|parent| self.daemon.record_of(&parent).runa()), self.record.runa());
+        let filled = blocking(move || {
+            inherited.map(|inherited| tree::copy_into(&inherited, &runa)).transpose()?;
+            owner.map(|(uid, gid)| tree::chown(&runa, uid, gid)).transpose()
+        });
+        filled.await.context("cannot set up runa/")?;
+        Ok(target)
+    }
+
+    async fn parent(&self) -> Result<Option<Summary>> {
+        let Some(id) = self.entry.summary.parent else { return Ok(None) };
+        let mut parent = self
+            .daemon
+            .ledger
+            .get(id)
+            .await?
+            .with_context(|| format!("the record of the parent, {id}, is gone"))?
+            .summary;
+        // A resume that never got to run holds nothing of what it was to carry on.
+        while let Some(id) = parent.parent.filter(|_| !parent.was_prepared()) {
+            parent = self
+                .daemon
+                .ledger
+                .get(id)
+                .await?
+                .with_context(|| format!("the record of {id} is gone"))?
+                .summary;
+        }
+        Ok(Some(parent))
+    }
+}

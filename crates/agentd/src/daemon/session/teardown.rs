@@ -1,0 +1,170 @@
+//! The one way out: remove the container, collect what the session left, and seal the record.
+//! Any step can fail or be cut short, and the whole is then repeated.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_audit::Scrubbed;
+use agentd_core::lifecycle::Event;
+use agentd_core::mask::Masker;
+use agentd_core::names::SessionId;
+use agentd_core::outcome::{Ending, Outcome};
+use agentd_core::summary::{KeptCheckout, LeftOut, Masking, SessionResult};
+use agentd_git::{SaveRequest, Saved};
+use agentd_host::{blocking, file};
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::link::Link;
+use super::{Container, Session};
+use crate::daemon::credentials;
+use crate::daemon::ledger::Entry;
+use crate::now;
+
+impl Session {
+    /// Returns the retry to queue, if there is one.
+    pub(super) async fn teardown(&mut self, ending: Ending) -> Result<Option<Entry>> {
+        if self.entry.summary.result.is_none() {
+            self.entry.summary.result = Some(self.collect(ending).await?);
+        }
+        self.remove_container().await?;
+        // Stored first, because the next steps take away what the result was made from.
+        self.store().await?;
+        let result = self.entry.summary.result.clone().context("the result is missing")?;
+        if let Some(kept) = &result.changes.kept_checkout {
+            file::optional(fs::rename(self.folder.workspace().repo(), &kept.path))
+                .context("cannot keep the checkout")?;
+        }
+        let (daemon, summary) = (Arc::clone(&self.daemon), self.entry.summary.clone());
+        self.entry.summary =
+            blocking(move || daemon.chain.seal(summary)).await.context("cannot seal the record")?;
+
+        let retry = match result.retried_as {
+            Some(id) if self.daemon.ledger.get(id).await?.is_none() => {
+                Some(self.daemon.stage_retry(&self.entry.summary, id).await?)
+            }
+            _ => None,
+        };
+        let sealed = Entry {
+            phase: self.entry.phase.clone().after(Event::SealWritten),
+            ..self.entry.clone()
+        };
+        self.daemon.ledger.put([sealed].into_iter().chain(retry.clone()).collect()).await?;
+        let _ = self.daemon.state.discard(&self.folder.0);
+        self.log_end(&result.ending);
+        Ok(retry)
+    }
+
+    async fn collect(&mut self, ending: Ending) -> Result<SessionResult> {
+        let (masker, masking) = self.masker().await;
+        if !matches!(self.container, Container::Quiet) {
+            self.remove_container().await?;
+        }
+        self.open_record().await?;
+        // While a quiet init still lives, a restart here would not lose the credentials' values.
+        let Scrubbed { bytes, mut left_out } =
+            self.scrub(&masker).await.context("cannot make runa/ fit to seal")?;
+        let request = SaveRequest {
+            session_id: self.id(),
+            patch: self.record.patch(),
+            other_patch: self.record.other_patch(),
+            bundle: self.record.bundle(),
+            budget: self.entry.summary.limits.record.saturating_sub(bytes),
+            masker: masker.clone(),
+        };
+        let (workspace, has_run) = (self.folder.workspace(), self.entry.summary.was_prepared());
+        let saving = async {
+            if has_run && workspace.repo().exists() {
+                workspace.save(request).await
+            } else {
+                Saved::default()
+            }
+        };
+        let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, removed) =
+            tokio::join!(saving, self.remove_container());
+        removed?;
+
+        left_out.merge(of_the_clone);
+        left_out.entries.iter_mut().for_each(|entry| entry.path = masker.text(&entry.path));
+        changes.kept_checkout = (!reasons_to_keep.is_empty()).then(|| KeptCheckout {
+            path: self.daemon.state.kept_checkout(self.id()).display().to_string(),
+            reason: masker.text(&reasons_to_keep.join("; ")),
+        });
+        let output = self.finish_output().await.context("cannot write output.log")?;
+        self.note("ended", json!({ "outcome": ending.outcome, "exit_code": ending.exit_code }));
+        Ok(SessionResult {
+            end_timestamp: now(),
+            retried_as: self.deserves_retry(ending.outcome).then(SessionId::new_v4),
+            ending: Ending { reason: ending.reason.map(|reason| masker.text(&reason)), ..ending },
+            output,
+            changes,
+            masking,
+            left_out,
+        })
+    }
+
+    /// The session's own values if anyone still knows them, else those that the sources give now.
+    async fn masker(&mut self) -> (Masker, Masking) {
+        let summary = &self.entry.summary;
+        if summary.credentials.is_empty() || !summary.was_prepared() {
+            return (Masker::new(&[]), Masking::Complete);
+        }
+        if self.credentials.is_none()
+            && let Ok(Ok((link, greeting))) =
+                tokio::time::timeout(Duration::from_secs(5), Link::reconnect(&self.folder)).await
+        {
+            (self.link, self.credentials) = (Some(link), Some(greeting.unwrap_or_default()));
+        }
+        if let Some(known) = &self.credentials {
+            return (Masker::new(known), Masking::Complete);
+        }
+        let mut current = Vec::new();
+        for credential in self.profile(&self.daemon).iter().flat_map(|profile| &profile.credentials)
+        {
+            current.extend(credentials::read(credential, &self.daemon.config.folder).await);
+        }
+        (Masker::new(&current), Masking::Incomplete)
+    }
+
+    async fn scrub(&self, masker: &Masker) -> Result<Scrubbed> {
+        let (record, masker, notes) = (self.record.clone(), masker.clone(), self.folder.left_out());
+        let limit = self.entry.summary.limits.record;
+        blocking(move || {
+            let earlier: Option<LeftOut> =
+                fs::read(&notes).ok().and_then(|json| serde_json::from_slice(&json).ok());
+            let note = |left_out: &LeftOut| {
+                if earlier.is_some() {
+                    Ok(())
+                } else {
+                    file::optional(file::replace(&notes, &serde_json::to_vec(left_out)?)).map(drop)
+                }
+            };
+            let scrubbed = record.scrub_runa(&masker, limit, note)?;
+            Ok(Scrubbed { left_out: earlier.unwrap_or(scrubbed.left_out), ..scrubbed })
+        })
+        .await
+    }
+
+    async fn finish_output(&mut self) -> Result<agentd_core::summary::OutputSize> {
+        self.publish_output()?;
+        let log = self.output.take().context("the log is not open")?;
+        Ok(blocking(move || log.finish()).await?)
+    }
+
+    fn deserves_retry(&self, outcome: Outcome) -> bool {
+        let retries = self.profile(&self.daemon).map_or(0, |profile| profile.retries);
+        outcome == Outcome::InfrastructureFailure
+            && self.entry.summary.attempt <= retries
+            && self.live.stopped_by.borrow().is_none()
+    }
+
+    fn log_end(&self, Ending { outcome, exit_code, reason }: &Ending) {
+        let (session_id, profile) = (self.id(), &self.entry.summary.profile);
+        if matches!(outcome, Outcome::InfrastructureFailure | Outcome::Interrupted) {
+            tracing::error!(event = "runner.session_error", %session_id, %profile, reason, "session could not run to its end");
+        }
+        tracing::info!(event = "runner.session_teardown", %session_id, %profile, record = %self.record.path().display(), "container removed and record sealed");
+        tracing::info!(event = "runner.session_outcome", %session_id, %profile, %outcome, exit_code, reason, "session ended");
+    }
+}

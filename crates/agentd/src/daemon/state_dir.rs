@@ -1,0 +1,125 @@
+//! The daemon's private folder.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use agentd_core::names::SessionId;
+use agentd_git::Workspace;
+use agentd_host::{blocking, file, tree};
+
+#[derive(Clone)]
+pub struct StateDir {
+    root: PathBuf,
+    emptying: Arc<Mutex<()>>,
+}
+
+/// What a session has on the host until it is sealed.
+#[derive(Clone)]
+pub struct SessionDir(pub PathBuf);
+
+impl StateDir {
+    pub fn create(root: &Path) -> io::Result<Self> {
+        file::set_mode(root, 0o700)?;
+        let state = Self { root: root.into(), emptying: Arc::default() };
+        for folder in [state.sessions(), state.trash(), state.root.join("kept")] {
+            fs::create_dir_all(folder)?;
+        }
+        Ok(state)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.root.join("ledger.sqlite")
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    pub fn guests(&self) -> PathBuf {
+        self.root.join("guest")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    pub fn session(&self, id: SessionId) -> SessionDir {
+        SessionDir(self.sessions().join(id.to_string()))
+    }
+
+    pub fn kept_checkout(&self, id: SessionId) -> PathBuf {
+        self.root.join("kept").join(id.to_string())
+    }
+
+    pub fn trash(&self) -> PathBuf {
+        self.root.join("trash")
+    }
+
+    /// Takes `path` away at once, and deletes it in the background.
+    pub fn discard(&self, path: &Path) -> io::Result<()> {
+        if file::optional(fs::rename(path, self.trash().join(SessionId::new_v4().to_string())))?
+            .is_some()
+        {
+            let state = self.clone();
+            tokio::spawn(async move { state.empty_trash().await });
+        }
+        Ok(())
+    }
+
+    pub fn discard_all_in(
+        &self,
+        folder: &Path,
+        is_unwanted: impl Fn(&Path) -> bool,
+    ) -> io::Result<()> {
+        let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+        paths.filter(|path| is_unwanted(path)).try_for_each(|path| self.discard(&path))
+    }
+
+    pub async fn empty_trash(&self) {
+        let state = self.clone();
+        blocking(move || {
+            let _turn = state.emptying.lock().unwrap();
+            for path in fs::read_dir(state.trash()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+                if let Err(error) = tree::remove(&path) {
+                    tracing::warn!(event = "daemon.not_deleted", path = ?path, %error, "cannot delete a temporary folder");
+                }
+            }
+        })
+        .await;
+    }
+}
+
+impl SessionDir {
+    /// A copy of the queue's entry, from which a lost ledger is rebuilt.
+    pub fn request(&self) -> PathBuf {
+        self.0.join("request.json")
+    }
+
+    pub fn inputs(&self) -> PathBuf {
+        self.0.join("input")
+    }
+
+    pub fn work(&self) -> PathBuf {
+        self.0.join("work")
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        Workspace::at(self.work())
+    }
+
+    /// Mounted in the container.
+    pub fn link(&self) -> PathBuf {
+        self.0.join("link")
+    }
+
+    /// What has been deleted from `runa/`, in case the teardown is interrupted.
+    pub fn left_out(&self) -> PathBuf {
+        self.0.join("left-out.json")
+    }
+}

@@ -1,0 +1,110 @@
+//! What only root can set up: a daemon run by root, a full disk, and other users.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+
+use agentd_testkit::{Image, Ran, Rig, until};
+
+const NOBODY: u32 = 65_534;
+
+fn rig(image: Image, more: &str) -> Rig {
+    assert!(agentd_host::is_root(), "scripts/test runs these tests as root");
+    Rig::with(image, more)
+}
+
+#[test]
+fn a_root_daemons_sessions_are_unprivileged_and_their_work_is_saved() {
+    let rig = rig(Image::Glibc, "");
+    let script = "id -u; grep -E '^(CapEff|CapBnd|NoNewPrivs)' /proc/self/status; echo a > a; git add a; git commit -qm a; echo b > b; echo n >> .runa/n";
+    let session = rig.run(script);
+    assert_eq!(
+        session.output(),
+        "1234\nCapEff:\t0000000000000000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\n"
+    );
+    assert_eq!(
+        (
+            session.record.join("runa/n").metadata().unwrap().uid(),
+            &session.json["changes"]["files"]
+        ),
+        (0, &2.into())
+    );
+    let resumed = rig
+        .session(&["resume", "last", "--request", "git add b; git commit -qm b; echo n >> .runa/n"])
+        .ended("success");
+    assert_eq!(resumed.read("runa/n"), "n\nn\n");
+    rig.cli(&["audit", "verify"]).exits(0);
+}
+
+#[test]
+fn limits_are_enforced() {
+    let rig = rig(Image::Busybox, "limits = { memory = \"64MiB\", cpus = 0.5, pids = 32 }");
+    let quota = rig
+        .run("cd /sys/fs/cgroup; cat cpu.max cpu*/cpu.cfs_quota_us 2>/dev/null || true")
+        .output();
+    assert!(quota.starts_with("50000"), "{quota}");
+    rig.cli(&["run", "dev", "--request", "for n in $(seq 40); do sleep 9 & done"])
+        .says("can't fork");
+    rig.session(&["run", "dev", "--request", "exec dd if=/dev/zero of=/dev/null bs=200M count=1"])
+        .ended("terminated_by_signal");
+}
+
+#[test]
+fn a_full_disk_refuses_runs_and_the_seal_is_retried() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir audit; mount -t tmpfs -o size=2m tmpfs audit").exits(0);
+    rig.profile("dev", Image::Busybox, "").start();
+    let session = rig.paused("dev", "pause; echo last words; echo work > file");
+    rig.sh("cat /dev/zero > audit/filler").exits(1);
+    rig.cli(&["run", "dev"]).exits(6).says("is full");
+    rig.release(&session);
+    rig.cli(&["wait", &session.id]).exits(6).says("is not sealed").says("No space left");
+    assert!(
+        rig.log().contains("runner.lifecycle_failure")
+            && !session.read("agentd/session.json").contains("outcome")
+    );
+    fs::remove_file(rig.dir.join("audit/filler")).unwrap();
+    until("the seal", || rig.session(&["show", &session.id]).json["state"] == "sealed");
+    let sealed = rig.wait(&session.id).ended("success");
+    assert_eq!(
+        (sealed.output().as_str(), &sealed.json["changes"]["files"]),
+        ("last words\n", &1.into())
+    );
+
+    let silent = rig.paused("dev", "pause; echo work > file");
+    rig.sh("cat /dev/zero > audit/filler").exits(1);
+    rig.release(&silent);
+    rig.cli(&["wait", &silent.id]).exits(6).says("is not sealed");
+    fs::remove_file(rig.dir.join("audit/filler")).unwrap();
+    until("the seal", || rig.session(&["show", &silent.id]).json["state"] == "sealed");
+    rig.cli(&["diff", &silent.id]).says("+work");
+    rig.cli(&["audit", "verify"]).exits(0);
+    rig.sh("umount -l audit").exits(0);
+}
+
+#[test]
+fn another_user_is_refused_even_by_an_open_socket() {
+    let rig = rig(Image::Busybox, "");
+    rig.sh("chmod 755 .; chmod 666 agentd.sock").exits(0);
+    Ran::of(rig.command(&["ps"]).uid(NOBODY).gid(NOBODY)).exits(6);
+    assert!(rig.log().contains("api.stranger_refused"));
+}
+
+#[test]
+fn doctor_names_the_remedies_for_a_user_without_subuids_or_lingering() {
+    let rig = Rig::default();
+    rig.write_config();
+    rig.sh("mkdir -m 700 run; chown -R 65534:65534 .").exits(0);
+    let doctor = || {
+        let mut command = rig.command(&["doctor"]);
+        command
+            .env_remove("CONTAINERS_STORAGE_CONF")
+            .env("HOME", &rig.dir)
+            .env("XDG_RUNTIME_DIR", rig.dir.join("run"));
+        Ran::of(command.uid(NOBODY).gid(NOBODY))
+    };
+    let first = doctor();
+    // Podman leaves a process that holds the user's namespace.
+    rig.sh("kill $(cat run/libpod/tmp/pause.pid)").exits(0);
+    first.exits(1).says("--add-subuids").says("enable-linger");
+}

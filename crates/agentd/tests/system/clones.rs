@@ -1,0 +1,143 @@
+//! The clone follows its remote, whatever happens there between runs.
+
+use agentd_testkit::{Image, Rig};
+
+const LOOK: &str =
+    "git rev-parse --abbrev-ref HEAD; git status --short; git fsck --no-dangling; cat README; ls";
+
+#[test]
+fn the_cache_follows_commits_renames_and_force_pushes() {
+    let rig = Rig::with(Image::Glibc, "");
+    for (change, expected) in [
+        ("true", "main\nhello\nREADME\n"),
+        (
+            "echo two > README; touch b; git add .; git commit -qm two; git branch fix",
+            "main\ntwo\nREADME\nb\n",
+        ),
+        ("git branch -m trunk", "trunk\ntwo\nREADME\nb\n"),
+        (
+            "git reset -q --hard HEAD~; git branch -m fix fix/a; git tag -am v v1",
+            "trunk\nhello\nREADME\n",
+        ),
+        (
+            "echo '* text eol=crlf' > .gitattributes; git add .; git commit -qm crlf",
+            "trunk\nhello\r\nREADME\n",
+        ),
+    ] {
+        let commit = rig.sh(&format!("cd origin; {change}; git rev-parse HEAD")).text();
+        let session = rig.run(LOOK);
+        assert_eq!(
+            (session.output().as_str(), session.json["commit"].as_str()),
+            (expected, Some(commit.as_str())),
+            "{change}"
+        );
+        assert_eq!(session.json["changes"]["refs"], serde_json::json!([]));
+    }
+    let refs = "for-each-ref --format='%(refname) %(objectname) %(symref)'";
+    assert_eq!(
+        rig.run(&format!("git {refs}")).output().trim_end(),
+        rig.sh(&format!("git clone -q origin plain; git -C plain {refs}")).text()
+    );
+}
+
+#[test]
+fn a_ref_can_be_a_branch_a_tag_a_commit_or_any_ref() {
+    let rig = Rig::with(Image::Busybox, "");
+    let first = rig.sh("cd origin; git rev-parse --short HEAD; git tag -am v v1; git switch -qc other; echo other > README; git commit -qam o
+        git switch -q --detach; echo pull > README; git commit -qam p; git update-ref refs/pull/1/head HEAD; git switch -q main").text();
+    for (name, expected) in
+        [("other", "other"), ("v1", "hello"), ("refs/pull/1/head", "pull"), (&first, "hello")]
+    {
+        assert_eq!(
+            rig.cli(&["run", "dev", "--ref", name, "--request", "cat README"]).text(),
+            expected
+        );
+    }
+    rig.cli(&["run", "dev", "--ref", "nope"]).exits(6).says("no branch or tag nope");
+}
+
+#[test]
+fn no_session_changes_what_the_next_one_gets() {
+    let rig = Rig::with(Image::Glibc, "");
+    for _ in 0..3 {
+        assert_eq!(rig.run(LOOK).output(), "main\nhello\nREADME\n");
+        rig.run(
+            "for file in README .git/objects/pack/*; do chmod u+w $file; echo ruined > $file; done",
+        );
+    }
+}
+
+#[test]
+fn a_damaged_cache_is_fetched_again() {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.run("true");
+    agentd_testkit::until("the spare", || rig.sh("rm -r state/cache/*/spare-*").code == 0);
+    rig.sh("rm -f state/cache/*/mirror/objects/pack/*").exits(0);
+    assert_eq!(rig.run(LOOK).output(), "main\nhello\nREADME\n");
+}
+
+#[test]
+fn empty_shallow_and_sha256_repositories_run_and_their_work_is_saved() {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.sh("git init -q --bare empty; git -C origin commit -q --allow-empty -m more; git clone -q --depth 1 file://$PWD/origin shallow
+        git init -q --object-format=sha256 long; git -C long commit -q --allow-empty -m first").exits(0);
+    for repo in ["empty", "shallow", "long"] {
+        let session = rig
+            .session(&[
+                "run",
+                "dev",
+                repo,
+                "--request",
+                "echo a > a; git add a; git commit -qm a; git log --oneline; echo b > b",
+            ])
+            .ended("success");
+        assert_eq!(session.json["changes"]["files"], 2, "{:#}", session.json);
+        agentd_testkit::Ran::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join(repo)))
+            .exits(0);
+    }
+}
+
+#[test]
+fn a_repository_with_its_own_runa_fails_setup() {
+    let rig = Rig::with(Image::Busybox, "");
+    rig.run("true");
+    rig.sh("cd origin; mkdir .runa; touch .runa/x; git add .; git commit -qm runa").exits(0);
+    rig.session(&["run", "dev"]).ended("infrastructure_failure").because("has its own .runa");
+    assert_eq!(rig.containers(), [""; 0]);
+}
+
+#[test]
+fn submodules_are_present_and_edits_in_them_keep_the_checkout() {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.sh("git clone -q origin library; cd origin; git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib").exits(0);
+    let untouched = rig.run("cat lib/README; git status --short; echo x > new");
+    assert_eq!(
+        (untouched.output().as_str(), &untouched.json["changes"]["files"]),
+        ("hello\n", &1.into())
+    );
+    assert!(untouched.json["changes"]["kept_checkout"].is_null());
+    let edited = rig.run("echo edit > lib/README");
+    assert_eq!(
+        rig.sh(&format!("cat {}/lib/README", edited.json["changes"]["kept_checkout"]["path"]))
+            .text(),
+        "edit"
+    );
+    rig.sh("rm -rf library").exits(0);
+    rig.cli(&["run", "dev"]).exits(6).says("cannot check out the submodules");
+}
+
+#[test]
+fn lfs_files_are_present_and_new_objects_keep_the_checkout() {
+    let rig = Rig::with(Image::Busybox, "");
+    rig.sh("cd origin; git lfs install --local; git lfs track '*.bin'; echo large > a.bin; git add .; git commit -qm lfs; git show HEAD:a.bin").says("oid sha256");
+    let read = rig.run("cat a.bin");
+    assert!(
+        read.output() == "large\n"
+            && read.json["changes"]["refs"][0].is_null()
+            && read.json["changes"]["kept_checkout"].is_null()
+    );
+    let added = rig.run("mkdir -p .git/lfs/objects/ab/cd; echo new > .git/lfs/objects/ab/cd/abcd");
+    assert!(added.json["changes"]["kept_checkout"]["reason"].as_str().unwrap().contains("LFS"));
+    rig.sh("rm -rf origin/.git/lfs/objects").exits(0);
+    rig.cli(&["run", "dev"]).exits(6).says("cannot check out the LFS files");
+}

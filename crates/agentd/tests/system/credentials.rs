@@ -1,0 +1,122 @@
+//! Credentials reach the session, and nothing else.
+
+use std::fs;
+
+use agentd_testkit::{Image, Rig, podman};
+
+const KEY: &str = "sk-test-4eC39HqLyjWDarjtT1zdp7dc";
+const PEM: &str =
+    "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG\n9w0BAQEFAASCBKcwggSj\n-----END KEY-----\n";
+
+fn rig() -> Rig {
+    let mut rig = Rig::default();
+    rig.env.insert("SOURCE", KEY.into());
+    rig.profile("dev", Image::Glibc, "credentials = [{ name = \"KEY\", source = \"SOURCE\" }]")
+        .start();
+    rig
+}
+
+#[test]
+fn each_source_is_read_at_each_run_and_arrives_unchanged() {
+    let mut rig = Rig::default();
+    rig.env.insert("SOURCE", KEY.into());
+    let sources = r#"credentials = [{ name = "A", source = "SOURCE" }, { name = "B", file = "pem" }, { name = "C", command = ["cat", "line"] }]"#;
+    rig.profile("dev", Image::Busybox, sources).start();
+    fs::write(rig.dir.join("pem"), PEM).unwrap();
+    for value in ["first-value", "rotated-value"] {
+        fs::write(rig.dir.join("line"), format!("{value}\r\n")).unwrap();
+        fs::write(rig.dir.join("expected"), format!("{KEY}|{PEM}|{value}")).unwrap();
+        let session = rig.run("printf '%s|%s|%s' \"$A\" \"$B\" \"$C\" | sha256sum");
+        assert_eq!(session.output().trim_end(), rig.sh("sha256sum < expected").text());
+        assert_eq!(session.json["credentials"], serde_json::json!(["A", "B", "C"]));
+    }
+}
+
+#[test]
+fn a_value_is_in_no_file_no_command_line_and_no_inspection() {
+    let rig = rig();
+    let script = "echo $KEY; printf %.9s $KEY >&2; sleep 0.1; echo ${KEY:9} >&2; echo u:$KEY | base64 -w 16; pause";
+    let session = rig.paused("dev", script);
+    let inspection = podman(&["inspect", &format!("agentd-{}", session.id)]).exits(0);
+    assert!(!inspection.stdout.contains(KEY));
+    let folders =
+        [&inspection.json()[0]["StaticDir"]].map(|folder| folder.as_str().unwrap().to_owned());
+    assert_eq!(
+        rig.sh(&format!(
+            "test -s {0}/config.json; grep -rlsF sk-test-4eC39 {0} || true",
+            folders[0]
+        ))
+        .text(),
+        ""
+    );
+    for process in fs::read_dir("/proc").unwrap().flatten() {
+        let read = |name: &str| {
+            String::from_utf8_lossy(&fs::read(process.path().join(name)).unwrap_or_default())
+                .into_owned()
+        };
+        let is_search = read("comm") == "grep\n";
+        assert!(is_search || !read("cmdline").contains(KEY), "{}", read("cmdline"));
+        assert!(
+            !(["podman\n", "conmon\n"].contains(&read("comm").as_str())
+                && read("environ").contains(KEY))
+        );
+    }
+    rig.release(&session);
+    assert_eq!(rig.wait(&session.id).output().matches("[masked:KEY]").count(), 3);
+    assert_eq!(rig.files_with(KEY), "");
+}
+
+#[test]
+fn a_missing_variable_is_named_at_start_and_fails_only_its_own_runs() {
+    let mut rig = Rig::default();
+    rig.profile("needy", Image::Busybox, "credentials = [{ name = \"A\", source = \"NOT_SET\" }]");
+    let failing = r#"credentials = [{ name = "A", command = ["sh", "-c", "echo $((40+2))leak; echo $((40+2))leak >&2; exit 3"] }]"#;
+    rig.profile("failing", Image::Busybox, failing).profile("dev", Image::Busybox, "").start();
+    assert!(rig.log().contains("NOT_SET"));
+    rig.cli(&["run", "needy"]).exits(6).says("NOT_SET is not set");
+    rig.cli(&["run", "failing"]).exits(6).says("cannot read the credential A");
+    assert_eq!(rig.files_with("42leak"), "");
+    rig.run("true");
+}
+
+#[test]
+fn what_the_session_wrote_into_runa_is_masked() {
+    let rig = rig();
+    let session = rig.run("cd .runa; mkdir d-$KEY; echo \"key=$KEY\" > d-$KEY/env; ln d-$KEY/env twin; ln -s /$KEY link; chmod 0 twin");
+    assert_eq!(
+        [session.read("runa/d-[masked:KEY]/env"), session.read("runa/twin")],
+        ["key=[masked:KEY]\n"; 2]
+    );
+    assert_eq!(
+        fs::read_link(session.record.join("runa/link")).unwrap().to_str(),
+        Some("/[masked:KEY]")
+    );
+    assert_eq!(
+        (rig.files_with(KEY).as_str(), &session.json["masking"]),
+        ("", &serde_json::json!("complete"))
+    );
+}
+
+#[test]
+fn a_value_in_the_changes_is_flagged_even_if_binary_or_undone() {
+    let rig = rig();
+    rig.sh("git clone -q origin mine").exits(0);
+    for script in [
+        "echo $KEY > env",
+        "printf '\\0%s' $KEY > blob",
+        "echo $KEY > x; git add x; git commit -qm a; git rm -q x; git commit -qm b",
+        "git switch -qc $KEY; git commit -q --allow-empty -m $KEY",
+    ] {
+        assert_eq!(rig.run(script).json["changes"]["credentials_found"][0], "KEY", "{script}");
+        assert!(
+            !rig.cli(&["diff", "last"]).says("contain the credential KEY").stdout.contains(KEY)
+        );
+    }
+    agentd_testkit::Ran::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join("mine")))
+        .exits(0)
+        .says("contain the credential KEY");
+    assert_eq!(
+        rig.run("echo clean > x").json["changes"]["credentials_found"],
+        serde_json::json!([])
+    );
+}

@@ -1,0 +1,164 @@
+//! Records prove themselves.
+
+use std::fs;
+
+use agentd_testkit::{Image, Ran, Rig, Signal, project, sh, until};
+use serde_json::{Value, json};
+
+#[test]
+fn the_summary_says_what_ran_and_has_no_outcome_until_sealed() {
+    let rig = Rig::with(Image::Busybox, "");
+    let session = rig.paused("dev", "pause");
+    let summary = || serde_json::from_str::<Value>(&session.read("agentd/session.json")).unwrap();
+    assert!(summary().get("outcome").is_none() && summary().get("end_timestamp").is_none());
+    rig.release(&session);
+    rig.wait(&session.id);
+    let sealed = summary();
+    for (key, value) in [
+        ("schema_version", json!(1)),
+        ("session_id", json!(session.id)),
+        ("profile", json!("dev")),
+        ("repo_url", json!(rig.dir.join("origin"))),
+        ("commit", json!(rig.sh("git -C origin rev-parse HEAD").text())),
+        (
+            "image_digest",
+            json!(
+                agentd_testkit::podman(&[
+                    "inspect",
+                    "--format",
+                    "{{.Digest}}",
+                    &Image::Busybox.name()
+                ])
+                .text()
+            ),
+        ),
+        ("outcome", json!("success")),
+        ("exit_code", json!(0)),
+    ] {
+        assert_eq!(sealed[key], value, "{key}");
+    }
+    let [start, end] =
+        ["start_timestamp", "end_timestamp"].map(|key| sealed[key].as_str().unwrap());
+    assert!(start < end && end.len() == "2025-01-15T10:00:00.000000Z".len());
+    assert!(fs::write(session.record.join("runa/late"), "").is_err());
+    rig.sh("chmod -R u+w audit/dev; rm -r audit/dev").exits(0);
+}
+
+#[test]
+fn standard_tools_check_a_record_and_its_place_in_the_chain() {
+    let rig = Rig::with(Image::Busybox, "");
+    let (first, second) = (rig.run("true"), rig.run("echo x > x; echo y > .runa/y"));
+    fs::write(rig.dir.join("signers"), format!("agentd {}", rig.cli(&["audit", "key"]).text()))
+        .unwrap();
+    let check = "ssh-keygen -Y verify -n agentd -I agentd -f ../../../signers -s agentd/session.json.sig < agentd/session.json; sha256sum -c agentd/SHA256SUMS";
+    sh(&second.record, check).exits(0).says("runa/y: OK").says("agentd/changes.bundle: OK");
+    assert_eq!(
+        second.json["sha256sums_digest"],
+        sh(&second.record, "sha256sum agentd/SHA256SUMS").text()[..64]
+    );
+    assert_eq!(
+        second.json["previous_seal_digest"],
+        sh(&first.record, "sha256sum agentd/session.json").text()[..64]
+    );
+}
+
+#[test]
+fn verify_names_every_kind_of_tampering() {
+    let mut rig = Rig::with(Image::Busybox, "");
+    let [oldest, middle, newest] =
+        [(); 3].map(|()| rig.run("echo out; echo a > .runa/a; ln -s a .runa/link").id);
+    rig.end(Signal::SIGTERM);
+    rig.sh("chmod -R u+w audit; mkdir -p audit/other/11111111-2222-4333-8444-555555555555/agentd
+        echo '{\"schema_version\":1,\"outcome\":\"success\"}' > audit/other/11111111-2222-4333-8444-555555555555/agentd/session.json; cp -a audit pristine").exits(0);
+    rig.cli(&["audit", "verify"]).exits(0).says("Checked 3 records");
+    for (tampering, id, problem) in [
+        ("echo b > runa/a", &middle, "runa/a was edited"),
+        ("touch runa/new", &middle, "runa/new was added"),
+        ("mkfifo runa/new", &middle, "runa/new was added"),
+        ("rm agentd/output.log", &middle, "agentd/output.log was removed"),
+        ("ln -sf b runa/link", &middle, "runa/link was edited"),
+        ("rm runa/link", &middle, "runa/link was removed"),
+        ("mv runa/a ../a; ln -s ../../a runa/a", &middle, "runa/a was removed"),
+        (
+            "sed -i s/success/blocked/ agentd/session.json",
+            &middle,
+            "agentd/session.json was edited",
+        ),
+        (
+            "sed -i '/outcome/d;/end_timestamp/d' agentd/session.json; rm agentd/*.sig",
+            &newest,
+            "agentd/session.json was edited",
+        ),
+        (
+            "rm runa/a; sed -i '/runa.a/d' agentd/SHA256SUMS",
+            &middle,
+            "agentd/SHA256SUMS was edited",
+        ),
+        (
+            "rm agentd/session.json.sig",
+            &middle,
+            "the signature, agentd/session.json.sig, was removed",
+        ),
+        (
+            "echo > agentd/session.json.sig",
+            &middle,
+            "agentd/session.json.sig is not this key's signature",
+        ),
+        ("rm -r $PWD", &oldest, "the record was removed"),
+        ("rm -r $PWD", &newest, "the record was removed"),
+    ] {
+        rig.sh(&format!("rm -r audit; cp -a pristine audit; cd audit/dev/{id}; {tampering}"))
+            .exits(0);
+        for words in [&["audit", "verify"][..], &["audit", "verify", id]] {
+            rig.cli(words).exits(1).says(&format!("{id}: {problem}"));
+        }
+    }
+    // Neither a rebuilt ledger nor a later seal covers up the removal of the newest.
+    rig.sh("rm state/ledger.sqlite*").exits(0);
+    rig.start().run("true");
+    rig.cli(&["audit", "verify"]).exits(1).says(&format!("{newest}: the record was removed"));
+    rig.sh("diff -r pristine/other audit/other").exits(0);
+}
+
+#[test]
+fn pruning_asks_first_and_leaves_a_chain_that_verifies() {
+    let mut rig = Rig::with(Image::Busybox, "");
+    let (old, running) = (rig.run("true"), rig.paused("dev", "pause"));
+    rig.cli(&["audit", "prune", "--older-than", "1h", "--yes"]).exits(0).says("Pruned 0 records");
+    rig.cli(&["audit", "prune", "--older-than", "0s"]).exits(1).says("Delete 1 record");
+    assert!(old.record.exists());
+    rig.sh("echo y > answer").exits(0);
+    Ran::of(
+        rig.command(&["audit", "prune", "--older-than", "0s"])
+            .stdin(fs::File::open(rig.dir.join("answer")).unwrap()),
+    )
+    .exits(0);
+    rig.release(&running);
+    rig.wait(&running.id);
+    assert!(!old.record.exists() && rig.sessions().len() == 1);
+    rig.cli(&["audit", "verify"]).exits(0).says("Checked 1 record (1 pruned");
+
+    rig.end(Signal::SIGTERM);
+    rig.sh("rm state/seals.log state/ledger.sqlite*").exits(0);
+    rig.cli(&["audit", "verify"]).exits(1).says("seals.log is missing");
+    rig.daemon_keys.insert("keep_records", json!("1s"));
+    rig.start();
+    until("keep_records", || rig.sessions().is_empty());
+    rig.cli(&["audit", "verify"]).exits(0).says("2 pruned");
+    rig.sh("sed -i s/keep_records/someone/ audit/.pruned/*.json").exits(0);
+    rig.cli(&["audit", "verify"]).exits(1).says("not signed").says(&running.id);
+}
+
+/// The fixture holds version 1 of every stored format. It must open in every later release.
+#[test]
+fn stored_formats_of_version_1_open() {
+    let mut rig = Rig::default();
+    let fixture = project().join("crates/agentd/tests/fixtures/formats-1");
+    rig.sh(&format!("cp -r '{}'/* .; chmod -R u+w audit state", fixture.display())).exits(0);
+    rig.profile("demo", Image::Busybox, "").start();
+    assert!(!rig.log().contains("ledger.rebuilt"));
+    rig.cli(&["show", "last"]).exits(0).says("1 file changed");
+    rig.cli(&["logs", "last"]).says("Mended README.md");
+    assert_eq!(rig.session(&["run", "demo"]).json["sequence"], 3);
+    rig.cli(&["audit", "verify"]).exits(0).says("Checked 2 records (1 pruned");
+}

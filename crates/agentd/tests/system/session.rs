@@ -1,0 +1,257 @@
+//! What a session finds in its container, and how it ends.
+
+use std::fs;
+use std::time::Instant;
+
+use agentd_testkit::{Image, Process, Rig, Signal, podman, until};
+use serde_json::json;
+
+#[test]
+fn every_kind_of_image_runs_as_the_profiles_user() {
+    let mut rig = Rig::default();
+    for (name, image, command) in [
+        ("busybox", Image::Busybox, "id"),
+        ("glibc", Image::Glibc, "id"),
+        ("bare", Image::Bare, "/id"),
+    ] {
+        rig.profile(name, image, &format!("command = [\"{command}\"]"));
+    }
+    rig.start();
+    for name in ["busybox", "glibc", "bare"] {
+        let identity = rig.cli(&["run", name]).text();
+        assert!(identity.starts_with(&format!("uid=1000({name}) gid=1000({name})")), "{identity}");
+    }
+    assert_eq!(rig.containers(), [""; 0]);
+}
+
+#[test]
+fn neither_the_session_nor_init_has_any_privilege() {
+    let rig = Rig::with(Image::Busybox, "");
+    let status = rig
+        .run("grep -hE '^(Cap|NoNewPrivs|SigBlk)' /proc/self/status; grep -E '^Cap' /proc/1/status")
+        .output();
+    assert_eq!(status.matches("\t0000000000000000").count(), 11, "{status}");
+    assert!(status.contains("NoNewPrivs:\t1"));
+    rig.run("for path in /etc/passwd /agentd/guest/x /agentd/input/x; do if touch $path; then exit 1; fi; done");
+}
+
+#[test]
+fn the_session_cannot_reach_init() {
+    let rig = Rig::with(Image::Busybox, "");
+    let script = "test -z \"$(ls /agentd/link)\"
+        for path in mem environ fd/3; do if (: < /proc/1/$path) 2>/dev/null; then exit 1; fi; done
+        for signal in TERM INT KILL STOP; do kill -$signal 1; done; sleep 0.1; echo alive";
+    assert_eq!(rig.run(script).output(), "alive\n");
+}
+
+#[test]
+fn the_home_keeps_the_images_files_and_git_commits_there() {
+    let mut rig = Rig::default();
+    rig.profile("dev", Image::Glibc, "").profile("other", Image::Glibc, "").start();
+    let script = "echo $(id -u) $HOME $PWD; cat ~/.profile; echo more >> ~/.profile; mkdir -p ~/.config/x /tmp/x
+        mkdir old; echo a > old/a; echo note > .runa/note; git add -A; git commit -qm one; git mv old new; git commit -qm two
+        git ls-files; git remote get-url origin; git rev-parse --abbrev-ref @{upstream}; readlink .runa";
+    for (name, uid) in [("dev", 1234), ("other", 1000)] {
+        let session = rig.session(&["run", name, "--request", script]).ended("success");
+        let origin = rig.dir.join("origin");
+        let expected = format!(
+            "{uid} /home/{name} /home/{name}/repo\nfrom the image\nREADME\nnew/a\n{}\norigin/main\n/home/{name}/.agentd/audit/runa\n",
+            origin.display()
+        );
+        assert_eq!((session.output(), session.read("runa/note")), (expected, "note\n".into()));
+    }
+}
+
+#[test]
+fn the_environment_is_exactly_the_documented_one() {
+    let mut rig = Rig::default();
+    rig.env.extend([("PRIVATE", "x".into()), ("https_proxy", "http://127.0.0.1:1".into())]);
+    rig.profile(
+        "dev",
+        Image::Glibc,
+        "command = [\"env\"]\nenv = { CI = \"1\" }\nrequest = \"usual\"",
+    )
+    .start();
+    let session = rig.session(&["run", "dev", "--work-unit", "a b"]).ended("success");
+    let output = session.output();
+    let mut lines: Vec<&str> = output.lines().filter(|line| !line.starts_with("PATH=")).collect();
+    lines.sort_unstable();
+    let id = format!("AGENTD_SESSION_ID={}", session.id);
+    assert_eq!(
+        lines,
+        [
+            "AGENTD_REQUEST=usual",
+            &id,
+            "AGENTD_WORK_UNIT=a b",
+            "CI=1",
+            "FROM_IMAGE=yes",
+            "HOME=/home/dev",
+            "LOGNAME=dev",
+            "PROFILE_NAME=dev",
+            "USER=dev"
+        ]
+    );
+    assert!(!rig.cli(&["run", "dev"]).text().contains("AGENTD_WORK_UNIT"));
+}
+
+#[test]
+fn mounts_inputs_and_the_methodology_are_where_they_belong() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir method a a:b a,ro=false out; echo m > method/m; for d in a a:b a,ro=false; do echo $d > $d/name; done; echo i > 'my task'").exits(0);
+    let more = r#"methodology_dir = "method"
+        mounts = [{ source = "a:b", target = "/one" }, { source = "a,ro=false", target = "/home/dev/.config/two" },
+                  { source = "out", target = "/out", read_only = false }]"#;
+    rig.profile("dev", Image::Busybox, more).start();
+    let script = "cat - /agentd/methodology/m /one/name ~/.config/two/name '/agentd/input/my task'; touch /out/made ~/.config/beside
+        for path in /one ~/.config/two /agentd/methodology; do if touch $path/x 2>/dev/null; then exit 1; fi; done";
+    let first =
+        rig.session(&["run", "dev", "--request", script, "--input", "my task"]).ended("success");
+    assert_eq!(
+        (first.output(), first.read("agentd/input/my task")),
+        ("m\na:b\na,ro=false\ni\n".into(), "i\n".into())
+    );
+    assert!(rig.dir.join("out/made").exists());
+
+    let expected = rig.sh("cd method; sha256sum m | sha256sum").text();
+    assert_eq!(first.json["methodology_digest"], format!("sha256:{}", &expected[..64]));
+    rig.sh("rm -r out; ln -s state out").exits(0);
+    rig.session(&["run", "dev"])
+        .ended("infrastructure_failure")
+        .because("would expose agentd's state folder");
+}
+
+#[test]
+fn exit_codes_become_outcomes_and_the_clients_exit() {
+    let mut rig = Rig::default();
+    rig.profile("dev", Image::Busybox, "").profile(
+        "missing",
+        Image::Busybox,
+        "command = [\"no-such-agent\"]",
+    );
+    rig.profile("text", Image::Busybox, "command = [\"./README\"]").start();
+    for (profile, script, outcome, code, client) in [
+        ("dev", "exit 3", "blocked", 3, 0),
+        ("dev", "exit 5", "work_failed", 5, 5),
+        ("dev", "exit 42", "generic_failure", 42, 42),
+        ("dev", "kill -KILL $$", "terminated_by_signal", 137, 137),
+        ("dev", "kill -40 $$", "terminated_by_signal", 168, 168),
+        ("missing", "", "command_not_found", 127, 127),
+        ("text", "", "command_not_executable", 126, 126),
+    ] {
+        let session =
+            rig.cli(&["run", profile, "--json", "--request", script]).exits(client).json();
+        assert_eq!((&session["outcome"], &session["exit_code"]), (&json!(outcome), &json!(code)));
+        assert!(session["reason"].is_string());
+    }
+}
+
+#[test]
+fn streams_stay_apart_and_the_last_burst_is_kept() {
+    let rig = Rig::with(Image::Busybox, "");
+    let ran = rig
+        .cli(&[
+            "run",
+            "dev",
+            "--request",
+            "echo warned >&2; sleep 60 & yes burst-line | head -c 500000 > /dev/stdout",
+        ])
+        .exits(0);
+    assert_eq!(ran.stdout.len(), 500_000);
+    assert!(ran.stderr.contains("warned\n") && !ran.stdout.contains("warned"));
+    assert_eq!(rig.session(&["show", "last"]).output().len(), 500_007);
+
+    let running = rig.paused("dev", "echo only-in-the-record; pause");
+    assert!(
+        !podman(&["logs", &format!("agentd-{}", running.id)]).stdout.contains("only-in-the-record")
+    );
+    until("live output", || rig.cli(&["logs", &running.id]).text() == "only-in-the-record");
+    rig.release(&running);
+}
+
+#[test]
+fn the_timeout_asks_every_process_and_then_kills() {
+    let rig = Rig::with(Image::Busybox, "timeout = \"1s\"");
+    let polite = "(trap 'sleep 0.3; echo tidied; exit' TERM; sleep 60 & wait) & wait";
+    assert_eq!(rig.cli(&["run", "dev", "--request", polite]).exits(124).stdout, "tidied\n");
+    let start = Instant::now();
+    let deaf =
+        rig.session(&["run", "dev", "--request", "trap '' TERM; sleep 60"]).ended("timed_out");
+    assert!(deaf.json["exit_code"] == 137 && start.elapsed().as_secs() >= 11);
+}
+
+#[test]
+fn ctrl_c_stops_a_session_but_a_vanished_client_does_not() {
+    let rig = Rig::with(Image::Busybox, "");
+    for (signal, code, outcome) in
+        [(Signal::SIGINT, 130, "cancelled"), (Signal::SIGKILL, -1, "success")]
+    {
+        let seen = rig.dir.join("seen");
+        let script = "echo ready; until [ -e .runa/go ]; do sleep 0.02; done";
+        let mut client = Process::spawn(
+            rig.command(&["run", "dev", "--request", script])
+                .stdout(fs::File::create(&seen).unwrap())
+                .stderr(std::process::Stdio::null()),
+        );
+        until("output at the client", || fs::read(&seen).unwrap() == b"ready\n");
+        client.signal(signal);
+        assert_eq!(client.exit_code(), code);
+        if outcome == "success" {
+            rig.release(&rig.session(&["show", "last"]));
+        }
+        rig.wait("last").ended(outcome);
+    }
+}
+
+#[test]
+fn precheck_and_verify_decide_the_outcome() {
+    let mut rig = Rig::default();
+    rig.profile("idle", Image::Busybox, "precheck = [\"sh\", \"-c\", \"exit 4\"]");
+    rig.profile(
+        "dev",
+        Image::Busybox,
+        "precheck = [\"true\"]\nverify = [\"test\", \"-e\", \"done\"]",
+    )
+    .start();
+    assert_eq!(
+        rig.session(&["run", "idle", "--request", "echo ran"]).ended("nothing_ready").output(),
+        ""
+    );
+    rig.run("touch done");
+    rig.cli(&["run", "dev", "--request", "true"]).exits(5).says("verify exited with code 1");
+    rig.session(&["run", "dev", "--request", "exit 3"]).ended("blocked");
+}
+
+#[test]
+fn a_limit_is_enforced_or_refused_but_never_dropped() {
+    let rig = Rig::with(Image::Busybox, "limits = { pids = 64 }");
+    let session = rig.session(&["run", "dev", "--request", "cat /sys/fs/cgroup/pids.max"]);
+    let findings = rig.cli(&["doctor", "--json"]).json();
+    let cgroups = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["check"] == "cgroup controllers")
+        .unwrap();
+    if cgroups["status"] == "failed" {
+        session
+            .ended("infrastructure_failure")
+            .because("limits.pids cannot be enforced")
+            .because("Delegate=");
+    } else {
+        assert_eq!(session.ended("success").output(), "64\n");
+    }
+}
+
+#[test]
+fn many_sessions_start_at_once() {
+    let rig = Rig::with(Image::Busybox, "");
+    std::thread::scope(|scope| {
+        for number in 0..16 {
+            let rig = &rig;
+            scope.spawn(move || {
+                assert_eq!(rig.run(&format!("echo {number}")).output(), format!("{number}\n"))
+            });
+        }
+    });
+    assert_eq!(rig.containers(), [""; 0]);
+}

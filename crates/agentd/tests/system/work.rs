@@ -1,0 +1,154 @@
+//! Work comes back: `diff`, `apply` and `resume`.
+
+use agentd_testkit::{Image, Ran, Rig, Signal};
+use serde_json::json;
+
+fn rig() -> Rig {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.sh("cd origin; echo '*.log\nbuild/' > .gitignore; mkdir src; echo a > src/a; echo b > src/b; git add .; git commit -qm more; git clone -q . ../mine").exits(0);
+    rig
+}
+
+fn apply(rig: &Rig, id: &str) -> Ran {
+    Ran::of(rig.command(&["apply", id]).current_dir(rig.dir.join("mine")))
+}
+
+#[test]
+fn the_saved_tree_is_the_one_that_git_itself_would_add() {
+    let rig = rig();
+    for script in [
+        "echo c > c; git add c; git commit -qm c; echo olleh > README; printf '\\0\\1' > blob; rm src/a; chmod +x src/b; ln -s /etc/passwd link",
+        "mkdir -p build deep/er; touch build/x a.log deep/er/file deep/er/b.log ':odd *' \"$(printf 'new\\nline\\377')\"; echo f > forced.log; git add -f forced.log",
+        "mv src lib; rm README; mkdir README; touch README/inside",
+        "rm -r src; echo file > src; echo mine >> .git/info/exclude; touch mine",
+        "git rm -q --cached README; echo README >> .gitignore",
+        "cp -p README /tmp/old; echo HELLO > README; touch -r /tmp/old README",
+        "echo c > c; git add c; git commit -qm c; git gc -q --prune=now",
+        "git reset -q --hard HEAD~",
+    ] {
+        let expected = "cp .git/index /tmp/i; export GIT_INDEX_FILE=/tmp/i; git add --renormalize -u 2>/dev/null || true; git add -A; git write-tree";
+        let session = rig.run(&format!("{script}; {expected}"));
+        assert!(
+            session.json["changes"]["kept_checkout"].is_null(),
+            "{script}: {}",
+            session.json["changes"]
+        );
+        apply(&rig, &session.id).exits(0);
+        let by_bundle =
+            rig.sh(&format!("git -C mine rev-parse agentd/{}^{{tree}}", session.id)).text();
+        let by_patch = rig.sh(&format!("cd mine; export GIT_INDEX_FILE=../index; git read-tree HEAD; git apply --cached {}/agentd/changes.patch; git write-tree", session.record.display())).text();
+        assert_eq!([by_bundle, by_patch], [session.output().trim_end(); 2], "{script}");
+    }
+}
+
+#[test]
+fn looking_around_is_not_work() {
+    let rig = rig();
+    let session = rig.run("git status; touch README a.log; git branch old HEAD~; git switch -qc new; mkdir empty; echo note > .runa/note");
+    assert_eq!(
+        session.json["changes"],
+        json!({ "refs": [], "files": 0, "credentials_found": [], "kept_checkout": null })
+    );
+    assert_eq!(rig.cli(&["diff", "last"]).says("changed nothing").text(), "");
+}
+
+#[test]
+fn other_branches_and_stashes_are_work_too() {
+    let rig = rig();
+    let session = rig.run("git switch -qc fix/a; echo side > side; git add side; git commit -qm side; git switch -q main
+        echo older > README; git stash -q; echo newer > README; echo loose > loose; git stash -qu");
+    rig.cli(&["diff", "last"]).says("+side").says("+older").says("+newer").says("+loose");
+    apply(&rig, "last").exits(0);
+    let id = &session.id;
+    let shown = rig.sh(&format!("cd mine; git show agentd/{id}:side agentd/{id}-2-stash-1:README; git stash apply -q agentd/{id}-1-stash-0; cat loose"));
+    assert_eq!(shown.text(), "side\nolder\nloose");
+    let resumed = rig
+        .session(&[
+            "resume",
+            id,
+            "--request",
+            "git show fix/a:side stash@{0}:README stash@{1}:README",
+        ])
+        .ended("success");
+    assert_eq!(resumed.output(), "side\nnewer\nolder\n");
+}
+
+#[test]
+fn a_killed_a_timed_out_and_a_stopped_session_all_give_their_work_back() {
+    let mut rig = rig();
+    let work = "echo kept > committed; git add .; git commit -qm 'my commit'; echo kept > loose";
+    let timed_out = rig
+        .session(&["run", "dev", "--timeout", "2s", "--request", &format!("{work}; sleep 60")])
+        .ended("timed_out");
+    let stopped =
+        rig.session(&["stop", &rig.paused("dev", &format!("{work}; pause")).id]).ended("cancelled");
+    let adopted = rig.paused("dev", &format!("{work}; pause"));
+    rig.end(Signal::SIGKILL);
+    rig.start().release(&adopted);
+    rig.sh("cd mine; echo dirty > README").exits(0);
+    for session in [timed_out, stopped, rig.wait(&adopted.id)] {
+        rig.cli(&["audit", "verify", &session.id]).exits(0);
+        for _ in 0..2 {
+            apply(&rig, &session.id).exits(0);
+        }
+        let branch = format!("agentd/{}", session.id);
+        let seen = rig.sh(&format!("cd mine; git show {branch}:committed {branch}:loose; git log -1 --format=%s {branch}~; git status -sb"));
+        assert_eq!(seen.text(), "kept\nkept\nmy commit\n## main...origin/main\n M README");
+    }
+}
+
+#[test]
+fn apply_names_what_is_in_its_way() {
+    let rig = rig();
+    rig.sh("git -C origin commit -q --allow-empty -m newer").exits(0);
+    let session = rig.run("echo x > x");
+    rig.cli(&["apply", "last"]).exits(1).says("not a git clone");
+    apply(&rig, "last").exits(1).says("run git fetch");
+    rig.sh(&format!("cd mine; git fetch -q; git branch agentd/{}", session.id)).exits(0);
+    apply(&rig, "last").exits(1).says("exists and has moved");
+    rig.sh(&format!(
+        "cd {}/agentd; chmod u+w changes.bundle; echo >> changes.bundle",
+        session.record.display()
+    ))
+    .exits(0);
+    apply(&rig, "last").exits(1).says("does not verify");
+}
+
+#[test]
+fn resume_carries_on_from_the_work_and_the_state() {
+    let rig = rig();
+    rig.sh("echo task > task").exits(0);
+    let script = "git switch -qc topic; echo 1 > one; git add .; git commit -qm one; echo 2 > two; echo state > .runa/state";
+    let parent = rig
+        .session(&["run", "dev", "--work-unit", "W", "--input", "task", "--request", script])
+        .ended("success");
+    rig.sh("cd origin; git commit -q --amend -m rewritten").exits(0);
+    let script = "git status -sb; git log -1 --format=%s; cat .runa/state /agentd/input/task; echo $AGENTD_WORK_UNIT; echo more >> .runa/state; echo 3 > three";
+    let child = rig.session(&["resume", &parent.id, "--request", script]).ended("success");
+    assert_eq!(child.output(), "## topic\n?? two\none\nstate\ntask\nW\n");
+    assert_eq!(
+        (&child.json["parent"], &child.json["changes"]["files"]),
+        (&json!(parent.id), &json!(3))
+    );
+    assert_eq!([parent.read("runa/state"), child.read("runa/state")], ["state\n", "state\nmore\n"]);
+    apply(&rig, &child.id).exits(0);
+}
+
+#[test]
+fn what_a_bundle_cannot_hold_keeps_the_checkout() {
+    let rig = rig();
+    for (script, reason) in [
+        ("git init -q inner; echo precious > inner/file", "nested clone"),
+        ("mkdir inner; echo precious > inner/file; rm -rf .git", ".git cannot be read"),
+        (
+            "mkdir inner; echo precious > inner/file; git add .; git commit -qm x; rm -rf .git/objects/??",
+            "commits could not be saved",
+        ),
+    ] {
+        let session = rig.run(&format!("echo plain > plain; {script}"));
+        let kept = &session.json["changes"]["kept_checkout"];
+        assert!(kept["reason"].as_str().unwrap().contains(reason), "{kept}");
+        assert_eq!(rig.sh(&format!("cat {}/inner/file", kept["path"])).text(), "precious");
+        rig.cli(&["diff", "last"]).says("+plain").says(kept["path"].as_str().unwrap());
+    }
+}
