@@ -113,11 +113,17 @@ impl Workspace {
         blocking(move || this.write_repositories(&source, &owned))
             .await
             .context("cannot write the clone")?;
-        let tree = origin.target.commit.as_deref().unwrap_or("--empty");
-        let files = self.git().setting("checkout.workers", "0").args(["read-tree", "--reset"]);
-        let files = files.args(origin.target.commit.as_ref().map(|_| "-u")).args([tree]).run();
-        // This index has no file times, so git trusts none of them later.
-        tokio::try_join!(files, Git::isolated(&self.base()).args(["read-tree", tree]).run())?;
+        // The index in `base` has no file times, so git trusts none of them later.
+        let (files, index) =
+            (self.git().setting("checkout.workers", "0"), Git::isolated(&self.base()));
+        let tree = match &origin.target.commit {
+            Some(commit) => commit.clone(),
+            None => self.git().args(["mktree"]).text().await?,
+        };
+        tokio::try_join!(
+            files.args(["read-tree", "--reset", "-u", &tree]).run(),
+            index.args(["read-tree", &tree]).run()
+        )?;
         match symlink(container::runa(&origin.profile), self.repo().join(RUNA_LINK)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 bail!(

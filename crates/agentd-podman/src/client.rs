@@ -32,7 +32,11 @@ impl Podman {
             anyhow::Ok(build(request.timeout(TIMEOUT)).send().await)
         };
         let response = match send(false).await? {
-            Err(error) if error.is_connect() => send(true).await?,
+            // The service has gone or restarted. Every request that agentd makes can be repeated.
+            Err(error) if !error.is_timeout() => {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                send(true).await?
+            }
             sent => sent,
         };
         let response = response
@@ -65,9 +69,4 @@ impl Podman {
             .await?
             .with_context(|| format!("Podman found nothing for {path}"))
     }
-}
-
-/// Whether the service went away in the middle of a request.
-pub fn was_cut_off(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<reqwest::Error>().is_some_and(|error| !error.is_timeout())
 }

@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::client::{LONG_TIMEOUT, was_cut_off};
+use crate::client::LONG_TIMEOUT;
 use crate::{Podman, spec};
 
 const ATTEMPTS: u32 = 4;
@@ -117,8 +117,7 @@ impl Podman {
 /// Another daemon's create can overlap ours, and a killed daemon's can leave the name taken.
 fn may_pass(error: &anyhow::Error) -> bool {
     let message = error.to_string();
-    was_cut_off(error)
-        || ["keep-id requires", "already in use"].iter().any(|sign| message.contains(sign))
+    ["keep-id requires", "already in use"].iter().any(|sign| message.contains(sign))
 }
 
 fn is_about_network(error: &anyhow::Error) -> bool {

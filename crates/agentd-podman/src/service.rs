@@ -46,6 +46,7 @@ impl Podman {
             process.signal(Signal::SIGTERM);
             let _ = timeout(Duration::from_secs(2), process.wait()).await;
             let _ = (fs::remove_file(socket.with_extension("log")), fs::remove_file(socket));
+            let _ = fs::remove_dir(&self.settings.sockets.own);
         }
     }
 }
@@ -53,6 +54,8 @@ impl Podman {
 impl Service {
     async fn find(settings: &Settings) -> Result<Self> {
         let sockets = &settings.sockets;
+        // A killed daemon's service may still be on its way out, and must not be taken for ours.
+        let own = sockets.own.join(format!("{}.sock", std::process::id()));
         let (socket, process) = match &sockets.configured {
             Some(socket) if answers(socket) => (socket, None),
             Some(socket) => bail!(
@@ -60,7 +63,7 @@ impl Service {
                 socket.display()
             ),
             None if answers(&sockets.standard) => (&sockets.standard, None),
-            None => (&sockets.own, Some(start(settings).await?)),
+            None => (&own, Some(start(settings, &own).await?)),
         };
         // A kept connection would go stale when the service restarts, and a new one costs nothing.
         let http = reqwest::Client::builder()
@@ -75,11 +78,15 @@ fn answers(socket: &Path) -> bool {
     UnixStream::connect(socket).is_ok()
 }
 
-async fn start(settings: &Settings) -> Result<Child> {
-    let socket = &settings.sockets.own;
+async fn start(settings: &Settings, socket: &Path) -> Result<Child> {
     let log = socket.with_extension("log");
-    socket.parent().map(create_private_folder).transpose()?;
-    optional(fs::remove_file(socket))?;
+    create_private_folder(&settings.sockets.own)?;
+    for path in fs::read_dir(&settings.sockets.own)?.flatten().map(|entry| entry.path()) {
+        if path == socket || !Path::new("/proc").join(path.file_stem().unwrap_or_default()).exists()
+        {
+            optional(fs::remove_file(path))?;
+        }
+    }
     let mut command = child::command("podman");
     if needs_runc() {
         command.args(["--runtime", "runc"]);

@@ -1,6 +1,7 @@
 //! A plan as Podman's create request.
 
 use agentd_core::container::{self, Label, Mount, Plan, Resources};
+use nix::sys::resource::{Resource, getrlimit};
 use serde_json::{Value, json};
 
 use crate::Settings;
@@ -61,11 +62,23 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool, networked: bool
         // The session's files then belong to the daemon's user on the host.
         spec["userns"] =
             json!({ "nsmode": "keep-id", "value": format!("uid={},gid={}", user.uid, user.gid) });
+    } else {
+        spec["r_limits"] = own_ulimits();
     }
     if networked {
         spec["netns"] = json!({});
     }
     spec
+}
+
+/// For root, Podman would raise these, which fails where root itself is confined.
+fn own_ulimits() -> Value {
+    let limits = [("nofile", Resource::RLIMIT_NOFILE), ("nproc", Resource::RLIMIT_NPROC)];
+    let ulimit = |(name, resource)| {
+        let most = getrlimit(resource).ok()?.1.min(1 << 20);
+        Some(json!({ "type": name, "soft": most, "hard": most }))
+    };
+    limits.into_iter().filter_map(ulimit).collect()
 }
 
 fn mount(mount: &Mount) -> Value {

@@ -213,7 +213,15 @@ impl Rig {
     pub fn paused(&self, profile: &str, script: &str) -> Session {
         let pause = "pause() { touch ~/repo/.runa/paused; until [ -e ~/repo/.runa/go ]; do sleep 0.02; done; }";
         let session = self.session(&["show", &self.detach(profile, &format!("{pause}; {script}"))]);
-        until("the session to pause", || session.record.join("runa/paused").exists());
+        until("the session to pause", || {
+            let has_paused = session.record.join("runa/paused").exists();
+            assert!(
+                has_paused || !session.record.join("agentd/session.json.sig").exists(),
+                "{}",
+                session.read("agentd/session.json")
+            );
+            has_paused
+        });
         session
     }
 

@@ -18,7 +18,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 
 /// A certificate authority for the loopback's names.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -42,7 +42,9 @@ impl Authority {
         let names = ["localhost", "127.0.0.1", "host.containers.internal", "*.agentd.test"]
             .map(String::from);
         let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &self.0).unwrap();
-        let mut config = ServerConfig::builder_with_provider(ring::default_provider().into()).with_safe_default_protocol_versions().unwrap()
+        let mut config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![certificate.into()], key.into())
             .unwrap();

@@ -39,11 +39,9 @@ pub fn for_daemon(config: &Config, guests: &Path) -> Result<(Podman, PathBuf)> {
     ))
 }
 
-/// An engine for a command that starts no container. It leaves a running daemon's service alone.
+/// An engine for a command that starts no container.
 pub fn for_command(config: &Config) -> Podman {
-    let mut settings = settings(config);
-    settings.sockets.own.set_file_name(format!("podman-{}.sock", std::process::id()));
-    Podman::new(settings)
+    Podman::new(settings(config))
 }
 
 fn settings(config: &Config) -> Settings {

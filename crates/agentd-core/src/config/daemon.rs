@@ -30,7 +30,7 @@ pub struct PodmanSockets {
     pub configured: Option<PathBuf>,
     /// Where `podman.socket` listens.
     pub standard: PathBuf,
-    /// Where a service that agentd starts listens.
+    /// The folder for the socket of a service that agentd starts.
     pub own: PathBuf,
 }
 
@@ -109,7 +109,7 @@ impl Written {
             podman: PodmanSockets {
                 configured: self.podman_socket,
                 standard: host.runtime_dir.join("podman/podman.sock"),
-                own: run.join(format!("podman-{}.sock", digest(&state_dir))),
+                own: run.join(format!("podman-{}", digest(&state_dir))),
             },
             audit_root,
             state_dir,

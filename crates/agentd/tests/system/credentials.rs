@@ -39,16 +39,10 @@ fn a_value_is_in_no_file_no_command_line_and_no_inspection() {
     let session = rig.paused("dev", script);
     let inspection = podman(&["inspect", &format!("agentd-{}", session.id)]).exits(0);
     assert!(!inspection.stdout.contains(KEY));
-    let folders =
-        [&inspection.json()[0]["StaticDir"]].map(|folder| folder.as_str().unwrap().to_owned());
-    assert_eq!(
-        rig.sh(&format!(
-            "test -s {0}/config.json; grep -rlsF sk-test-4eC39 {0} || true",
-            folders[0]
-        ))
-        .text(),
-        ""
-    );
+    let podmans_files = "set -- $(podman info --format '{{.Store.GraphRoot}} {{.Store.RunRoot}}')
+        grep -rlsF -e agentd.owner -e sk-test-4eC39 --exclude-dir=overlay --exclude-dir=vfs -D skip $@";
+    assert_ne!(rig.sh(podmans_files).stdout, "");
+    assert_eq!(rig.sh(&podmans_files.replace("-e agentd.owner", "")).stdout, "");
     for process in fs::read_dir("/proc").unwrap().flatten() {
         let read = |name: &str| {
             String::from_utf8_lossy(&fs::read(process.path().join(name)).unwrap_or_default())

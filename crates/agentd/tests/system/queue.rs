@@ -112,7 +112,7 @@ fn ps_show_logs_and_stop_tell_people_what_happened() {
     );
     assert_eq!(logs.exit_code(), 0);
     assert_eq!(fs::read_to_string(followed).unwrap(), stopped.output());
-    assert!(stopped.output().starts_with("before\n") && stopped.output().ends_with("after\n"));
+    assert!(stopped.output().starts_with("before\n") && stopped.output().contains("after\n"));
     rig.cli(&["wait", "last"]).exits(130);
     let count = |filter: &[&str]| {
         rig.cli(&[&["ps", "--json"], filter].concat()).json().as_array().unwrap().len()

@@ -15,7 +15,7 @@ fn links_fifos_modes_names_depth_and_size_do_not_stop_the_seal() {
         "echo plain > plain; ln -s {0} folder-link; ln -s {0}/file file-link; ln plain hard; mkfifo fifo
         mkdir closed; echo shut > closed/file; mkfifo closed/.gitignore closed/.gitattributes; chmod 0 closed/file closed
         echo odd > \"$(printf 'a\\377\\n\\\\b')\"; cp plain setuid; chmod 6777 setuid; truncate -s 2048G sparse
-        (for _ in $(seq 900); do mkdir a-folder; cd a-folder; done; echo deep > file)",
+        (for _ in $(seq 900); do mkdir -p outer a-folder; mv a-folder outer/; mv outer a-folder; done)",
         outside.display()
     );
     let session = rig.run(&format!("{litter}; cd -P .runa; {litter}; chmod 0 . ~/repo"));
@@ -60,7 +60,7 @@ fn nothing_of_the_sessions_runs_on_the_host() {
         mkdir -p .git/hooks; for hook in pre-commit post-commit post-index-change reference-transaction; do printf '#!/bin/sh\\n{mark}' > .git/hooks/$hook; chmod +x .git/hooks/$hook; done
         echo '* filter=x diff=x' > .gitattributes; echo changed > README"
     );
-    let session = rig.run(&format!("git clone -q . inner; git add inner 2>/dev/null; git commit -qm inner; (cd inner; {traps}); {traps}"));
+    let session = rig.run(&format!("git init -q inner; git -C inner -c user.name=a -c user.email=a commit -q --allow-empty -m a; git add inner 2>/dev/null; git commit -qm inner; (cd inner; {traps}); {traps}"));
     assert!(session.read("agentd/changes.patch").contains("+changed"));
     assert!(!rig.dir.join("ran").exists());
 }
