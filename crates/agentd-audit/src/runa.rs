@@ -39,7 +39,7 @@ impl Record {
         let mut scrubbed = Scrubbed::default();
         let (mut kept, mut unwanted) = (Vec::new(), Vec::new());
         tree::walk(&root, |entry| {
-            let Some(reason) = objection(&entry, kept.len()) else {
+            let Some(reason) = objection(&entry, kept.len(), masker) else {
                 tree::make_accessible(&root.join(&entry.path), &entry.metadata)?;
                 kept.push((entry.metadata.file_type(), entry.metadata.len(), entry.path));
                 return Ok(true);
@@ -93,10 +93,20 @@ impl Record {
     }
 }
 
-fn objection(Entry { path, metadata }: &Entry, entries: usize) -> Option<&'static str> {
+fn objection(
+    Entry { path, metadata }: &Entry,
+    entries: usize,
+    masker: &Masker,
+) -> Option<&'static str> {
+    // A mask can be longer than the value that it hides.
+    let masked_length = || {
+        path.iter()
+            .map(|name| masker.bytes(name.as_bytes()).len().max(name.len()) + 1)
+            .sum::<usize>()
+    };
     if !(metadata.is_file() || metadata.is_dir() || metadata.is_symlink()) {
         Some("not a file, a link or a folder")
-    } else if path.as_os_str().len() > MAX_PATH_BYTES || path.iter().count() > MAX_DEPTH {
+    } else if path.iter().count() > MAX_DEPTH || masked_length() > MAX_PATH_BYTES {
         Some("too deep, or too long a path")
     } else {
         (entries >= MAX_ENTRIES).then_some("too many files")
@@ -140,14 +150,18 @@ fn mask_name(path: &Path, is_link: bool, masker: &Masker) -> io::Result<()> {
         symlink(OsStr::from_bytes(&target), path)?;
     }
     if let Some(mut name) = masked(path.file_name().unwrap_or_default())
-        && let Some(metadata) = file::optional(path.symlink_metadata())?
+        && path.symlink_metadata().is_ok()
     {
         name.truncate(200);
-        let mut renamed = path.with_file_name(OsStr::from_bytes(&name));
-        while renamed.symlink_metadata().is_ok() {
-            renamed.as_mut_os_string().push(format!("-{}", metadata.ino()));
-        }
-        fs::rename(path, renamed)?;
+        let suffixes =
+            std::iter::once(String::new()).chain((1..).map(|number| format!("-{number}")));
+        let mut candidates = suffixes.map(|suffix| {
+            path.with_file_name(OsStr::from_bytes(&[&name, suffix.as_bytes()].concat()))
+        });
+        candidates
+            .find(|candidate| candidate.symlink_metadata().is_err())
+            .map(|free| fs::rename(path, free))
+            .transpose()?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use agentd_core::names::{ProfileName, SessionId};
+use agentd_core::summary::Summary;
 use agentd_host::tree::{self, Entry};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
@@ -87,8 +88,10 @@ impl Verifier {
         self.pruned.len()
     }
 
+    /// A folder that has come back in a pruned record's place is checked like any other.
     pub fn is_pruned(&self, id: SessionId) -> bool {
-        self.pruned.contains(&id)
+        let is_gone = |link: &Link| !self.root.record(&link.profile, id).path().exists();
+        self.pruned.contains(&id) && self.link(id).is_some_and(is_gone)
     }
 
     /// Every record that was sealed and not pruned, oldest first, and any other that claims a seal.
@@ -132,6 +135,17 @@ impl Verifier {
             problems.into_iter().map(move |problem| Fault { record: record.clone(), problem })
         };
         records.par_iter().flat_map_iter(check).collect()
+    }
+
+    /// Fails unless the session's record is intact, before anything is taken from it.
+    pub fn vouch_for(&self, Summary { profile, session_id, .. }: &Summary) -> Result<()> {
+        match self.check(&[(profile.clone(), *session_id)], || ()).first() {
+            Some(fault) => bail!(
+                "the record of {session_id} does not verify ({}), so its work is not used; see agentd audit verify",
+                fault.problem
+            ),
+            None => Ok(()),
+        }
     }
 
     fn link(&self, id: SessionId) -> Option<&Link> {

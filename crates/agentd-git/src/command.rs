@@ -1,6 +1,9 @@
 //! Running git.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -8,6 +11,7 @@ use std::time::Duration;
 use agentd_core::units::LONGEST;
 use agentd_host::child::{self, Child};
 use anyhow::{Context, Result, anyhow, bail};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, Command};
@@ -33,6 +37,7 @@ pub struct Git {
     /// would save them.
     settings: usize,
     input: Option<Vec<u8>>,
+    secret_settings: Option<File>,
     patience: Duration,
     harmless_exit: Option<i32>,
 }
@@ -43,6 +48,7 @@ impl Git {
             command: child::command("git"),
             settings: 0,
             input: None,
+            secret_settings: None,
             patience: LONGEST,
             harmless_exit: None,
         }
@@ -102,6 +108,14 @@ impl Git {
             .env("GIT_CONFIG_COUNT", (index + 1).to_string())
     }
 
+    /// Adds a config file that exists only in memory. git-lfs copies git's variables into its logs.
+    pub fn secret_settings(self, config: &str) -> Result<Self> {
+        let mut file = File::from(memfd_create("git-config", MFdFlags::MFD_CLOEXEC)?);
+        file.write_all(config.as_bytes())?;
+        let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        Ok(Self { secret_settings: Some(file), ..self }.setting("include.path", path))
+    }
+
     pub fn args(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.command.args(words.into_iter().map(Into::into));
         self
@@ -113,7 +127,7 @@ impl Git {
         self
     }
 
-    pub fn input_from(mut self, file: std::fs::File) -> Self {
+    pub fn input_from(mut self, file: File) -> Self {
         self.command.stdin(file);
         self
     }
@@ -144,6 +158,7 @@ impl Git {
 
     /// Hands stdout to `sink` as it comes, and returns the end of stderr.
     pub async fn stream(mut self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<String> {
+        let _kept_open = self.secret_settings.take();
         let mut child =
             Child::spawn(&mut self.command).context("cannot run git; is it installed?")?;
         let input = self.input.map(|bytes| (child.stdin(), bytes));

@@ -21,20 +21,22 @@ pub async fn fetch(
         return Ok(false);
     }
     let lfs_is_installed = Git::as_user().args(["lfs", "version"]).run().await.is_ok();
-    let git = || {
+    let git = || -> Result<Git> {
         let git = remote
-            .git()
+            .git()?
             .in_folder(&workspace.repo())
             .setting("core.autocrlf", "false")
             .env("GIT_LFS_FORCE_PROGRESS", "1");
         // Where git-lfs is missing, this makes a submodule's LFS file an error instead of a pointer.
-        git.setting("filter.lfs.process", "git-lfs filter-process")
+        Ok(git
+            .setting("lfs.skipDownloadErrors", "false")
+            .setting("filter.lfs.process", "git-lfs filter-process")
             .setting("filter.lfs.required", "true")
-            .setting("filter.lfs.clean", "git-lfs clean -- %f")
+            .setting("filter.lfs.clean", "git-lfs clean -- %f"))
     };
     if has_submodules {
         // A repository from a server must not name one on this machine.
-        let git = git()
+        let git = git()?
             .setting("protocol.file.allow", if remote.url.is_local() { "always" } else { "never" });
         let fetched = git
             .args(["submodule", "update", "--init", "--recursive", "--checkout", "--progress"])
@@ -49,7 +51,7 @@ pub async fn fetch(
             lfs_is_installed,
             "the repository uses Git LFS; install git-lfs on the host"
         );
-        let fetched = git().args(["lfs", "pull"]).run().await;
+        let fetched = git()?.args(["lfs", "pull"]).run().await;
         fetched
             .map_err(|error| remote.explain(&error))
             .context("cannot check out the LFS files")?;

@@ -76,7 +76,7 @@ impl Mirror {
             "--no-recurse-submodules",
             "--",
         ];
-        packed(remote.git())
+        packed(remote.git()?)
             .env("GIT_DIR", &self.0)
             .args(words)
             .args([remote.url.as_str()])
@@ -96,7 +96,7 @@ impl Mirror {
             "--",
             remote.url.as_str(),
         ];
-        packed(remote.git())
+        packed(remote.git()?)
             .args(words)
             .args([&self.0])
             .run()

@@ -30,34 +30,33 @@ pub struct Token {
 }
 
 impl Remote {
-    pub(crate) fn git(&self) -> Git {
+    pub(crate) fn git(&self) -> Result<Git> {
         let git = Git::as_user()
             .in_folder("/".as_ref())
             .patience(TRANSFER_PATIENCE)
             .setting("core.hooksPath", "/dev/null");
-        let Some(Token { origin, user, secret }) = &self.token else { return git };
+        let Some(Token { origin, user, secret }) = &self.token else { return Ok(git) };
         // Basic, because GitHub and GitLab take nothing else for git.
         let basic = STANDARD.encode(format!("{user}:{}", secret.value.expose().trim()));
         let git = git
-            .setting(
-                &format!("http.{origin}/.extraHeader"),
-                format!("Authorization: Basic {basic}"),
-            )
+            .secret_settings(&format!(
+                "[http \"{origin}/\"]\nextraHeader = Authorization: Basic {basic}\n"
+            ))?
             // git would take the header along to wherever it is sent.
             .setting(&format!("http.{origin}/.followRedirects"), "false")
             .setting(&format!("credential.{origin}.helper"), "");
         // Plain http is for loopback alone, and a proxy is not that.
-        if origin.starts_with("http:") {
+        Ok(if origin.starts_with("http:") {
             git.setting(&format!("http.{origin}/.proxy"), "")
         } else {
             git
-        }
+        })
     }
 
     /// What the server has now.
     pub(crate) async fn ask(&self) -> Result<Refs> {
         // ls-remote gets every ref in either protocol, and the old one needs a round trip less.
-        let git = self.git().patience(ASK_PATIENCE).setting("protocol.version", "0");
+        let git = self.git()?.patience(ASK_PATIENCE).setting("protocol.version", "0");
         let words = [
             "ls-remote",
             "--symref",

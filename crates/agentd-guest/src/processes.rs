@@ -62,17 +62,17 @@ impl Processes {
     /// Does whatever is due. Returns the report once no process is left.
     pub fn advance(&mut self) -> Option<Report> {
         let any_left = self.reap();
-        if self.alarm.take_if(|alarm| *alarm <= Instant::now()).is_some() {
-            match self.halt {
-                None => self.halt(Halt::Deadline(self.job.timeout), Signal::SIGTERM),
-                Some(_) => signal_all(Signal::SIGKILL),
-            }
-        }
         let has_next = self.halt.is_none() && self.step + 1 < self.job.steps.len();
         if has_next && matches!(self.main, Main::Exited(Exit::Code(0))) {
             self.step += 1;
             self.main = spawn(&self.job, self.step, &self.outputs);
             return self.advance();
+        }
+        if self.alarm.take_if(|alarm| *alarm <= Instant::now()).is_some() {
+            match self.halt {
+                None => self.halt(Halt::Deadline(self.job.timeout), Signal::SIGTERM),
+                Some(_) => signal_all(Signal::SIGKILL),
+            }
         }
         let Main::Exited(exit) = &self.main else { return None };
         // After a halt, the others get their grace even if the main process was quick.

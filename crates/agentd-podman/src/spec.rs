@@ -73,9 +73,14 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool, networked: bool
 
 /// For root, Podman would raise these, which fails where root itself is confined.
 fn own_ulimits() -> Value {
-    let limits = [("nofile", Resource::RLIMIT_NOFILE), ("nproc", Resource::RLIMIT_NPROC)];
-    let ulimit = |(name, resource)| {
-        let most = getrlimit(resource).ok()?.1.min(1 << 20);
+    // Podman lowers its own limit on processes to this.
+    let pid_max = std::fs::read_to_string("/proc/sys/kernel/pid_max")
+        .ok()
+        .and_then(|text| text.trim().parse().ok());
+    let limits =
+        [("nofile", Resource::RLIMIT_NOFILE, None), ("nproc", Resource::RLIMIT_NPROC, pid_max)];
+    let ulimit = |(name, resource, ceiling): (_, _, Option<u64>)| {
+        let most = getrlimit(resource).ok()?.1.min(ceiling.unwrap_or(u64::MAX)).min(1 << 20);
         Some(json!({ "type": name, "soft": most, "hard": most }))
     };
     limits.into_iter().filter_map(ulimit).collect()

@@ -50,7 +50,7 @@ pub fn is_known(origin: &Origin, id: &str) -> bool {
 
 pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
     let head = match folder.head.as_deref().map(|head| head.strip_prefix("ref: ").ok_or(head)) {
-        None => return Ok(Commits::none(&bench.origin)),
+        None => Commits::none(&bench.origin).head,
         Some(Ok(name)) => Head {
             source: checked_name(name)
                 .filter(|name| name.starts_with("refs/heads/"))

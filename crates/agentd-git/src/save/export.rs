@@ -123,18 +123,20 @@ impl Export<'_> {
             &from,
             to,
         ]);
-        git.stream(|bytes| {
-            for byte in bytes {
-                matched = if FILE_HEADER.get(matched) == Some(byte) {
-                    matched + 1
-                } else {
-                    usize::from(*byte == b'\n')
-                };
-                files += usize::from(matched == FILE_HEADER.len());
-            }
-            self.append(file, &masked.push(bytes))
-        })
-        .await?;
+        // Attributes in the index could make text look binary, and hide it from a reviewer.
+        git.env("GIT_INDEX_FILE", self.bench.scratch("no-index"))
+            .stream(|bytes| {
+                for byte in bytes {
+                    matched = if FILE_HEADER.get(matched) == Some(byte) {
+                        matched + 1
+                    } else {
+                        usize::from(*byte == b'\n')
+                    };
+                    files += usize::from(matched == FILE_HEADER.len());
+                }
+                self.append(file, &masked.push(bytes))
+            })
+            .await?;
         self.append(file, &masked.finish())?;
         Ok(files)
     }

@@ -35,6 +35,7 @@ pub fn read(bench: &Bench) -> Result<GitFolder> {
     tree::make_accessible(&root, &metadata)?;
     fs::create_dir_all(bench.scratch("unverified/pack"))?;
     let (mut folder, mut packed, mut entries) = (GitFolder::default(), BTreeMap::new(), 0);
+    let mut set_aside = Vec::new();
     let mut visit = |tree::Entry { path, metadata }| -> Result<bool> {
         entries += 1;
         ensure!(entries <= MAX_ENTRIES && !is_too_deep(&path), "it has too many files or levels");
@@ -71,6 +72,20 @@ pub fn read(bench: &Bench) -> Result<GitFolder> {
                     .filter_map(|line| Some(line.split(' ').nth(1)?.to_owned()))
                     .collect()
             }
+            // A rebase or a merge that stopped half way keeps the uncommitted changes only here.
+            [.., b"rebase-merge" | b"rebase-apply", b"autostash"] | [.., b"MERGE_AUTOSTASH"]
+                if parts[0] != b"modules" =>
+            {
+                set_aside.push(text()?.trim().to_owned());
+            }
+            [b"worktrees", _, b"HEAD"] => {
+                let name = format!("refs/heads/worktree-{entries}");
+                packed.extend(
+                    Some(text()?.trim().to_owned())
+                        .filter(|id| is_object_id(id))
+                        .map(|id| (name, id)),
+                );
+            }
             [b"info", b"exclude"] => fs::write(bench.scratch("exclude"), text()?)?,
             _ if !is_new => {}
             [b"index"] => {
@@ -99,10 +114,16 @@ pub fn read(bench: &Bench) -> Result<GitFolder> {
     tree::walk(&root, |entry| {
         visit(entry).map_err(|error| std::io::Error::other(format!("{error:#}")))
     })?;
+    if folder.head.is_none()
+        || folder.refs.values().any(|id| !is_object_id(id) && !id.starts_with("ref: "))
+    {
+        folder.notes.keep("a ref is damaged, so some commits may be missing");
+    }
     packed.append(&mut folder.refs);
     if let Some(newest) = packed.remove("refs/stash").filter(|id| !folder.stashes.contains(id)) {
         folder.stashes.insert(0, newest);
     }
+    folder.stashes.append(&mut set_aside);
     folder.stashes.retain(|id| is_object_id(id));
     packed.retain(|name, id| {
         (name.starts_with("refs/heads/") || name.starts_with("refs/tags/")) && is_object_id(id)

@@ -90,6 +90,7 @@ impl Bench {
         };
         tree::remove(&bench.scratch(""))?;
         fs::create_dir_all(bench.scratch("objects/pack"))?;
+        fs::create_dir(bench.scratch("empty"))?;
         fs::copy(bench.workspace.base().join("index"), bench.scratch("index"))?;
         let repo = bench.workspace.repo();
         tree::make_accessible(&repo, &repo.metadata()?)?;
@@ -100,13 +101,21 @@ impl Bench {
         self.workspace.0.join("scratch").join(name)
     }
 
+    /// For the commands that get paths of the clone, each of which has been looked at.
+    fn git_in_clone(&self, words: &[&str]) -> Git {
+        self.git(words)
+            .in_tree(&self.workspace.repo())
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "../base/objects")
+    }
+
     /// git with new objects going to `scratch/objects`, all of them hashed by git itself.
     fn git(&self, words: &[&str]) -> Git {
         Git::isolated(&self.workspace.base())
-            .in_tree(&self.workspace.repo())
+            // Even a diff reads .gitattributes from the work tree, through any link on the way.
+            .in_tree(&self.workspace.0.join("scratch/empty"))
             .env("GIT_OBJECT_DIRECTORY", self.scratch("objects"))
             // Relative, because git splits this variable at every colon.
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "../base/objects")
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "../../base/objects")
             .env("GIT_INDEX_FILE", self.scratch("index"))
             .setting("core.safecrlf", "false")
             .setting("core.bigFileThreshold", "32m")

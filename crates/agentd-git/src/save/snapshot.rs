@@ -42,6 +42,9 @@ pub async fn write_tree(bench: &Bench, folder: &GitFolder) -> Result<(Tree, Save
         scan = blocking(move || scan.include(wanted)).await?;
     }
 
+    // The files of a submodule that has become a plain folder are untouched, and yet new to git.
+    let adopted = scan.present.iter().filter(|path| !start.0.contains_key(*path));
+    scan.changed.extend(adopted.map(|path| (0, path.into())));
     // Smallest first, so that one huge file does not crowd out the rest. Each is stored twice.
     let (mut added, mut bytes) = (Vec::new(), 0u64);
     scan.changed.sort();
@@ -86,7 +89,7 @@ pub async fn write_tree(bench: &Bench, folder: &GitFolder) -> Result<(Tree, Save
     {
         if !input.is_empty()
             && bench
-                .git(&["update-index", "-z"])
+                .git_in_clone(&["update-index", "-z"])
                 .args(words)
                 .input(input)
                 .stream(|_| Ok(()))
@@ -110,7 +113,7 @@ async fn without_ignored(bench: &Bench, mut entries: Vec<Entry>) -> Result<Vec<E
         .flat_map(|entry| b"./".iter().copied().chain(terminated(&entry.path)))
         .collect();
     let git = bench
-        .git(&["check-ignore", "--no-index", "--stdin", "-z"])
+        .git_in_clone(&["check-ignore", "--no-index", "--stdin", "-z"])
         .setting("core.excludesFile", bench.scratch("exclude"));
     let answer = git.env("GIT_FLUSH", "0").input(asked).allow_exit(1).output().await?;
     let ignored: HashSet<&[u8]> =

@@ -108,6 +108,13 @@ impl Scan {
         if path.as_os_str() == ".git" || (path.as_os_str() == RUNA_LINK && metadata.is_symlink()) {
             return Ok(false);
         }
+        if path.as_os_str() == RUNA_LINK {
+            self.notes.leave_out(
+                path,
+                "the link .runa was replaced, so what was written there missed the record",
+            );
+            return Ok(false);
+        }
         if name == ".git" {
             self.notes.leave_out(path, NESTED_CLONE);
             return Ok(false);

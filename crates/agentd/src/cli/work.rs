@@ -56,12 +56,7 @@ pub async fn diff(client: &Client, id: &str) -> Result<()> {
 pub async fn apply(client: &Client, config: &DaemonConfig, id: &str) -> Result<()> {
     let Some((summary, changes, record)) = saved_work(client, id).await? else { return Ok(()) };
     let verifier = Verifier::open(&config.state_dir, AuditRoot::at(config.audit_root.clone()))?;
-    if let Some(fault) = verifier.check(&[(summary.profile, summary.session_id)], || ()).first() {
-        anyhow::bail!(
-            "the record does not verify ({}), so its work is not applied; see agentd audit verify {id}",
-            fault.problem
-        );
-    }
+    verifier.vouch_for(&summary)?;
     agentd_git::apply(
         &std::env::current_dir()?,
         &record.bundle(),

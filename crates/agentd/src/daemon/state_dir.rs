@@ -23,7 +23,7 @@ impl StateDir {
     pub fn create(root: &Path) -> io::Result<Self> {
         file::set_mode(root, 0o700)?;
         let state = Self { root: root.into(), emptying: Arc::default() };
-        for folder in [state.sessions(), state.trash(), state.root.join("kept")] {
+        for folder in [state.sessions(), state.trash()] {
             fs::create_dir_all(folder)?;
         }
         Ok(state)
@@ -99,6 +99,10 @@ impl SessionDir {
     /// A copy of the queue's entry, from which a lost ledger is rebuilt.
     pub fn request(&self) -> PathBuf {
         self.0.join("request.json")
+    }
+
+    pub fn stop_request(&self) -> PathBuf {
+        self.0.join("stopped-by")
     }
 
     pub fn inputs(&self) -> PathBuf {

@@ -100,16 +100,19 @@ impl Daemon {
         let folders: HashSet<_> =
             unfinished.iter().map(|entry| self.state.session(entry.summary.session_id).0).collect();
         self.state.discard_all_in(&self.state.sessions(), |folder| !folders.contains(folder))?;
-        let (queued, begun): (Vec<Entry>, Vec<Entry>) =
-            unfinished.into_iter().partition(|entry| entry.phase == Phase::Queued);
         let mut lists = self.board.lists.lock().unwrap();
-        for entry in begun {
+        for entry in unfinished {
             let (session_id, profile) = (entry.summary.session_id, &entry.summary.profile);
+            let request = std::fs::read_to_string(self.state.session(session_id).stop_request());
+            let stopped_by = request.ok().and_then(|uid| uid.parse().ok());
+            if entry.phase == Phase::Queued && stopped_by.is_none() {
+                self.add_to_queue(&mut lists, entry);
+                continue;
+            }
             tracing::info!(event = "runner.session_adopted", %session_id, %profile, state = %entry.phase.state(), "session adopted");
-            lists.live.insert(session_id, Arc::default());
+            lists.live.entry(session_id).or_default().stopped_by.send_replace(stopped_by);
             self.start(&mut lists, self.claim(&entry), entry);
         }
-        queued.into_iter().for_each(|entry| self.add_to_queue(&mut lists, entry));
         self.dispatch(&mut lists);
         Ok(())
     }
@@ -130,6 +133,8 @@ impl Daemon {
     pub(super) fn stop(self: &Arc<Self>, id: SessionId, uid: u32) {
         let mut lists = self.board.lists.lock().unwrap();
         let Some(live) = lists.live.get(&id) else { return };
+        // For the next daemon, should this one be killed first. A full disk must not prevent a stop.
+        let _ = std::fs::write(self.state.session(id).stop_request(), uid.to_string());
         live.stopped_by.send_replace(Some(uid));
         if let Some(index) = lists.queued.iter().position(|(claim, _)| claim.id == id) {
             let (claim, entry) = lists.queued.remove(index);

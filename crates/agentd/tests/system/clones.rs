@@ -116,6 +116,8 @@ fn submodules_are_present_and_edits_in_them_keep_the_checkout() {
         ("hello\n", &1.into())
     );
     assert!(untouched.json["changes"]["kept_checkout"].is_null());
+    rig.run("git rm -q --cached lib; rm lib/.git; git add lib");
+    rig.cli(&["diff", "last"]).says("+++ b/lib/README");
     let edited = rig.run("echo edit > lib/README");
     assert_eq!(
         rig.sh(&format!("cat {}/lib/README", edited.json["changes"]["kept_checkout"]["path"]))

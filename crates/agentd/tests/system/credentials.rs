@@ -114,3 +114,16 @@ fn a_value_in_the_changes_is_flagged_even_if_binary_or_undone() {
         serde_json::json!([])
     );
 }
+
+#[test]
+fn names_that_grow_by_masking_do_not_stop_the_seal() {
+    let rig = Rig::with(
+        Image::Busybox,
+        r#"credentials = [{ name = "A_LONG_NAME", command = ["echo", "zq"] }]"#,
+    );
+    let session = rig.run("cd -P .runa; touch zq '[masked:A_LONG_NAME]'; for _ in $(seq 40); do mkdir zqzqzqzqzqzqzqzqzqzq; cd zqzq*; done");
+    assert!(
+        session.json["left_out"]["count"] == 1
+            && session.record.join("runa/[masked:A_LONG_NAME]-1").exists()
+    );
+}

@@ -137,6 +137,9 @@ fn pruning_asks_first_and_leaves_a_chain_that_verifies() {
     rig.wait(&running.id);
     assert!(!old.record.exists() && rig.sessions().len() == 1);
     rig.cli(&["audit", "verify"]).exits(0).says("Checked 1 record (1 pruned");
+    rig.sh(&format!("cp -r {} {}", running.record.display(), old.record.display())).exits(0);
+    rig.cli(&["audit", "verify"]).exits(1).says(&old.id);
+    agentd_host::tree::remove(&old.record).unwrap();
 
     rig.end(Signal::SIGTERM);
     rig.sh("rm state/seals.log state/ledger.sqlite*").exits(0);
@@ -161,4 +164,15 @@ fn stored_formats_of_version_1_open() {
     rig.cli(&["logs", "last"]).says("Mended README.md");
     assert_eq!(rig.session(&["run", "demo"]).json["sequence"], 3);
     rig.cli(&["audit", "verify"]).exits(0).says("Checked 2 records (1 pruned");
+}
+
+#[test]
+fn a_rebuild_never_signs_a_record_that_someone_planted() {
+    let mut rig = Rig::with(Image::Busybox, "");
+    let (real, planted) = (rig.run("true").id, "11111111-2222-4333-8444-555555555555");
+    rig.end(Signal::SIGTERM);
+    rig.sh(&format!("rm state/ledger.sqlite*; cd audit/dev; mkdir -p {planted}/agentd {planted}/runa
+        sed 's/{real}/{planted}/; /sequence/d' {real}/agentd/session.json > {planted}/agentd/session.json")).exits(0);
+    assert_eq!(rig.start().sessions().len(), 1);
+    rig.cli(&["audit", "verify"]).exits(1).says(planted);
 }

@@ -112,6 +112,7 @@ fn apply_names_what_is_in_its_way() {
     ))
     .exits(0);
     apply(&rig, "last").exits(1).says("does not verify");
+    rig.cli(&["resume", "last"]).exits(6).says("does not verify");
 }
 
 #[test]
@@ -139,16 +140,34 @@ fn what_a_bundle_cannot_hold_keeps_the_checkout() {
     let rig = rig();
     for (script, reason) in [
         ("git init -q inner; echo precious > inner/file", "nested clone"),
+        (
+            "mkdir inner; echo precious > inner/file; git add .; git commit -qm x; : > .git/refs/heads/main",
+            "a ref is damaged",
+        ),
+        (
+            "mkdir inner; echo precious > inner/file; rm .runa; mkdir .runa; touch .runa/note",
+            ".runa was replaced",
+        ),
         ("mkdir inner; echo precious > inner/file; rm -rf .git", ".git cannot be read"),
         (
             "mkdir inner; echo precious > inner/file; git add .; git commit -qm x; rm -rf .git/objects/??",
             "commits could not be saved",
         ),
     ] {
+        rig.sh("rm -rf state/kept").exits(0);
         let session = rig.run(&format!("echo plain > plain; {script}"));
         let kept = &session.json["changes"]["kept_checkout"];
         assert!(kept["reason"].as_str().unwrap().contains(reason), "{kept}");
         assert_eq!(rig.sh(&format!("cat {}/inner/file", kept["path"])).text(), "precious");
         rig.cli(&["diff", "last"]).says("+plain").says(kept["path"].as_str().unwrap());
     }
+}
+
+#[test]
+fn an_autostash_a_detached_worktree_and_text_marked_binary_all_show() {
+    let rig = rig();
+    rig.run("git worktree add -q --detach /tmp/w; (cd /tmp/w; echo elsewhere > w; git add w; git commit -qm w)
+        echo '* -diff' > .gitattributes; echo plain > src/b; git add .; git commit -qm a
+        echo set-aside > README; git rebase --autostash -x false HEAD~ || true");
+    rig.cli(&["diff", "last"]).says("+set-aside").says("+elsewhere").says("+plain");
 }

@@ -67,23 +67,19 @@ fn gather(
         );
     }
     entries.retain(|id, _| !ever_sealed.contains(id));
-    for summary in audit.summaries()? {
+    for mut summary in audit.summaries()? {
         let id = summary.session_id;
-        let phase =
-            match (ever_sealed.contains(&id), summary.result.is_some() && summary.seal.is_some()) {
-                (true, true) => Phase::Sealed,
-                // Someone has edited it. Sealing it anew would make the edit ours.
-                (true, false) => continue,
-                (false, true) if !entries.contains_key(&id) => Phase::Sealed,
-                (false, _)
-                    if summary.was_prepared()
-                        || summary.seal.is_some()
-                        || !entries.contains_key(&id) =>
-                {
-                    Phase::Running
-                }
-                (false, _) => Phase::Preparing,
-            };
+        // Without that folder, anyone who can write to the audit root could have a record signed.
+        let is_unfinished = !ever_sealed.contains(&id) && state.session(id).0.exists();
+        let phase = if is_unfinished {
+            // If it was in fact sealed, the chain finds that by the signature.
+            (summary.result, summary.seal) = (None, None);
+            if summary.was_prepared() { Phase::Running } else { Phase::Preparing }
+        } else if summary.result.is_some() && summary.seal.is_some() {
+            Phase::Sealed
+        } else {
+            continue;
+        };
         entries.insert(id, Entry { phase, summary, not_before: None });
     }
     entries.extend(known.clone());

@@ -79,6 +79,7 @@ pub struct Session {
     /// Output that has arrived but is not stored yet. Init's window bounds it.
     unstored: VecDeque<Chunk>,
     failing_since: Option<Instant>,
+    writing: Arc<tokio::sync::Mutex<()>>,
 }
 
 enum Container {
@@ -113,6 +114,7 @@ impl Session {
             output: None,
             unstored: VecDeque::new(),
             failing_since: None,
+            writing: Arc::default(),
         };
         if session.entry.summary.was_prepared() {
             // Now, so that a client never finds an adopted session without its earlier output.
@@ -162,10 +164,14 @@ impl Session {
     async fn open_record(&self) -> Result<()> {
         let (record, summary, inputs) =
             (self.record.clone(), self.entry.summary.clone(), self.folder.inputs());
-        agentd_host::blocking(move || {
-            if record.is_open() { Ok(()) } else { record.open(&summary, &inputs) }
-        })
-        .await
+        self.write(move || if record.is_open() { Ok(()) } else { record.open(&summary, &inputs) })
+            .await
+    }
+
+    /// File work on the record goes on even if its future is dropped, so each waits for the last.
+    async fn write<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let turn = Arc::clone(&self.writing).lock_owned().await;
+        agentd_host::blocking(move || (work(), turn).0).await
     }
 
     async fn advance(&mut self, event: Event) {

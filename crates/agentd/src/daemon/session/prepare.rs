@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentd_audit::Verifier;
 use agentd_core::config::Profile;
 use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
@@ -189,7 +190,7 @@ impl Session {
         }
         let (inherited, runa) =
             (parent.map(|parent| self.daemon.record_of(&parent).runa()), self.record.runa());
-        let filled = blocking(move || {
+        let filled = self.write(move || {
             inherited.map(|inherited| tree::copy_into(&inherited, &runa)).transpose()?;
             owner.map(|(uid, gid)| tree::chown(&runa, uid, gid)).transpose()
         });
@@ -216,6 +217,9 @@ impl Session {
                 .with_context(|| format!("the record of {id} is gone"))?
                 .summary;
         }
+        let (state, audit, summary) =
+            (self.daemon.state.root().to_owned(), self.daemon.audit.clone(), parent.clone());
+        blocking(move || Verifier::open(&state, audit)?.vouch_for(&summary)).await?;
         Ok(Some(parent))
     }
 }

@@ -2,6 +2,7 @@
 //! Any step can fail or be cut short, and the whole is then repeated.
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,12 +29,15 @@ impl Session {
         if self.entry.summary.result.is_none() {
             self.entry.summary.result = Some(self.collect(ending).await?);
         }
-        self.remove_container().await?;
         // Stored first, because the next steps take away what the result was made from.
         self.store().await?;
+        self.remove_container().await?;
         let result = self.entry.summary.result.clone().context("the result is missing")?;
-        if let Some(kept) = &result.changes.kept_checkout {
-            file::optional(fs::rename(self.folder.workspace().repo(), &kept.path))
+        let clone = self.folder.workspace().repo();
+        if let Some(kept) = result.changes.kept_checkout.as_ref().filter(|_| clone.exists()) {
+            let parent = Path::new(&kept.path).parent().map(fs::create_dir_all).transpose();
+            parent
+                .and_then(|_| fs::rename(clone, &kept.path))
                 .context("cannot keep the checkout")?;
         }
         let (daemon, summary) = (Arc::clone(&self.daemon), self.entry.summary.clone());
@@ -62,7 +66,6 @@ impl Session {
             self.remove_container().await?;
         }
         self.open_record().await?;
-        // While a quiet init still lives, a restart here would not lose the credentials' values.
         let Scrubbed { bytes, mut left_out } =
             self.scrub(&masker).await.context("cannot make runa/ fit to seal")?;
         let request = SaveRequest {
@@ -81,9 +84,16 @@ impl Session {
                 Saved::default()
             }
         };
+        // Init alone would still know the credentials' values after a restart, so it stays until the result is stored.
+        let removing =
+            async { if masker.is_empty() { self.remove_container().await } else { Ok(()) } };
         let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, removed) =
-            tokio::join!(saving, self.remove_container());
+            tokio::join!(saving, removing);
         removed?;
+        if changes.refs.is_empty() && !reasons_to_keep.is_empty() {
+            // If a full disk is why, the save deserves another try once there is room.
+            self.daemon.audit.check_space()?;
+        }
 
         left_out.merge(of_the_clone);
         left_out.entries.iter_mut().for_each(|entry| entry.path = masker.text(&entry.path));
