@@ -2,6 +2,7 @@
 # What the other scripts share: installing what is missing, and making rootless Podman usable.
 
 OLDEST_RUST=89
+AGENTS=/var/tmp/agentd-test-agents-$(id -u)
 
 say() { echo "==> $*" >&2; }
 
@@ -58,6 +59,20 @@ install_basics() {
         "$busybox:busybox-static:busybox"
     [ -e /usr/include/stdio.h ] || install_missing libc-headers:libc6-dev:glibc-devel
     install_rust
+}
+
+# Installs each agent at the version that its image pins, where the test user can read it.
+install_agents() {
+    local agent package
+    install_missing /usr/bin/node:nodejs /usr/bin/npm:npm
+    for agent; do
+        package=$(sed -n 's/^ARG PACKAGE=//p' "images/$agent/Containerfile")
+        if [ "$(cat "$AGENTS/$agent/installed" 2>/dev/null)" != "$package" ]; then
+            say "Installing $package into $AGENTS/$agent"
+            (umask 022 && npm install --silent --global --prefix "$AGENTS/$agent" "$package")
+            echo "$package" >"$AGENTS/$agent/installed"
+        fi
+    done
 }
 
 # Gives a user what rootless Podman needs, where a login has not.

@@ -1,7 +1,7 @@
 //! Where a record's parts are, and the writes before its seal.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use agentd_core::names::{ProfileName, SessionId};
@@ -10,11 +10,13 @@ use agentd_core::units::{Timestamp, show_size};
 use agentd_host::{file, tree};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub const SUMMARY: &str = "agentd/session.json";
 pub const SIGNATURE: &str = "agentd/session.json.sig";
 pub const SUMS: &str = "agentd/SHA256SUMS";
 pub const LINKS: &str = "agentd/LINKS";
+const EVENTS: &str = "events.jsonl";
 
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
 
@@ -120,10 +122,6 @@ impl Record {
         self.own("changes.bundle")
     }
 
-    pub fn events(&self) -> PathBuf {
-        self.own("events.jsonl")
-    }
-
     pub(crate) fn own(&self, name: &str) -> PathBuf {
         self.0.join("agentd").join(name)
     }
@@ -158,6 +156,14 @@ impl Record {
         file::read_at_most(file::open_regular(&self.0.join(name))?, MAX_SUMMARY_BYTES)
     }
 
+    /// The lines of `events.jsonl` that are an `Event`.
+    pub fn logged<Event: DeserializeOwned>(&self) -> impl Iterator<Item = Event> + use<Event> {
+        let lines = File::open(self.own(EVENTS))
+            .into_iter()
+            .flat_map(|file| BufReader::new(file).split(b'\n'));
+        lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok())
+    }
+
     /// Appends a line to `events.jsonl`. `event` is a JSON object.
     pub fn log(&self, timestamp: Timestamp, event: impl Serialize) -> io::Result<()> {
         #[derive(Serialize)]
@@ -168,7 +174,7 @@ impl Record {
         }
         let mut line = serde_json::to_vec(&Line { timestamp, event })?;
         line.push(b'\n');
-        let mut events = File::options().create(true).append(true).open(self.events())?;
+        let mut events = File::options().create(true).append(true).open(self.own(EVENTS))?;
         let whole_lines = events.metadata()?.len();
         events.write_all(&line).inspect_err(|_| drop(events.set_len(whole_lines)))
     }

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use crate::config::Profile;
 use crate::lifecycle::State;
 use crate::names::{GitRef, InputName, ProfileName, SessionId};
+use crate::network::Target;
 use crate::outcome::Outcome;
 use crate::repo::RepoUrl;
 use crate::secret::MAX_VARIABLE_BYTES;
-use crate::summary::{SCHEMA_VERSION, Summary, Trigger};
+use crate::summary::{Activity, SCHEMA_VERSION, Summary, Trigger};
 use crate::units::{Timestamp, parse_duration, show_size};
 
 pub const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -114,6 +115,8 @@ impl RunRequest {
             credentials: profile.credential_names(),
             timeout_seconds: timeout.as_secs_f64(),
             limits: profile.limits,
+            network: profile.network.clone(),
+            budget: profile.budget,
             queued_timestamp: now,
             start_timestamp: None,
             commit: None,
@@ -165,6 +168,9 @@ pub struct Session {
     pub state: State,
     /// The record's folder, which exists once the session has left the queue.
     pub record: PathBuf,
+    /// `usage` and `hosts` of a session that is not sealed yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub so_far: Option<Activity>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -226,4 +232,15 @@ pub struct Pruned {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ErrorBody {
     pub error: String,
+}
+
+/// A connection that waits for the operator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub number: u64,
+    pub session_id: SessionId,
+    pub profile: ProfileName,
+    #[serde(flatten)]
+    pub target: Target,
+    pub expires: Timestamp,
 }

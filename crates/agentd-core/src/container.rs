@@ -15,6 +15,11 @@ pub const GUEST: &str = "/agentd/guest";
 /// Where init creates its socket. The daemon moves the socket away before the job starts.
 pub const LINK: &str = "/agentd/link";
 
+/// In the guest folder: the gateway's certificate, and any that the daemon was told to trust.
+pub const TRUST_FILE: &str = "trust.pem";
+/// Those and the image's own authorities.
+pub const CA_BUNDLE: &str = "/agentd/ca-bundle.pem";
+
 /// The hidden command that makes agentd's executable act as init.
 pub const INIT_COMMAND: &str = "guest-init";
 
@@ -56,6 +61,8 @@ pub struct Plan {
     pub image: Image,
     pub mounts: Vec<Mount>,
     pub resources: Resources,
+    /// Otherwise the container has only a loopback.
+    pub has_own_network: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,14 +5,33 @@ use std::time::Duration;
 use crate::config::Profile;
 use crate::container::{self, Image};
 use crate::link::Job;
+use crate::network::{PROXY_ADDRESS, placeholder};
 use crate::secret::NamedSecret;
 use crate::summary::Summary;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// curl reads only the lower-case `http_proxy`.
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+const CA_VARIABLES: [&str; 6] = [
+    "SSL_CERT_FILE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+];
+const CERTIFICATE_PLACES: [&str; 4] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+];
+
 /// While no daemon is connected, init holds this much output before it makes writers wait.
 const BACKLOG_BYTES: u64 = 64 << 20;
 
+/// `credentials` are those that the session is to hold.
 pub fn job(
     summary: &Summary,
     profile: &Profile,
@@ -23,6 +42,27 @@ pub fn job(
     let name = profile.name.to_string();
     env.entry("PATH".into()).or_insert(DEFAULT_PATH.into());
     env.extend([("USER".into(), name.clone()), ("LOGNAME".into(), name.clone())]);
+    let uses_gateway = summary.network.mode.uses_gateway();
+    let places =
+        env.get("SSL_CERT_FILE").into_iter().cloned().chain(CERTIFICATE_PLACES.map(String::from));
+    let image_certificates = uses_gateway.then(|| places.collect());
+    if uses_gateway {
+        let proxy = format!("http://{PROXY_ADDRESS}");
+        for (names, value) in [
+            (&PROXY_VARIABLES[..], proxy.as_str()),
+            (&["NO_PROXY", "no_proxy"], "localhost,127.0.0.1,::1,0.0.0.0"),
+            (&CA_VARIABLES, container::CA_BUNDLE),
+        ] {
+            env.extend(names.iter().map(|name| (name.to_string(), value.to_owned())));
+        }
+    }
+    env.extend(
+        summary
+            .network
+            .brokered
+            .keys()
+            .map(|name| (name.to_string(), placeholder(name, summary.session_id))),
+    );
     env.extend(profile.env.iter().map(|(name, value)| (name.to_string(), value.clone())));
     let values = [
         Some(name),
@@ -41,6 +81,7 @@ pub fn job(
         user,
         steps: profile.steps(),
         env,
+        image_certificates,
         credentials,
         timeout: Duration::from_secs_f64(summary.timeout_seconds),
         // The backlog counts against the container's memory.

@@ -1,7 +1,7 @@
 //! The life of one session. The supervisor does what the phase calls for, and reports an event.
 //!
 //! ```text
-//! Queued ──▶ Preparing ──▶ Running ──▶ Stopping
+//! Queued ──▶ Preparing ──▶ Running ──▶ Stopping, OverBudget
 //!   │           │  ▲          │           │
 //!   │           │  └──────────┤           │      init was never started: prepare again
 //!   │ stop      │ stop,       │ report,   │
@@ -25,6 +25,8 @@ pub enum Phase {
     Preparing,
     Running,
     Stopping,
+    /// Stopping, for this reason.
+    OverBudget(String),
     Ended(Ending),
     Sealed,
 }
@@ -38,6 +40,7 @@ pub enum Event {
     /// Init says that it has no job.
     NeverStarted,
     StopRequested,
+    BudgetExceeded(String),
     Reported(Report),
     /// Init has said nothing long after its deadline, or after a stop.
     Overdue,
@@ -84,6 +87,17 @@ impl Phase {
             (Self::Stopping, Event::Overdue | Event::Vanished(_)) => {
                 ended(Outcome::Cancelled, STOPPED)
             }
+            (Self::Running, Event::BudgetExceeded(reason)) => Self::OverBudget(reason),
+            // However the agent then exits, the refused call is why.
+            (Self::OverBudget(reason), Event::Reported(report)) => Self::Ended(Ending {
+                outcome: Outcome::BudgetExceeded,
+                reason: Some(reason),
+                ..report.into()
+            }),
+            (
+                Self::OverBudget(reason),
+                Event::Overdue | Event::Vanished(_) | Event::NeverStarted,
+            ) => ended(Outcome::BudgetExceeded, &reason),
             (Self::Ended(_), Event::SealWritten) => Self::Sealed,
             (unchanged, _) => unchanged,
         }
@@ -94,7 +108,7 @@ impl Phase {
             Self::Queued => State::Queued,
             Self::Preparing => State::Preparing,
             Self::Running => State::Running,
-            Self::Stopping => State::Stopping,
+            Self::Stopping | Self::OverBudget(_) => State::Stopping,
             Self::Ended(_) => State::Sealing,
             Self::Sealed => State::Sealed,
         }
@@ -178,6 +192,7 @@ mod tests {
                 Event::Reported(finished(Step::Command, 143, Some(Halt::Deadline(Duration::ZERO)))),
                 Event::Overdue,
                 Event::Vanished("gone".into()),
+                Event::BudgetExceeded("spent".into()),
                 Event::SealWritten,
             ]),
         )

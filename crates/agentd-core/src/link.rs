@@ -21,8 +21,9 @@ use crate::secret::NamedSecret;
 /// A daemon adopts only sessions whose init speaks this version.
 pub const VERSION: u32 = 1;
 
-/// The socket's name in the link folder.
+/// The sockets' names in the link folder. Over the second, init hands the gateway its listeners.
 pub const SOCKET: &str = "init.sock";
+pub const NETWORK_SOCKET: &str = "network.sock";
 
 /// The time between SIGTERM and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(10);
@@ -55,6 +56,8 @@ pub struct Job {
     pub env: BTreeMap<String, String>,
     pub credentials: Vec<NamedSecret>,
     pub timeout: Duration,
+    /// Set if the session uses the gateway: the image's own `SSL_CERT_FILE`, or a usual place.
+    pub image_certificates: Option<Vec<String>>,
     /// How much output init may hold while no daemon is connected.
     pub backlog_bytes: u64,
 }

@@ -31,6 +31,7 @@ pub enum Outcome {
     TimedOut,
     Cancelled,
     Interrupted,
+    BudgetExceeded,
 }
 
 impl Outcome {
@@ -80,6 +81,7 @@ impl Ending {
             Outcome::UsageError => 2,
             Outcome::WorkFailed => 5,
             Outcome::InfrastructureFailure | Outcome::Interrupted => 6,
+            Outcome::BudgetExceeded => 7,
             Outcome::TimedOut => 124,
             Outcome::CommandNotExecutable => 126,
             Outcome::CommandNotFound => 127,

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Profile};
+use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
+use crate::network::{Access, HostTraffic};
 use crate::outcome::Ending;
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
@@ -32,6 +34,8 @@ pub struct Summary {
     pub credentials: Vec<VariableName>,
     pub timeout_seconds: f64,
     pub limits: Limits,
+    pub network: Access,
+    pub budget: Budget,
     pub queued_timestamp: Timestamp,
     pub start_timestamp: Option<Timestamp>,
     /// What the checkout started from. An empty repository has no commit.
@@ -51,12 +55,19 @@ impl Summary {
         self.image_digest.is_some()
     }
 
+    /// Whether the session is given the value of any credential.
+    pub fn holds_secrets(&self) -> bool {
+        self.credentials.iter().any(|name| !self.network.brokered.contains_key(name))
+    }
+
     /// A run can wait through a restart, and then uses its profile as it is afterwards.
     pub fn follow(&mut self, profile: &Profile) {
         self.command = profile.command.clone();
         self.image = profile.base_image.clone();
         self.credentials = profile.credential_names();
         self.limits = profile.limits;
+        self.network = profile.network.clone();
+        self.budget = profile.budget;
     }
 
     /// The same run once more, as a new session.
@@ -96,6 +107,8 @@ pub struct SessionResult {
     pub retried_as: Option<SessionId>,
     pub output: OutputSize,
     pub changes: Changes,
+    #[serde(flatten)]
+    pub activity: Activity,
     pub masking: Masking,
     pub left_out: LeftOut,
 }
@@ -114,6 +127,14 @@ pub enum Masking {
     Complete,
     /// The session's files were searched without the very values that it was given.
     Incomplete,
+}
+
+/// What passed through the gateway.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub usage: Usage,
+    /// The first thousand.
+    pub hosts: Vec<HostTraffic>,
 }
 
 /// The work that a session did in its clone.

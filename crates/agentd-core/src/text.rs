@@ -61,6 +61,17 @@ pub fn short_digest(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
 
+/// The certificates of a PEM file, without any key that it also holds.
+pub fn certificates_in(pem: &str) -> String {
+    const END: &str = "-----END CERTIFICATE-----";
+    let blocks = pem.split_inclusive(END).filter(|block| block.ends_with(END));
+    blocks
+        .filter_map(|block| {
+            Some(format!("{}\n", &block[block.rfind("-----BEGIN CERTIFICATE-----")?..]))
+        })
+        .collect()
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -84,6 +95,13 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), "a\\u{1b}[2J\\nb\\u{202e}é");
+    }
+
+    #[test]
+    fn a_key_beside_a_certificate_is_left_behind() {
+        let certificate = "-----BEGIN CERTIFICATE-----\nabc\n-----END CERTIFICATE-----\n";
+        let key = "-----BEGIN PRIVATE KEY-----\nxyz\n-----END PRIVATE KEY-----\n";
+        assert_eq!(certificates_in(&[key, certificate, key].concat()), certificate);
     }
 
     #[test]

@@ -55,6 +55,10 @@ impl Timestamp {
         (self.0 - earlier.0).to_std().unwrap_or_default()
     }
 
+    pub fn start_of_day(self) -> Self {
+        self.0.date_naive().and_time(chrono::NaiveTime::MIN).and_utc().into()
+    }
+
     pub fn plus(self, duration: Duration) -> Self {
         (self.0 + delta(duration)).into()
     }

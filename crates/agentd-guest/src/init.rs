@@ -14,6 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::backlog::Backlog;
+use crate::handover::Sockets;
 use crate::link::Link;
 use crate::output::Output;
 use crate::processes::{Processes, signal_all};
@@ -34,6 +35,8 @@ enum Stage {
 
 struct Init {
     listener: UnixListener,
+    network_listener: UnixListener,
+    sockets: Sockets,
     signals: SignalFd,
     link: Option<Link>,
     stage: Stage,
@@ -51,11 +54,17 @@ pub fn run() -> Result<()> {
     let handled: SigSet =
         ENDING_SIGNALS.into_iter().chain(PASSED_SIGNALS).chain([Signal::SIGCHLD]).collect();
     handled.thread_block()?;
-    let listener = UnixListener::bind(Path::new(container::LINK).join(link::SOCKET))
-        .context("cannot listen")?;
-    listener.set_nonblocking(true)?;
+    let listen = |name| {
+        let listener = UnixListener::bind(Path::new(container::LINK).join(name));
+        listener
+            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+            .context("cannot listen")
+    };
     let mut init = Init {
-        listener,
+        // The daemon takes the second socket as the sign that both are there.
+        network_listener: listen(link::NETWORK_SOCKET)?,
+        listener: listen(link::SOCKET)?,
+        sockets: Sockets::default(),
         signals: SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
         link: None,
         stage: Stage::Waiting,
@@ -65,7 +74,12 @@ pub fn run() -> Result<()> {
         backlog_limit: WINDOW_BYTES,
     };
     while !matches!(init.stage, Stage::Released) {
-        let [has_caller, has_signals] = init.wait();
+        let [has_caller, has_signals, wants_sockets] = init.wait();
+        if wants_sockets {
+            // The daemon notices a failure, and decides what it means.
+            let _ =
+                init.network_listener.accept().and_then(|(daemon, _)| init.sockets.offer(daemon));
+        }
         if has_signals {
             init.take_signals();
         }
@@ -84,10 +98,14 @@ impl Init {
         self.backlog.memory() < if self.link.is_some() { WINDOW_BYTES } else { self.backlog_limit }
     }
 
-    /// Sleeps until there is something to do. Says whether the listener and the signals are ready.
-    fn wait(&self) -> [bool; 2] {
+    /// Sleeps until there is something to do. Says which of the first three things watched are ready.
+    fn wait(&self) -> [bool; 3] {
         let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
-        let mut watched = vec![readable(self.listener.as_fd()), readable(self.signals.as_fd())];
+        let mut watched = vec![
+            readable(self.listener.as_fd()),
+            readable(self.signals.as_fd()),
+            readable(self.network_listener.as_fd()),
+        ];
         watched.extend(self.link.as_ref().map(Link::interest));
         let mut timeout = PollTimeout::NONE;
         if let Stage::Running(processes) = &self.stage {
@@ -102,9 +120,9 @@ impl Init {
         if poll(&mut watched, timeout).is_err() {
             // The session can lower init's limits. That must not stop the deadline, or spin.
             std::thread::sleep(Duration::from_millis(50));
-            return [true, true];
+            return [true; 3];
         }
-        [0, 1].map(|index| watched[index].any().unwrap_or(true))
+        [0, 1, 2].map(|index| watched[index].any().unwrap_or(true))
     }
 
     fn accept(&mut self) {
@@ -160,7 +178,7 @@ impl Init {
     fn start(&mut self, job: Job) {
         self.credentials = Some(job.credentials.clone());
         self.backlog_limit = job.backlog_bytes;
-        self.stage = match setup::prepare(&job.user).and_then(|()| Ok(Processes::start(job)?)) {
+        self.stage = match setup::prepare(&job).and_then(|()| Ok(Processes::start(job)?)) {
             Ok(processes) => Stage::Running(Box::new(processes)),
             Err(error) => Stage::Ended(Report::SetupFailed(format!("{error:#}"))),
         };

@@ -5,10 +5,12 @@
 //! daemon. It is one thread around one `poll`.
 
 mod backlog;
+mod handover;
 mod init;
 mod link;
 mod output;
 mod processes;
 mod setup;
 
+pub use handover::fetch_sockets;
 pub use init::run;

@@ -8,14 +8,31 @@ use std::path::Path;
 
 use agentd_core::accounts;
 use agentd_core::container::{self, User};
+use agentd_core::link::Job;
+use agentd_core::network::DNS_ADDRESS;
 use agentd_host::file::{optional, set_mode};
 use agentd_host::tree;
 use anyhow::{Context, Result};
 use caps::CapSet;
 
-pub fn prepare(user: &User) -> Result<()> {
+pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
     edit("/etc/passwd", |file| accounts::passwd_with(file, user))?;
     edit("/etc/group", |file| accounts::group_with(file, user))?;
+    // In a container with a network of its own, the engine's file has this already.
+    let own_names = format!(
+        "127.0.0.1 localhost {}::1 localhost\n",
+        fs::read_to_string("/proc/sys/kernel/hostname")?
+    );
+    edit("/etc/hosts", |file| format!("{file}\n{own_names}"))?;
+    if let Some(places) = image_certificates {
+        // It is often a link into /run, which is empty here.
+        let _ = fs::remove_file("/etc/resolv.conf");
+        edit("/etc/resolv.conf", |_| format!("nameserver {}\n", DNS_ADDRESS.ip()))?;
+        let of_image =
+            places.iter().find_map(|place| fs::read_to_string(place).ok()).unwrap_or_default();
+        let ours = fs::read_to_string(Path::new(container::GUEST).join(container::TRUST_FILE))?;
+        edit(container::CA_BUNDLE, |_| ours + "\n" + &of_image)?;
+    }
     let home = container::home(&user.name);
     own_home(&home, user)
         .with_context(|| format!("cannot give {} to the session's user", home.display()))?;
@@ -35,7 +52,7 @@ fn edit(path: &str, change: impl FnOnce(&str) -> String) -> Result<()> {
     match rewrite() {
         // The operator has mounted their own.
         Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
-        result => result.with_context(|| format!("cannot add the session's user to {path}")),
+        result => result.with_context(|| format!("cannot write {path}")),
     }
 }
 

@@ -1,6 +1,5 @@
 //! Starting, finding and removing containers.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use agentd_core::container::Plan;
@@ -17,27 +16,7 @@ const ATTEMPTS: u32 = 4;
 impl Podman {
     /// Starts the container, in which init then waits for its job.
     pub async fn launch(&self, plan: &Plan) -> Result<()> {
-        let networked = !self.network_is_broken.load(Ordering::Relaxed);
-        match self.launch_with(plan, networked).await {
-            Err(error) if networked && is_about_network(&error) => {
-                self.remove(&plan.name).await?;
-                self.launch_with(plan, false).await?;
-                if !self.network_is_broken.swap(true, Ordering::Relaxed) {
-                    tracing::warn!(
-                        event = "podman.no_network",
-                        cause = format!("{error:#}"),
-                        "Podman's network does not work here, so sessions have none"
-                    );
-                }
-                Ok(())
-            }
-            result => result,
-        }
-    }
-
-    async fn launch_with(&self, plan: &Plan, networked: bool) -> Result<()> {
-        self.create(&spec::session(plan, &self.settings, !agentd_host::is_root(), networked))
-            .await?;
+        self.create(&spec::session(plan, &self.settings, !agentd_host::is_root())).await?;
         let path = format!("/containers/{}/start", plan.name);
         self.call(Method::POST, &path, |request| request)
             .await
@@ -118,9 +97,4 @@ impl Podman {
 fn may_pass(error: &anyhow::Error) -> bool {
     let message = error.to_string();
     ["keep-id requires", "already in use"].iter().any(|sign| message.contains(sign))
-}
-
-fn is_about_network(error: &anyhow::Error) -> bool {
-    let message = format!("{error:#}").to_lowercase();
-    ["slirp4netns", "pasta", "netavark", "cni", "network"].iter().any(|sign| message.contains(sign))
 }

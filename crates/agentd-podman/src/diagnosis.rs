@@ -23,7 +23,11 @@ const CGROUP_REMEDY: &str = "boot with cgroup v2 (systemd.unified_cgroup_hierarc
     session, and set `Delegate=cpu memory pids` with `sudo systemctl edit user@.service`";
 
 /// Words in Podman's errors, and the remedy for each.
-const SIGNS: [(&[&str], &str); 4] = [
+const SIGNS: [(&[&str], &str); 5] = [
+    (
+        &["slirp4netns", "pasta"],
+        "install passt or slirp4netns and let the user open /dev/net/tun, or use a network mode other than direct",
+    ),
     (
         &["pause.pid", "pause process", "cannot re-exec process", "invalid internal status"],
         PAUSE_REMEDY,

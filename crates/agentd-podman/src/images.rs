@@ -79,9 +79,10 @@ impl Podman {
                 image: image.clone(),
                 mounts: Vec::new(),
                 resources: Resources::default(),
+                has_own_network: false,
             };
             let _probing = self.probing.read().await;
-            self.create(&spec::session(&plan, &self.settings, true, false)).await?;
+            self.create(&spec::session(&plan, &self.settings, true)).await?;
             self.remove(&plan.name).await?;
             warmth.mapped.insert(ids);
         }

@@ -10,7 +10,6 @@ mod spec;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use agentd_core::config::PodmanSockets;
 use agentd_core::names::{ImageName, VariableName};
@@ -39,7 +38,6 @@ pub struct Podman {
     creating: Mutex<()>,
     /// Shared while a probe container exists, so that none is swept away or left behind.
     probing: RwLock<()>,
-    network_is_broken: AtomicBool,
 }
 
 impl Podman {
@@ -52,7 +50,6 @@ impl Podman {
             images: Default::default(),
             creating: Mutex::default(),
             probing: RwLock::default(),
-            network_is_broken: AtomicBool::new(false),
         }
     }
 }

@@ -8,8 +8,10 @@ use crate::Settings;
 
 pub const OWNER_LABEL: &str = "agentd.owner";
 
-/// Init needs these to add the user and take over the home. It drops them before the first step.
-const SETUP_CAPABILITIES: [&str; 4] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETPCAP"];
+/// Init needs these to add the user, take over the home and open the gateway's ports.
+/// It drops them before the first step.
+const SETUP_CAPABILITIES: [&str; 5] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "NET_BIND_SERVICE", "SETPCAP"];
 
 const CPU_PERIOD_MICROS: u64 = 100_000;
 
@@ -30,7 +32,7 @@ pub fn inert(name: &str, image: &str, settings: &Settings) -> Value {
     })
 }
 
-pub fn session(plan: &Plan, settings: &Settings, rootless: bool, networked: bool) -> Value {
+pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
     let user = &plan.image.user;
     let guest = Mount {
         source: settings.guest_folder.clone(),
@@ -65,8 +67,12 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool, networked: bool
     } else {
         spec["r_limits"] = own_ulimits();
     }
-    if networked {
+    if plan.has_own_network {
         spec["netns"] = json!({});
+    } else {
+        // Init writes both.
+        spec["use_image_hosts"] = json!(true);
+        spec["use_image_resolve_conf"] = json!(true);
     }
     spec
 }

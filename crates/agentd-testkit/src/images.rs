@@ -12,6 +12,8 @@ pub enum Image {
     Glibc,
     /// One static program, `/id`, and nothing else.
     Bare,
+    /// Empty but for links into `/usr`. With [`Image::HOST_MOUNTS`] it has all of the machine's tools.
+    Host,
 }
 
 const BUSYBOX: &str = "mkdir bin; cp \"$(command -v busybox)\" bin/; for name in $(busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done";
@@ -24,6 +26,9 @@ const GLIBC: &str = "
     for name in dev other; do echo from the image > home/$name/.profile; chmod 600 home/$name/.profile; done";
 
 impl Image {
+    pub const HOST_MOUNTS: &str = "[[profiles.mounts]]\nsource = \"/usr\"\ntarget = \"/usr\"\n\
+        [[profiles.mounts]]\nsource = \"/etc/alternatives\"\ntarget = \"/etc/alternatives\"\n";
+
     /// Imports the image on first use.
     pub fn name(self) -> String {
         static PRESENT: Mutex<Vec<Image>> = Mutex::new(Vec::new());
@@ -33,6 +38,9 @@ impl Image {
                 BUSYBOX.to_owned() + GLIBC,
                 &["--change=ENV FROM_IMAGE=yes", "--change=ENTRYPOINT [\"/bin/false\"]"],
             ),
+            Self::Host => {
+                ("for name in bin sbin lib lib64; do ln -s usr/$name $name; done".into(), &[])
+            }
             Self::Bare => ("cp \"$(command -v busybox)\" id".into(), &[]),
         };
         let mut hasher = DefaultHasher::new();

@@ -1,6 +1,7 @@
 //! Real daemons, images and git servers for the tests and the benchmark. A missing part is a panic.
 
 mod images;
+mod models;
 mod rig;
 mod server;
 
@@ -9,9 +10,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use images::Image;
+pub use models::{CALL_USAGE, scripted_model};
 pub use nix::sys::signal::Signal;
 pub use rig::{Process, Rig, Session};
-pub use server::{Authority, Server, git_backend, require_basic};
+pub use server::{Authority, Server, connect_proxy, git_backend, require_basic};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

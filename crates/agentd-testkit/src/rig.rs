@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::{Image, Ran, eventually, executable, podman, sh, until};
+use crate::{Authority, Image, Ran, eventually, executable, podman, sh, until};
 
 /// A child that is killed when dropped.
 pub struct Process(pub Child);
@@ -63,6 +63,16 @@ impl Session {
     #[track_caller]
     pub fn read(&self, path: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.record.join(path)).unwrap()).into_owned()
+    }
+
+    /// The lines of `events.jsonl` of one kind.
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.read("agentd/events.jsonl");
+        events
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["event"] == kind)
+            .collect()
     }
 
     pub fn output(&self) -> String {
@@ -135,7 +145,18 @@ impl Rig {
                 self.profiles += &format!("{key} = {value}\n");
             }
         }
-        self.profiles += &format!("{more}\n");
+        self.profiles +=
+            &format!("{more}\n{}", if image == Image::Host { Image::HOST_MOUNTS } else { "" });
+        self
+    }
+
+    /// Makes the daemon trust `authority`, as a company's own would be.
+    pub fn trust(&mut self, authority: &Authority) -> &mut Self {
+        let path = self.dir.join("authority.pem");
+        fs::write(&path, authority.pem()).unwrap();
+        self.env.extend(
+            ["SSL_CERT_FILE", "GIT_SSL_CAINFO"].map(|name| (name, path.display().to_string())),
+        );
         self
     }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
@@ -181,4 +181,19 @@ pub fn require_basic(routes: Router, pair: &str) -> Router {
             }
         }
     }))
+}
+
+/// A company's proxy, behind which every name is the server at `port`.
+pub fn connect_proxy(port: u16) -> Router {
+    Router::new().fallback(async move |mut request: Request| {
+        if request.method() != Method::CONNECT {
+            return "from the proxy\n";
+        }
+        tokio::spawn(async move {
+            let mut client = TokioIo::new(hyper::upgrade::on(&mut request).await.unwrap());
+            let mut server = tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+            tokio::io::copy_bidirectional(&mut client, &mut server).await
+        });
+        ""
+    })
 }

@@ -8,12 +8,15 @@ use super::{Host, Seen};
 use crate::api::check_variable_text;
 use crate::container::OWN_VARIABLES;
 use crate::names::VariableName;
+use crate::network::Target;
 use crate::secret::MAX_VARIABLE_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct Credential {
     pub name: VariableName,
     pub source: Source,
+    /// If there are any, the gateway keeps the value, and sends it to these alone.
+    pub hosts: Vec<Target>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +58,8 @@ pub(super) fn read_credentials(
         if let Some(Source::File(path)) = &source {
             seen.secret_files.push(path.clone());
         }
-        Some(Credential { name: name?, source: source? })
+        let hosts = table.get("hosts", super::network::hosts).unwrap_or_default();
+        Some(Credential { name: name?, source: source?, hosts })
     })
 }
 

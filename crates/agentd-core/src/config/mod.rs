@@ -4,6 +4,7 @@ mod credential;
 mod daemon;
 mod exposure;
 mod mounts;
+mod network;
 mod profile;
 mod reader;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
+use crate::metering::Prices;
 use crate::names::ProfileName;
 
 pub use credential::{Credential, Source};
@@ -29,6 +31,7 @@ pub struct Config {
     pub daemon: DaemonConfig,
     /// In the order of the file.
     pub profiles: Vec<Profile>,
+    pub prices: Prices,
     /// The config file's folder.
     pub folder: PathBuf,
 }
@@ -97,6 +100,7 @@ struct Seen {
     /// Host paths that sessions can read.
     shared_paths: Vec<(Place, PathBuf)>,
     secret_files: Vec<PathBuf>,
+    has_prices: bool,
 }
 
 impl Config {
@@ -104,7 +108,8 @@ impl Config {
         let document = Document::new(text);
         let config = document.read(|top| {
             let daemon = DaemonConfig::read(top, host);
-            let mut seen = Seen::default();
+            let prices = network::read_prices(top);
+            let mut seen = Seen { has_prices: !prices.0.is_empty(), ..Seen::default() };
             let profiles = top
                 .tables("profiles", "[[profiles]]", |table| Profile::read(table, host, &mut seen));
             let protected = Protected::new(&daemon, &seen.secret_files, host);
@@ -113,7 +118,7 @@ impl Config {
                     top.report(&place, &problem);
                 }
             }
-            Self { daemon, profiles, folder: host.folder.clone() }
+            Self { daemon, profiles, prices, folder: host.folder.clone() }
         });
         document.finish(config)
     }

@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 use toml::de::DeValue;
 
 use super::credential::{Credential, Source, read_credentials, read_env, source_variable};
-use super::reader::{Table, argv, boolean, string, whole_number};
-use super::{Host, Seen, mounts};
+use super::reader::{Table, argv, boolean, number, string, whole_number};
+use super::{Host, Seen, mounts, network};
 use crate::api::{check_variable_text, parse_timeout};
 use crate::container::{Mount, Resources};
 use crate::link::Step;
+use crate::metering::Budget;
 use crate::names::{GitRef, ImageName, ProfileName, VariableName};
+use crate::network::Access;
 use crate::repo::RepoUrl;
 use crate::schedule::Schedule;
 use crate::secret::MAX_VARIABLE_BYTES;
@@ -40,6 +42,8 @@ pub struct Profile {
     pub request: Option<String>,
     pub timeout: Duration,
     pub limits: Limits,
+    pub network: Access,
+    pub budget: Budget,
     pub env: BTreeMap<VariableName, String>,
     pub credentials: Vec<Credential>,
     pub mounts: Vec<Mount>,
@@ -103,6 +107,8 @@ impl Profile {
         let limits = table.table("limits", "limits", read_limits);
         let env = read_env(table);
         let credentials = read_credentials(table, &env, host, seen);
+        let network = network::read_access(table, repo.as_ref(), &credentials);
+        let budget = network::read_budget(table, &network, seen.has_prices);
         let mounts = mounts::read(table, name.as_ref(), host, seen);
         Some(Self {
             name: name?,
@@ -122,6 +128,8 @@ impl Profile {
             request,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
             limits: limits.unwrap_or_default(),
+            network,
+            budget,
             env,
             credentials,
             mounts,
@@ -204,7 +212,7 @@ fn read_limits(table: &mut Table) -> Limits {
     Limits {
         resources: Resources {
             memory: table.get("memory", size_from(8 << 20)),
-            cpus: table.get("cpus", cpus),
+            cpus: table.get("cpus", number(0.01..=4096.0)),
             // Init takes one, and the runtime's threads a few more while the container starts.
             pids: table.get("pids", whole_number(8..=4_194_304)),
         },
@@ -223,11 +231,4 @@ fn size_from(least: u64) -> impl Fn(&DeValue) -> Result<u64, String> {
         )),
         size => Ok(size),
     }
-}
-
-fn cpus(value: &DeValue) -> Result<f64, String> {
-    let written = value.as_float().map(|n| n.as_str()).or(value.as_integer().map(|n| n.as_str()));
-    let cpus = written.and_then(|number| number.parse().ok());
-    cpus.filter(|cpus| (0.01..=4096.0).contains(cpus))
-        .ok_or_else(|| "expected a number from 0.01 to 4096, without quotes".into())
 }

@@ -228,6 +228,21 @@ impl<'a> Table<'a> {
         parsed
     }
 
+    /// Every entry of a table of tables whose names the user chooses.
+    pub fn named_tables<T>(
+        &mut self,
+        title: &'static str,
+        mut read: impl FnMut(&mut Table) -> Option<T>,
+    ) -> Vec<(String, T)> {
+        self.ignore_other_keys();
+        let named = self.entries.iter().map(|(name, value)| (name.get_ref(), value));
+        named
+            .filter_map(|(name, value)| {
+                Some((name.trim().to_owned(), self.nested(name, value, title, &mut read)??))
+            })
+            .collect()
+    }
+
     pub fn ignore_other_keys(&mut self) {
         self.asked.push("*");
     }
@@ -289,6 +304,19 @@ pub fn whole_number(
                 range.start(),
                 range.end()
             )
+        })
+    }
+}
+
+pub fn number(range: std::ops::RangeInclusive<f64>) -> impl Fn(&DeValue) -> Result<f64, String> {
+    move |value| {
+        let written = value
+            .as_float()
+            .map(|n| n.as_str())
+            .or(value.as_integer().filter(|n| n.radix() == 10).map(|n| n.as_str()));
+        let number = written.and_then(|number| number.parse().ok());
+        number.filter(|number| range.contains(number)).ok_or_else(|| {
+            format!("expected a number from {} to {}, without quotes", range.start(), range.end())
         })
     }
 }

@@ -199,3 +199,29 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_budget_or_a_broker_that_could_not_work_is_an_error() {
+    const BROKERED: &str =
+        "credentials = [{ name = \"A\", source = \"B\", hosts = [\"API.test\"] }]\n";
+    for (more, expected) in [
+        ("budget = { tokens = 5 }".into(), "only calls to a brokered host are metered"),
+        (format!("{BROKERED}budget = {{ daily_usd = 5 }}"), "without prices"),
+        (format!("{BROKERED}network = {{ mode = \"direct\" }}"), "needs the gateway"),
+        ("network = { mode = \"none\", allow = [\"a.test\"] }".into(), "would have no effect"),
+        ("network = { allow = [\"https://a.test/\"] }".into(), "\"https://a.test/\": write a host"),
+        ("[prices]\nm = { input = 1 }".into(), "needs the key output"),
+    ] {
+        let found = problems(&format!("{PROFILE}{more}"));
+        assert!(found.len() == 1 && found[0].contains(expected), "{more} gave {found:?}");
+    }
+    let config = parse(&format!(
+        "{PROFILE}{BROKERED}budget = {{ usd = 0.5, tokens = 2_000_000 }}\n[prices]\n\"m-1.5\" = {{ input = 4, output = 8.5 }}"
+    ));
+    assert_eq!(config.prices.find("m-1.5").unwrap().cache_write, 5.0);
+    assert_eq!(config.profiles[0].budget.tokens, Some(2_000_000));
+    assert_eq!(
+        config.profiles[0].network.credentials_for(&"api.test:443".parse().unwrap()).count(),
+        1
+    );
+}

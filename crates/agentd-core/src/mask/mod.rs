@@ -63,7 +63,13 @@ impl Masker {
     }
 
     pub fn stream(&self) -> MaskedStream {
-        MaskedStream::new(self.clone())
+        MaskedStream::new(self.clone(), false)
+    }
+
+    /// For a network protocol: asterisks keep every length true, and a peer is not left waiting
+    /// for bytes that merely might start a value.
+    pub fn wire_stream(&self) -> MaskedStream {
+        MaskedStream::new(self.clone(), true)
     }
 
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {

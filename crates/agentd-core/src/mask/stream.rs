@@ -15,6 +15,7 @@ const MOST_HELD: usize = 1 << 20;
 
 pub struct MaskedStream {
     masker: Masker,
+    is_for_wire: bool,
     /// The input from where a form may have started.
     pending: Vec<u8>,
     /// How much of `pending` has been passed on. It stays, so that the rest is still recognised.
@@ -25,8 +26,15 @@ pub struct MaskedStream {
 }
 
 impl MaskedStream {
-    pub(super) fn new(masker: Masker) -> Self {
-        Self { masker, pending: Vec::new(), passed: 0, in_mask: false, seen: BTreeSet::new() }
+    pub(super) fn new(masker: Masker, is_for_wire: bool) -> Self {
+        Self {
+            masker,
+            is_for_wire,
+            pending: Vec::new(),
+            passed: 0,
+            in_mask: false,
+            seen: BTreeSet::new(),
+        }
     }
 
     /// Returns what is safe to pass on so far.
@@ -41,7 +49,8 @@ impl MaskedStream {
             None => (end, end),
             Some((length, whole)) => {
                 let start = self.start_of_last(length);
-                let harmless = length <= HARMLESS_START.min(whole / 2) && bytes.ends_with(b"\n");
+                let harmless = length <= HARMLESS_START.min(whole / 2)
+                    && (self.is_for_wire || bytes.ends_with(b"\n"));
                 (start, if harmless || end - start > MOST_HELD { end } else { start })
             }
         };
@@ -86,8 +95,15 @@ impl MaskedStream {
             if start >= cut || end <= self.passed {
                 continue;
             }
-            if start >= self.passed || !self.in_mask {
-                masked.extend_from_slice(&self.pending[self.passed..start.max(self.passed)]);
+            let first = start.max(self.passed);
+            masked.extend_from_slice(&self.pending[self.passed..first]);
+            if self.is_for_wire {
+                masked.extend(
+                    self.pending[first..end]
+                        .iter()
+                        .map(|byte| if is_space(*byte) { *byte } else { b'*' }),
+                );
+            } else if start >= self.passed || !self.in_mask {
                 masked.extend_from_slice(
                     format!("[masked:{}]", self.masker.0.names[name]).as_bytes(),
                 );

@@ -121,6 +121,15 @@ proptest! {
     }
 
     #[test]
+    fn the_wire_keeps_its_length_and_loses_the_value(value in "[ab]{3,9}", text in "[abc \n]{0,80}", size in 1usize..9) {
+        let mut stream = masker(&[&value]).wire_stream();
+        let mut masked: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(piece)).collect();
+        masked.extend(stream.finish());
+        prop_assert_eq!(masked.len(), text.len());
+        prop_assert!(!String::from_utf8(masked).unwrap().contains(&value));
+    }
+
+    #[test]
     fn other_text_passes_unchanged(text in "[a-k \n]{0,200}", size in 1usize..20) {
         let masker = masker(&["abcdefghijkz"]);
         prop_assert_eq!(in_pieces(&masker, text.as_bytes().chunks(size)), text);

@@ -62,6 +62,15 @@ pub enum Command {
     Apply { id: String },
     /// Start a new session from an ended one's work and runa/ state
     Resume(Resume),
+    /// List the connections that wait for approval
+    Approvals {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Let a session reach the host and port that it asked for
+    Approve { number: u64 },
+    /// Refuse a session the host and port that it asked for
+    Deny { number: u64 },
     /// Check and prune records
     #[command(subcommand)]
     Audit(Audit),

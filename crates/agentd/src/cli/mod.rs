@@ -1,5 +1,6 @@
 //! The command line.
 
+mod approvals;
 mod arguments;
 mod audit;
 mod client;
@@ -73,6 +74,9 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Logs { id, follow } => sessions::logs(&client()?, &id, follow).await?,
         Command::Diff { id } => work::diff(&client()?, &id).await?,
         Command::Apply { id } => work::apply(&client()?, &file.load_daemon_table()?, &id).await?,
+        Command::Approvals { format } => approvals::list(&client()?, format).await?,
+        Command::Approve { number } => approvals::answer(&client()?, number, true).await?,
+        Command::Deny { number } => approvals::answer(&client()?, number, false).await?,
         Command::Audit(command) => {
             return audit::execute(&file.load_daemon_table()?, command).await;
         }

@@ -1,8 +1,11 @@
 //! Sessions as tables and sentences. Every cell is made printable here.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use agentd_core::api::{Session, SkippedFire};
+use agentd_core::metering::Usage;
+use agentd_core::network::HostTraffic;
 use agentd_core::summary::{Masking, Summary};
 use agentd_core::text::{count, printable, shorten};
 use agentd_core::units::{Timestamp, show_size};
@@ -117,7 +120,47 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
     found.chain(kept).chain(unmasked).collect()
 }
 
-pub fn description(Session { summary, state, record }: &Session) -> String {
+pub fn usage(Usage { tokens, calls, usd, .. }: &Usage) -> Option<String> {
+    let cached = tokens.cache_read_tokens.saturating_add(tokens.cache_write_tokens);
+    let cost = usd.map_or("no price".into(), |usd| format!("${usd:.4}"));
+    (*calls > 0).then(|| {
+        format!(
+            "{}: {} input, {} output and {cached} cached tokens, {cost}",
+            count(*calls as usize, "model call"),
+            tokens.input_tokens,
+            tokens.output_tokens
+        )
+    })
+}
+
+/// The refused ones are not in the allowlist, so that pasting it allows nothing new.
+fn hosts(hosts: &[HostTraffic]) -> String {
+    if hosts.is_empty() {
+        return String::new();
+    }
+    let row = |host: &HostTraffic| {
+        [
+            host.target.to_string(),
+            host.connections.to_string(),
+            host.refused.to_string(),
+            show_size(host.bytes_sent),
+            show_size(host.bytes_received),
+        ]
+    };
+    let header = ["HOST", "CONNECTIONS", "REFUSED", "SENT", "RECEIVED"].map(String::from);
+    let reached: BTreeSet<String> = hosts
+        .iter()
+        .filter(|host| host.connections > 0)
+        .map(|host| host.target.as_rule())
+        .collect();
+    let allow = Vec::from_iter(reached);
+    format!(
+        "\n\n{}\n\nTo allow just what it reached:\nnetwork = {{ mode = \"allowlist\", allow = {allow:?} }}",
+        table([header].into_iter().chain(hosts.iter().map(row)))
+    )
+}
+
+pub fn description(Session { summary, state, record, so_far }: &Session) -> String {
     let result = summary.result.as_ref();
     let list = |words: Vec<String>| Some(words.join(", ")).filter(|list| !list.is_empty());
     let at = summary.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
@@ -140,6 +183,7 @@ pub fn description(Session { summary, state, record }: &Session) -> String {
             format!("{}: {}", count(left_out.count, "path"), first.collect::<Vec<_>>().join(", "))
         },
     );
+    let activity = result.map(|result| &result.activity).or(so_far.as_ref());
     let rows = [
         ("Session", Some(summary.session_id.to_string())),
         ("Profile", Some(summary.profile.to_string())),
@@ -158,6 +202,8 @@ pub fn description(Session { summary, state, record }: &Session) -> String {
         ("Repository", Some(format!("{}{on}{at}", summary.repo_url))),
         ("Image", Some(summary.image.to_string())),
         ("Credentials", list(summary.credentials.iter().map(ToString::to_string).collect())),
+        ("Network", Some(summary.network.mode.to_string())),
+        ("Usage", activity.and_then(|activity| usage(&activity.usage))),
         ("Queued", Some(local_time(summary.queued_timestamp))),
         ("Started", summary.start_timestamp.map(local_time)),
         ("Ended", result.map(|result| local_time(result.end_timestamp))),
@@ -167,5 +213,6 @@ pub fn description(Session { summary, state, record }: &Session) -> String {
         ("Record", summary.start_timestamp.map(|_| record.display().to_string())),
     ];
     let rows = rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
-    warnings(summary).iter().fold(table(rows), |text, warning| text + "\n" + &printable(warning))
+    let text = table(rows) + &activity.map(|activity| hosts(&activity.hosts)).unwrap_or_default();
+    warnings(summary).iter().fold(text, |text, warning| text + "\n" + &printable(warning))
 }

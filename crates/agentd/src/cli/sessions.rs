@@ -131,6 +131,21 @@ fn conclude(session: &Session, format: Format) -> Result<ExitCode> {
         tell(&render::changes(summary));
     }
     render::warnings(summary).iter().for_each(|warning| tell(warning));
+    if let Some(activity) = summary.result.as_ref().map(|result| &result.activity) {
+        render::usage(&activity.usage).inspect(|usage| tell(usage));
+        let refused: Vec<String> = activity
+            .hosts
+            .iter()
+            .filter(|host| host.refused > 0)
+            .map(|host| host.target.to_string())
+            .collect();
+        if !refused.is_empty() {
+            tell(&format!(
+                "refused connections to {}",
+                agentd_core::text::shorten(&refused.join(", "), 300)
+            ));
+        }
+    }
     tell(&format!("record {}", session.record.display()));
     if format.json {
         print_json(session)?;

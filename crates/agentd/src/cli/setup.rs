@@ -98,6 +98,7 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
         anyhow::Ok(Config {
             daemon: file.load_daemon_table()?,
             profiles: Vec::new(),
+            prices: Default::default(),
             folder: file.host().folder,
         })
     })?;

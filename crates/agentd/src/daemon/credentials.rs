@@ -25,7 +25,10 @@ pub async fn read_all(profile: &Profile, folder: &Path) -> Result<Vec<NamedSecre
     .await
 }
 
-pub async fn read(Credential { name, source }: &Credential, folder: &Path) -> Result<NamedSecret> {
+pub async fn read(
+    Credential { name, source, .. }: &Credential,
+    folder: &Path,
+) -> Result<NamedSecret> {
     let reading = async {
         match source.clone() {
             Source::Variable(variable) => from_variable(&variable),

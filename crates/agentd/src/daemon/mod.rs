@@ -18,7 +18,10 @@ use std::time::Duration;
 use agentd_audit::{AuditRoot, Chain};
 use agentd_core::api::Session;
 use agentd_core::config::{Config, Host, Protected};
+use agentd_core::container::TRUST_FILE;
 use agentd_core::summary::Summary;
+use agentd_core::text::certificates_in;
+use agentd_gateway::Gateway;
 use agentd_git::Cache;
 use agentd_podman::Podman;
 use anyhow::{Context, Result};
@@ -41,6 +44,7 @@ struct Daemon {
     ledger: Ledger,
     cache: Cache,
     podman: Podman,
+    gateway: Arc<Gateway>,
     board: Board,
     /// Runs enter one at a time, which keeps the queue in the ledger's order.
     intake: tokio::sync::Mutex<()>,
@@ -65,6 +69,7 @@ pub async fn run(config: Config, host: Host) -> Result<()> {
     for problem in credentials::problems(&daemon.config) {
         tracing::warn!(event = "config.credential_missing", "{problem}");
     }
+    daemon.recall_spending().await?;
     daemon.recover().await?;
     tokio::spawn(api::serve(instance.listen()?, Arc::clone(&daemon)));
     let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
@@ -99,6 +104,13 @@ impl Daemon {
         let audit = AuditRoot::at(config.daemon.audit_root.clone());
         let chain = Chain::open(&config.daemon.state_dir, audit.clone())?;
         let (podman, guest) = crate::engine::for_daemon(&config, &state.guests())?;
+        let gateway = Arc::new(Gateway::open(state.root(), config.prices.clone())?);
+        // Behind a proxy that ends TLS itself, tunnelled connections need its authority too.
+        let chosen =
+            std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read_to_string(path).ok());
+        let trust =
+            gateway.certificate().to_owned() + &certificates_in(&chosen.unwrap_or_default());
+        agentd_host::file::replace(&guest.join(TRUST_FILE), trust.as_bytes())?;
         let ledger = Ledger::open(state.clone(), audit.clone())?;
         if ledger.unfinished().is_empty() {
             state.discard_all_in(&state.guests(), |path| path != guest)?;
@@ -115,7 +127,26 @@ impl Daemon {
             chain,
             ledger,
             podman,
+            gateway,
         })
+    }
+
+    /// Today's sealed sessions. The unfinished ones recall their own.
+    async fn recall_spending(&self) -> Result<()> {
+        let today = agentd_core::api::Filter {
+            since: Some(crate::now().start_of_day()),
+            ..Default::default()
+        };
+        for Entry { summary, .. } in
+            self.ledger.list(today).await?.into_iter().filter(|entry| entry.summary.seal.is_some())
+        {
+            for (day, usd) in
+                summary.result.iter().flat_map(|result| &result.activity.usage.usd_by_day)
+            {
+                self.gateway.note_spending(&summary.profile, *day, *usd);
+            }
+        }
+        Ok(())
     }
 
     /// Removes the containers that an earlier run left, and gets the images ready.
@@ -159,6 +190,13 @@ impl Daemon {
     /// An entry as clients see it. An outcome counts only once it is sealed.
     fn present(&self, Entry { mut summary, phase, .. }: Entry) -> Session {
         summary.result.take_if(|_| summary.seal.is_none());
-        Session { record: self.record_of(&summary).path().into(), state: phase.state(), summary }
+        let live = summary.result.is_none().then(|| self.board.live(summary.session_id)).flatten();
+        let passage = live.and_then(|live| live.status.borrow().passage.clone());
+        Session {
+            record: self.record_of(&summary).path().into(),
+            state: phase.state(),
+            so_far: passage.map(|passage| passage.activity()),
+            summary,
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentd_core::api::Filter;
 use agentd_core::units::Timestamp;
 use agentd_host::blocking;
 use anyhow::Result;
@@ -36,7 +37,7 @@ pub async fn run(daemon: Arc<Daemon>) {
 }
 
 impl Daemon {
-    /// The sealed sessions that ended before `time`, but for those that a run is to resume.
+    /// The sealed sessions that ended before `time`, but for those that are still needed.
     pub(super) async fn prunable(
         &self,
         time: Timestamp,
@@ -44,6 +45,13 @@ impl Daemon {
         let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
         for parent in self.ledger.unfinished().iter().filter_map(|entry| entry.summary.parent) {
             ids.remove(&parent);
+        }
+        // A daily budget is recalled from today's records.
+        let today = Filter { since: Some(now().start_of_day()), ..Filter::default() };
+        for summary in self.ledger.list(today).await?.into_iter().map(|entry| entry.summary) {
+            if summary.budget.daily_usd.is_some() {
+                ids.remove(&summary.session_id);
+            }
         }
         Ok(ids)
     }

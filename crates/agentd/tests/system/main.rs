@@ -1,9 +1,12 @@
 //! The product as its users meet it: the real executable, rootless Podman, git and SQLite.
 
+mod broker;
+mod budgets;
 mod clones;
 mod config;
 mod credentials;
 mod daemon;
+mod network;
 mod queue;
 mod records;
 mod remotes;

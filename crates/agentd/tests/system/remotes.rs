@@ -1,6 +1,5 @@
 //! Servers, and where the clone token goes.
 
-use std::fs;
 use std::net::TcpListener;
 
 use agentd_testkit::{Authority, Image, Rig, Server, git_backend, require_basic};
@@ -27,8 +26,7 @@ fn add_profile(rig: &mut Rig, name: &str, url: &str, variable: &str) {
 fn a_forge_with_basic_auth_and_a_private_ca_works_and_the_token_stays_on_the_host() {
     let (mut rig, authority) = (Rig::default(), Authority::default());
     let forge = forge(&rig, Some(&authority));
-    fs::write(rig.dir.join("ca.pem"), authority.pem()).unwrap();
-    rig.env.insert("GIT_SSL_CAINFO", rig.dir.join("ca.pem").display().to_string());
+    rig.trust(&authority);
     rig.env.insert("GIT_TRACE_CURL", rig.dir.join("trace").display().to_string());
     let url = format!("https://localhost:{}/origin", forge.port);
     add_profile(&mut rig, "dev", &url, "TOKEN");

@@ -69,7 +69,7 @@ fn the_environment_is_exactly_the_documented_one() {
     rig.profile(
         "dev",
         Image::Glibc,
-        "command = [\"env\"]\nenv = { CI = \"1\" }\nrequest = \"usual\"",
+        "command = [\"env\"]\nnetwork = { mode = \"none\" }\nenv = { CI = \"1\" }\nrequest = \"usual\"",
     )
     .start();
     let session = rig.session(&["run", "dev", "--work-unit", "a b"]).ended("success");

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use agentd_core::api::{
-    FeedQuery, Filter, PruneRequest, Pruned, ResumeRequest, RunRequest, Session, SkippedFire,
+    Approval, FeedQuery, Filter, PruneRequest, Pruned, ResumeRequest, RunRequest, Session,
+    SkippedFire,
 };
 use agentd_core::frame::Frame;
 use agentd_core::summary::Trigger;
@@ -31,6 +32,8 @@ pub fn all(daemon: Arc<Daemon>) -> Router {
         .route("/v1/sessions/{id}/feed", get(framed_feed))
         .route("/v1/sessions/{id}/stop", post(stop))
         .route("/v1/sessions/{id}/resume", post(resume))
+        .route("/v1/approvals", get(approvals))
+        .route("/v1/approvals/{number}/{answer}", post(answer))
         .route("/v1/skipped-fires", get(skipped_fires))
         .route("/v1/prune", post(prune))
         .fallback(async || {
@@ -139,6 +142,31 @@ async fn output(
         if let Frame::Output(chunk) = frame { chunk.bytes } else { bytes::Bytes::new() }
     });
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], axum::body::Body::from_stream(text)))
+}
+
+async fn approvals(State(daemon): Shared) -> Answer<Vec<Approval>> {
+    Ok(Json(daemon.gateway.approvals.list()))
+}
+
+async fn answer(
+    State(daemon): Shared,
+    Extension(Caller(uid)): Extension<Caller>,
+    Path((number, action)): Path<(String, String)>,
+) -> Answer<Approval> {
+    let answered = match (number.parse(), action.as_str()) {
+        (Ok(number), "approve" | "deny") => {
+            daemon.gateway.approvals.answer(number, action == "approve", uid).await
+        }
+        _ => None,
+    };
+    let approval = answered.ok_or_else(|| {
+        Refusal::Unknown(format!(
+            "nothing waits under the number {number}; agentd approvals lists what does"
+        ))
+    })?;
+    let Approval { session_id, profile, target, .. } = &approval;
+    tracing::info!(event = "operator.action", action, uid, %session_id, %profile, %target, "operator action");
+    Ok(Json(approval))
 }
 
 async fn skipped_fires(State(daemon): Shared) -> Answer<Vec<SkippedFire>> {

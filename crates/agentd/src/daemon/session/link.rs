@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use agentd_core::frame::Frame;
-use agentd_core::link::{FromInit, SOCKET, ToInit, VERSION};
+use agentd_core::link::{FromInit, NETWORK_SOCKET, SOCKET, ToInit, VERSION};
 use agentd_core::secret::NamedSecret;
 use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -34,8 +34,8 @@ impl Link {
                 Err(error) if is_nobody_there(&error) => tokio::time::sleep(pause).await,
                 connected => {
                     let (link, _) = connected?;
-                    return fs::rename(folder.link().join(SOCKET), folder.0.join(SOCKET))
-                        .map(|()| link);
+                    let hide = |name| fs::rename(folder.link().join(name), folder.0.join(name));
+                    return hide(SOCKET).and_then(|()| hide(NETWORK_SOCKET)).map(|()| link);
                 }
             }
             pause = pause.mul_f32(1.1).min(Duration::from_millis(50));
@@ -47,10 +47,7 @@ impl Link {
     }
 
     async fn connect_in(folder: &Path) -> io::Result<(Self, Greeting)> {
-        // The folder's own path may be longer than a socket's can be.
-        let handle = File::open(folder)?;
-        let stream =
-            UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", handle.as_raw_fd())).await?;
+        let stream = connect(folder, SOCKET).await?;
         let mut link = Self { stream, inbox: BytesMut::new(), outbox: BytesMut::new() };
         match link.receive().await? {
             Frame::Message(FromInit::Hello { version: VERSION, credentials }) => {
@@ -93,6 +90,12 @@ impl Link {
         let closed = async { while self.receive().await.is_ok() {} };
         let _ = tokio::time::timeout(Duration::from_secs(2), closed).await;
     }
+}
+
+pub async fn connect(folder: &Path, socket: &str) -> io::Result<UnixStream> {
+    // The folder's own path may be longer than a socket's can be.
+    let handle = File::open(folder)?;
+    UnixStream::connect(format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd())).await
 }
 
 pub fn is_nobody_there(error: &io::Error) -> bool {

@@ -4,6 +4,7 @@
 //! calls for, and feeds the resulting event back in. Every ending goes through `teardown`.
 
 mod link;
+mod network;
 mod prepare;
 mod teardown;
 mod watch;
@@ -16,9 +17,10 @@ use agentd_audit::{OutputLog, OutputView, Record};
 use agentd_core::config::Profile;
 use agentd_core::frame::Chunk;
 use agentd_core::lifecycle::{Event, Phase};
-use agentd_core::link::Job;
+use agentd_core::link::{Job, Report};
 use agentd_core::names::SessionId;
 use agentd_core::secret::NamedSecret;
+use agentd_gateway::Passage;
 use anyhow::Result;
 use serde_json::json;
 use tokio::task::JoinHandle;
@@ -34,6 +36,9 @@ use link::Link;
 const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// How long an agent has to print why its call was refused, before it is stopped.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
 const CONTAINER_PREFIX: &str = "agentd-";
 
 /// What a session shares with the clients that follow it.
@@ -48,6 +53,7 @@ pub struct Live {
 pub struct Status {
     pub progress: Vec<String>,
     pub output: OutputView,
+    pub passage: Option<Arc<Passage>>,
     /// Why the session cannot be sealed at present.
     pub trouble: Option<String>,
     pub is_sealed: bool,
@@ -55,7 +61,10 @@ pub struct Status {
 
 impl Live {
     pub fn report(&self, progress: String) {
-        self.status.send_modify(|status| status.progress.push(progress));
+        // A session can cause these, so their number needs a bound.
+        self.status.send_modify(|status| {
+            status.progress.extend((status.progress.len() < 200).then_some(progress))
+        });
     }
 
     async fn stop_requested(&self) {
@@ -71,6 +80,10 @@ pub struct Session {
     folder: SessionDir,
     container: Container,
     link: Option<Link>,
+    /// Init sends it once for each connection, so it is kept until it has been acted on.
+    report: Option<Report>,
+    passage: Option<Arc<Passage>>,
+    has_network: bool,
     /// Ready, and waiting until the ledger says that the session runs.
     job: Option<Job>,
     /// The values that the session was given, while they are known.
@@ -109,6 +122,9 @@ impl Session {
             live,
             entry,
             link: None,
+            report: None,
+            passage: None,
+            has_network: false,
             job: None,
             credentials: None,
             output: None,
@@ -119,6 +135,7 @@ impl Session {
         if session.entry.summary.was_prepared() {
             // Now, so that a client never finds an adopted session without its earlier output.
             let _ = session.publish_output();
+            session.open_passage();
         }
         session
     }
@@ -126,7 +143,7 @@ impl Session {
     /// Returns the retry to queue, if there is one.
     pub async fn run(mut self) -> Option<Entry> {
         loop {
-            let stopped_by = *self.live.stopped_by.borrow();
+            let (stopped_by, over_budget) = (*self.live.stopped_by.borrow(), self.over_budget());
             let event = match self.entry.phase.clone() {
                 Phase::Queued | Phase::Preparing | Phase::Running if stopped_by.is_some() => {
                     let _ = self.open_record().await;
@@ -134,14 +151,29 @@ impl Session {
                     Event::StopRequested
                 }
                 Phase::Queued => Event::Admitted,
+                Phase::Running if over_budget.is_some() => {
+                    Event::BudgetExceeded(over_budget.unwrap_or_default())
+                }
                 Phase::Preparing | Phase::Running => {
-                    let live = Arc::clone(&self.live);
-                    tokio::select! {
+                    let (live, budget_spent) = (Arc::clone(&self.live), self.budget_spent());
+                    let event = tokio::select! {
                         event = self.work() => event,
                         () = live.stop_requested() => continue,
+                        () = budget_spent => continue,
+                    };
+                    // An agent can exit on a refused call before the refusal is noticed here.
+                    if self.entry.phase == Phase::Running && self.over_budget().is_some() {
+                        continue;
+                    }
+                    event
+                }
+                Phase::Stopping => self.watch(true).await,
+                Phase::OverBudget(_) => {
+                    match tokio::time::timeout(LAST_WORDS, self.watch(false)).await {
+                        Ok(event) => event,
+                        Err(_) => self.watch(true).await,
                     }
                 }
-                Phase::Stopping => self.watch().await,
                 Phase::Ended(ending) => match self.teardown(ending).await {
                     Ok(retry) => return retry,
                     Err(error) => {
@@ -157,7 +189,11 @@ impl Session {
 
     /// A stop may drop this at any point.
     async fn work(&mut self) -> Event {
-        if self.entry.phase == Phase::Preparing { self.prepare().await } else { self.watch().await }
+        if self.entry.phase == Phase::Preparing {
+            self.prepare().await
+        } else {
+            self.watch(false).await
+        }
     }
 
     /// Creates the record, unless that has been done.

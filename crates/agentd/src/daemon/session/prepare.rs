@@ -10,6 +10,7 @@ use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
 use agentd_core::lifecycle::Event;
 use agentd_core::names::GitRef;
+use agentd_core::network::Mode;
 use agentd_core::summary::Summary;
 use agentd_git::{Lease, Target};
 use agentd_host::{blocking, tree};
@@ -65,7 +66,26 @@ impl Session {
         if let Some((uid, gid)) = owner {
             tree::chown(&self.folder.link(), uid, gid)?;
         }
+        let (brokered, credentials): (Vec<_>, Vec<_>) = credentials
+            .into_iter()
+            .partition(|secret| profile.network.brokered.contains_key(&secret.name));
+        if let Some(secret) =
+            brokered.iter().find(|secret| secret.value.expose().trim().contains(char::is_control))
+        {
+            bail!(
+                "the credential {} has several lines, so it cannot go into a header; remove its hosts",
+                secret.name
+            );
+        }
+        let passage = self.open_passage();
+        passage.entrust(
+            brokered.into_iter().map(|secret| (secret.name.clone(), Ok(secret))).collect(),
+        );
         let launched = self.launch(plan);
+        let connected = async {
+            let link = self.link(launched).await?;
+            self.connect_network(&passage).await.map(|()| link)
+        };
         let digest = async {
             let digest = blocking(move || {
                 methodology.as_deref().map(agentd_audit::methodology_digest).transpose()
@@ -73,7 +93,7 @@ impl Session {
             digest.await.context("cannot read the methodology")
         };
         let (target, link, methodology_digest) =
-            tokio::try_join!(self.check_out(lease, owner), self.link(launched), digest)?;
+            tokio::try_join!(self.check_out(lease, owner), connected, digest)?;
 
         let summary = &mut self.entry.summary;
         (summary.commit, summary.branch) = (target.commit, target.branch);
@@ -81,7 +101,7 @@ impl Session {
             (Some(image.digest.clone()), methodology_digest);
         self.record.update(summary).context("cannot write the record")?;
         self.job = Some(job(summary, profile, image, credentials.clone()));
-        (self.link, self.credentials) = (Some(link), Some(credentials));
+        (self.link, self.credentials, self.has_network) = (Some(link), Some(credentials), true);
         Ok(())
     }
 
@@ -89,6 +109,9 @@ impl Session {
     async fn start_afresh(&mut self) -> Result<()> {
         let is_second_try = !matches!(self.container, Container::Absent);
         self.remove_container().await?;
+        if let Some(passage) = self.passage.take() {
+            passage.close().await;
+        }
         self.entry.summary.image_digest = None;
         if is_second_try {
             self.daemon.state.discard(&self.folder.work())?;
@@ -136,7 +159,13 @@ impl Session {
                 .map_err(|problem| anyhow!("cannot mount {}: {problem}", mount.source.display()))?;
             mounts.push(Mount { source, ..mount });
         }
-        Ok(Plan { name: self.container_name(), image, mounts, resources: profile.limits.resources })
+        Ok(Plan {
+            name: self.container_name(),
+            image,
+            mounts,
+            resources: profile.limits.resources,
+            has_own_network: profile.network.mode == Mode::Direct,
+        })
     }
 
     fn launch(&mut self, plan: Plan) -> oneshot::Receiver<Result<()>> {

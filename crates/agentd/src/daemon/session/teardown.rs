@@ -11,6 +11,7 @@ use agentd_core::lifecycle::Event;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
+use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{KeptCheckout, LeftOut, Masking, SessionResult};
 use agentd_git::{SaveRequest, Saved};
 use agentd_host::{blocking, file};
@@ -61,9 +62,15 @@ impl Session {
     }
 
     async fn collect(&mut self, ending: Ending) -> Result<SessionResult> {
-        let (masker, masking) = self.masker().await;
+        let (mut secrets, masking) = self.secrets().await;
+        // The session never had these, but a mount could have shown it one.
+        secrets.extend(self.passage.iter().flat_map(|passage| passage.entrusted()));
+        let (masker, holds_secrets) = (Masker::new(&secrets), self.entry.summary.holds_secrets());
         if !matches!(self.container, Container::Quiet) {
             self.remove_container().await?;
+        }
+        if let Some(passage) = &self.passage {
+            passage.close().await;
         }
         self.open_record().await?;
         let Scrubbed { bytes, mut left_out } =
@@ -85,8 +92,7 @@ impl Session {
             }
         };
         // Init alone would still know the credentials' values after a restart, so it stays until the result is stored.
-        let removing =
-            async { if masker.is_empty() { self.remove_container().await } else { Ok(()) } };
+        let removing = async { if holds_secrets { Ok(()) } else { self.remove_container().await } };
         let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, removed) =
             tokio::join!(saving, removing);
         removed?;
@@ -109,16 +115,17 @@ impl Session {
             ending: Ending { reason: ending.reason.map(|reason| masker.text(&reason)), ..ending },
             output,
             changes,
+            activity: self.passage.as_ref().map(|passage| passage.activity()).unwrap_or_default(),
             masking,
             left_out,
         })
     }
 
     /// The session's own values if anyone still knows them, else those that the sources give now.
-    async fn masker(&mut self) -> (Masker, Masking) {
+    async fn secrets(&mut self) -> (Vec<NamedSecret>, Masking) {
         let summary = &self.entry.summary;
-        if summary.credentials.is_empty() || !summary.was_prepared() {
-            return (Masker::new(&[]), Masking::Complete);
+        if !summary.holds_secrets() || !summary.was_prepared() {
+            return (Vec::new(), Masking::Complete);
         }
         if self.credentials.is_none()
             && let Ok(Ok((link, greeting))) =
@@ -127,14 +134,14 @@ impl Session {
             (self.link, self.credentials) = (Some(link), Some(greeting.unwrap_or_default()));
         }
         if let Some(known) = &self.credentials {
-            return (Masker::new(known), Masking::Complete);
+            return (known.clone(), Masking::Complete);
         }
         let mut current = Vec::new();
         for credential in self.profile(&self.daemon).iter().flat_map(|profile| &profile.credentials)
         {
             current.extend(credentials::read(credential, &self.daemon.config.folder).await);
         }
-        (Masker::new(&current), Masking::Incomplete)
+        (current, Masking::Incomplete)
     }
 
     async fn scrub(&self, masker: &Masker) -> Result<Scrubbed> {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use agentd_core::frame::Frame;
-use agentd_core::lifecycle::{Event, Phase};
+use agentd_core::lifecycle::Event;
 use agentd_core::link::{FromInit, GRACE, Report, ToInit};
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -16,8 +16,7 @@ use super::{Container, Session};
 const SLACK: Duration = Duration::from_secs(20);
 
 impl Session {
-    pub(super) async fn watch(&mut self) -> Event {
-        let is_stopping = self.entry.phase == Phase::Stopping;
+    pub(super) async fn watch(&mut self, is_stopping: bool) -> Event {
         if let Some((job, link)) = self.job.take().zip(self.link.as_mut()) {
             if is_stopping {
                 return Event::NeverStarted;
@@ -47,6 +46,9 @@ impl Session {
 
     async fn follow(&mut self, is_stopping: bool) -> Event {
         loop {
+            if let Some(report) = &self.report {
+                return Event::Reported(report.clone());
+            }
             let mut link = match self.link.take() {
                 Some(link) => link,
                 None => match self.reconnect().await {
@@ -58,8 +60,12 @@ impl Session {
                 link.send(ToInit::Stop);
             }
             self.link = Some(link);
+            if !is_stopping && let Err(error) = self.restore_network().await {
+                let (session_id, profile) = (self.id(), &self.entry.summary.profile);
+                tracing::error!(event = "runner.no_network", %session_id, %profile, cause = format!("{error:#}"), "the adopted session has no network");
+            }
             match self.relay().await {
-                Ok(report) => return Event::Reported(report),
+                Ok(report) => self.report = Some(report),
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
                     return Event::Vanished(format!("init cannot be understood: {error}"));
                 }

@@ -1,0 +1,204 @@
+//! Where a session may connect.
+
+mod address;
+mod names;
+mod target;
+mod traffic;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{ProfileName, SessionId, VariableName};
+use address::Reach;
+pub use names::{DNS_ADDRESS, Names, PROXY_ADDRESS};
+pub use target::{HOST_LOOPBACK, Host, Rule, Target};
+pub use traffic::{HostTraffic, NetworkEvent, Traffic};
+
+/// ssh, http, https and git. A rule without a port covers these.
+pub const USUAL_PORTS: [u16; 4] = [22, 80, 443, 9418];
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Mode {
+    #[default]
+    Public,
+    Allowlist,
+    None,
+    /// Podman's own network, past the gateway.
+    Direct,
+}
+
+/// A session's network settings. They are part of its record, and hold for its whole life.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    pub mode: Mode,
+    pub allow: Vec<Rule>,
+    /// How long a connection waits for the operator, if it does.
+    pub ask_seconds: Option<f64>,
+    /// The host of the profile's own repository.
+    pub repo: Option<Target>,
+    /// The hosts of each brokered credential.
+    pub brokered: BTreeMap<VariableName, Vec<Target>>,
+}
+
+/// How far the settings trust a target, before its address is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Someone wrote this very host, so any address will do.
+    Named,
+    /// A wildcard covers it. Whoever controls a name under it could point that at this machine.
+    Covered,
+    /// Only public addresses will do.
+    Open,
+    /// It is not even looked up, because a look-up can carry data out.
+    Unlisted,
+}
+
+impl Mode {
+    pub fn uses_gateway(self) -> bool {
+        matches!(self, Self::Public | Self::Allowlist)
+    }
+}
+
+impl Access {
+    pub fn standing(&self, target: &Target) -> Standing {
+        let rules = || self.allow.iter().filter(|rule| rule.covers(target));
+        let is_own_repo = self.mode == Mode::Public && self.repo.as_ref() == Some(target);
+        if !self.mode.uses_gateway() {
+            Standing::Unlisted
+        } else if is_own_repo
+            || self.credentials_for(target).next().is_some()
+            || rules().any(|rule| !rule.is_wildcard)
+        {
+            Standing::Named
+        } else if target.host.as_str() == HOST_LOOPBACK {
+            Standing::Unlisted
+        } else if rules().next().is_some() {
+            Standing::Covered
+        } else if self.mode == Mode::Public {
+            Standing::Open
+        } else {
+            Standing::Unlisted
+        }
+    }
+
+    /// Whether a target of that standing may be reached at `address`. `own` are this machine's.
+    pub fn permits(&self, standing: Standing, address: IpAddr, port: u16, own: &[IpAddr]) -> bool {
+        let is_listed = || self.standing(&Target { host: address.into(), port }) == Standing::Named;
+        match (standing, address::reach(address, own)) {
+            (Standing::Named, _)
+            | (Standing::Covered | Standing::Open, Reach::Public)
+            | (Standing::Covered, Reach::Private) => true,
+            (Standing::Covered | Standing::Open, _) => is_listed(),
+            (Standing::Unlisted, _) => false,
+        }
+    }
+
+    pub fn credentials_for(&self, target: &Target) -> impl Iterator<Item = &VariableName> {
+        self.brokered.iter().filter(move |(_, hosts)| hosts.contains(target)).map(|(name, _)| name)
+    }
+
+    /// What a refused session is told.
+    pub fn refusal(&self, target: &Target, profile: &ProfileName, why: &str) -> String {
+        let (mode, entry) = (self.mode, target.as_rule());
+        format!(
+            "agentd refused the connection to {target}: {why}. To allow it, the operator adds \"{entry}\" to allow in \
+             profile {profile}: network = {{ mode = \"{mode}\", allow = [\"{entry}\"] }}"
+        )
+    }
+}
+
+/// What a session has in place of a brokered credential. It is no secret.
+pub fn placeholder(name: &VariableName, session: SessionId) -> String {
+    format!("agentd-placeholder-{name}-{}", session.simple())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn access(mode: Mode) -> Access {
+        let rules = [
+            "wiki.corp",
+            "*.example.com",
+            "*.internal",
+            "10.1.1.1:5432",
+            "host.containers.internal:11434",
+        ];
+        Access {
+            mode,
+            allow: rules.map(|rule| rule.parse().unwrap()).into(),
+            repo: Some("forge.corp:3000".parse().unwrap()),
+            brokered: [("KEY".parse().unwrap(), vec!["api.model.test".parse().unwrap()])].into(),
+            ..Access::default()
+        }
+    }
+
+    #[test]
+    fn each_mode_reaches_what_it_promises() {
+        let own = ["93.184.216.1".parse().unwrap()];
+        for (target, address, public, allowlist) in [
+            ("other.test", "93.184.216.34", true, false),
+            ("other.test", "93.184.216.1", false, false),
+            ("other.test", "10.0.0.1", false, false),
+            ("other.test:5432", "10.1.1.1", true, false),
+            ("other.test:5433", "10.1.1.1", false, false),
+            ("169.254.169.254:80", "169.254.169.254", false, false),
+            ("WIKI.corp.:22", "10.0.0.1", true, true),
+            ("wiki.corp:8080", "10.0.0.1", false, false),
+            ("a.b.example.com", "10.0.0.1", true, true),
+            ("a.example.com", "127.0.0.1", false, false),
+            ("a.example.com", "169.254.169.254", false, false),
+            ("example.com", "93.184.216.34", true, false),
+            ("badexample.com", "93.184.216.34", true, false),
+            ("forge.corp:3000", "10.0.0.1", true, false),
+            ("forge.corp:22", "10.0.0.1", false, false),
+            ("api.model.test", "10.0.0.1", true, true),
+            ("host.containers.internal:11434", "127.0.0.1", true, true),
+            ("host.containers.internal:80", "127.0.0.1", false, false),
+        ] {
+            let target: Target = target.parse().unwrap();
+            let reaches = |mode| {
+                let access = access(mode);
+                access.permits(
+                    access.standing(&target),
+                    address.parse().unwrap(),
+                    target.port,
+                    &own,
+                )
+            };
+            assert_eq!(
+                [Mode::Public, Mode::Allowlist, Mode::None].map(reaches),
+                [public, allowlist, false],
+                "{target} at {address}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_entry_that_a_refusal_names_does_allow_the_target() {
+        for target in ["a.test", "a.test:8080", "[::1]:443", "host.containers.internal:80"] {
+            let target: Target = target.parse().unwrap();
+            let mended = Access {
+                mode: Mode::Allowlist,
+                allow: vec![target.as_rule().parse().unwrap()],
+                ..Access::default()
+            };
+            assert_eq!(mended.standing(&target), Standing::Named);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What the gateway writes into `events.jsonl`, and what that adds up to. A new daemon reads the
+//! events back, so they are also the gateway's memory.
+
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+
+use super::{Host, Target};
+use crate::metering::{Tokens, Usage};
+
+/// Past this many lines about connections, they are only counted.
+const MAX_CONNECTION_EVENTS: u64 = 20_000;
+const MAX_HOSTS: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum NetworkEvent {
+    /// A name was given an address in the container.
+    Lookup {
+        name: Host,
+    },
+    /// Written at once, so that even a killed daemon has noted each connection.
+    Connecting {
+        #[serde(flatten)]
+        target: Target,
+    },
+    Connection {
+        #[serde(flatten)]
+        target: Target,
+        allowed: bool,
+        bytes_sent: u64,
+        bytes_received: u64,
+        reason: Option<String>,
+    },
+    ConnectionsOmitted,
+    ApprovalRequested {
+        number: u64,
+        #[serde(flatten)]
+        target: Target,
+    },
+    /// Without a uid, nobody answered in time.
+    Approval {
+        number: u64,
+        #[serde(flatten)]
+        target: Target,
+        approved: bool,
+        uid: Option<u32>,
+    },
+    ModelCall {
+        #[serde(flatten)]
+        target: Target,
+        model: Option<String>,
+        #[serde(flatten)]
+        tokens: Tokens,
+        usd: Option<f64>,
+        day: NaiveDate,
+    },
+    BudgetExceeded {
+        reason: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostTraffic {
+    #[serde(flatten)]
+    pub target: Target,
+    pub connections: u64,
+    pub refused: u64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    hosts: BTreeMap<Target, HostTraffic>,
+    /// The operator's answers.
+    pub answers: BTreeMap<Target, bool>,
+    pub usage: Usage,
+    pub over_budget: Option<String>,
+    connection_events: u64,
+}
+
+impl Traffic {
+    /// Counts `event`, and returns the line to write for it, if there is still room for one.
+    pub fn add(&mut self, event: NetworkEvent) -> Option<NetworkEvent> {
+        match &event {
+            NetworkEvent::Connection { target, allowed, bytes_sent, bytes_received, .. }
+                if self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(target) =>
+            {
+                let unused = || HostTraffic {
+                    target: target.clone(),
+                    connections: 0,
+                    refused: 0,
+                    bytes_sent: 0,
+                    bytes_received: 0,
+                };
+                let host = self.hosts.entry(target.clone()).or_insert_with(unused);
+                *(if *allowed { &mut host.connections } else { &mut host.refused }) += 1;
+                host.bytes_sent += bytes_sent;
+                host.bytes_received += bytes_received;
+            }
+            NetworkEvent::Approval { target, approved, uid: Some(_), .. } => {
+                self.answers.insert(target.clone(), *approved);
+            }
+            NetworkEvent::ModelCall { tokens, usd, day, .. } => self.usage.add(*tokens, *usd, *day),
+            NetworkEvent::BudgetExceeded { reason } => {
+                self.over_budget.get_or_insert(reason.clone());
+            }
+            _ => {}
+        }
+        if !matches!(
+            event,
+            NetworkEvent::Connecting { .. }
+                | NetworkEvent::Connection { .. }
+                | NetworkEvent::ConnectionsOmitted
+        ) {
+            return Some(event);
+        }
+        self.connection_events += 1;
+        match self.connection_events.cmp(&(MAX_CONNECTION_EVENTS + 1)) {
+            std::cmp::Ordering::Less => Some(event),
+            std::cmp::Ordering::Equal => Some(NetworkEvent::ConnectionsOmitted),
+            std::cmp::Ordering::Greater => None,
+        }
+    }
+
+    pub fn hosts(&self) -> Vec<HostTraffic> {
+        self.hosts.values().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_bound_connections_are_counted_but_not_written() {
+        let event = NetworkEvent::Connection {
+            target: "a.test".parse().unwrap(),
+            allowed: true,
+            bytes_sent: 1,
+            bytes_received: 2,
+            reason: None,
+        };
+        assert_eq!(
+            serde_json::from_str::<NetworkEvent>(&serde_json::to_string(&event).unwrap()).unwrap(),
+            event
+        );
+        let mut traffic = Traffic::default();
+        let written: Vec<_> = (0..30_000).filter_map(|_| traffic.add(event.clone())).collect();
+        assert_eq!(
+            (written.len(), written.last()),
+            (20_001, Some(&NetworkEvent::ConnectionsOmitted))
+        );
+        assert_eq!(
+            (traffic.hosts()[0].connections, traffic.hosts()[0].bytes_received),
+            (30_000, 60_000)
+        );
+        assert!(traffic.add(NetworkEvent::BudgetExceeded { reason: String::new() }).is_some());
+    }
+}

@@ -1,0 +1,136 @@
+//! Connections that wait for the operator.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use agentd_core::api::Approval;
+use agentd_core::network::{NetworkEvent, Target};
+use agentd_core::units::Timestamp;
+use tokio::sync::watch;
+
+use crate::passage::Passage;
+
+/// More questions of one session are refused at once.
+const MOST_WAITING: usize = 20;
+
+/// The answer, with the uid that gave it.
+type Answer = watch::Sender<Option<(bool, u32)>>;
+
+pub struct Approvals {
+    waiting: Mutex<Waiting>,
+    /// A number must not mean another question after a restart.
+    counter: PathBuf,
+}
+
+struct Waiting {
+    questions: BTreeMap<u64, (Approval, Answer)>,
+    last_number: u64,
+}
+
+impl Approvals {
+    pub(crate) fn open(state_dir: &Path) -> Self {
+        let counter = state_dir.join("last-approval");
+        let last_number =
+            fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+        Self { waiting: Mutex::new(Waiting { questions: BTreeMap::new(), last_number }), counter }
+    }
+
+    pub fn list(&self) -> Vec<Approval> {
+        self.waiting
+            .lock()
+            .unwrap()
+            .questions
+            .values()
+            .map(|(approval, _)| approval.clone())
+            .collect()
+    }
+
+    /// `None` if no such question waits.
+    pub async fn answer(&self, number: u64, approved: bool, uid: u32) -> Option<Approval> {
+        let (approval, answer) = self.waiting.lock().unwrap().questions.get(&number).cloned()?;
+        let is_first = answer.send_if_modified(|answer| {
+            answer.is_none() && answer.replace((approved, uid)).is_none()
+        });
+        answer.closed().await;
+        is_first.then_some(approval)
+    }
+}
+
+/// Takes a question off the list, however its task ends.
+struct Posted(Arc<Passage>, u64);
+
+impl Drop for Posted {
+    fn drop(&mut self) {
+        self.0.gateway.approvals.waiting.lock().unwrap().questions.remove(&self.1);
+    }
+}
+
+impl Passage {
+    /// Waits for the operator's leave to reach `target`. The error says why there is none.
+    pub(crate) async fn ask(
+        self: &Arc<Self>,
+        target: &Target,
+        patience: Duration,
+    ) -> Result<(), String> {
+        let mut answer = self
+            .post(target, patience)
+            .ok_or("too many other connections wait for the operator")?;
+        while answer.changed().await.is_ok() && answer.borrow().is_none() {}
+        let answer = *answer.borrow();
+        match answer {
+            Some((true, _)) => Ok(()),
+            Some((false, _)) => Err("the operator denied it".into()),
+            None => Err(format!("the operator did not approve it within {} s", patience.as_secs())),
+        }
+    }
+
+    /// Connections to the same target share one question.
+    fn post(
+        self: &Arc<Self>,
+        target: &Target,
+        patience: Duration,
+    ) -> Option<watch::Receiver<Option<(bool, u32)>>> {
+        let (approvals, session_id) = (&self.gateway.approvals, self.terms.session_id);
+        let mut waiting = approvals.waiting.lock().unwrap();
+        let own =
+            || waiting.questions.values().filter(|(approval, _)| approval.session_id == session_id);
+        if let Some((_, answer)) = own().find(|(approval, _)| approval.target == *target) {
+            let mut shared = answer.subscribe();
+            shared.mark_changed();
+            return Some(shared);
+        }
+        if own().count() >= MOST_WAITING {
+            return None;
+        }
+        waiting.last_number += 1;
+        let (number, target) = (waiting.last_number, target.clone());
+        let _ = agentd_host::file::replace(&approvals.counter, number.to_string().as_bytes());
+        let expires = Timestamp::from(chrono::Utc::now()).plus(patience);
+        let (answer, answered) = watch::channel(None);
+        let approval = Approval {
+            number,
+            session_id,
+            profile: self.terms.profile.clone(),
+            target: target.clone(),
+            expires,
+        };
+        waiting.questions.insert(number, (approval, answer));
+        drop(waiting);
+        self.note(NetworkEvent::ApprovalRequested { number, target: target.clone() });
+
+        // A task of its own, so that the question outlasts a client that gives up and tries again.
+        let (posted, mut heard) = (Posted(Arc::clone(self), number), answered.clone());
+        self.tasks.spawn(async move {
+            let _ = tokio::time::timeout(patience, heard.changed()).await;
+            let answer = *heard.borrow();
+            let (approved, uid) =
+                answer.map_or((false, None), |(approved, uid)| (approved, Some(uid)));
+            posted.0.note(NetworkEvent::Approval { number, target, approved, uid });
+            drop(posted);
+        });
+        Some(answered)
+    }
+}

@@ -1,0 +1,322 @@
+//! One HTTP request and its reply, passed on as they stream.
+
+use std::io;
+use std::sync::Arc;
+
+use agentd_core::mask::MaskedStream;
+use agentd_core::network::Target;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use http_body_util::channel::{Channel, Sender};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderValue};
+use hyper::upgrade::OnUpgrade;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use crate::broker::Broker;
+use crate::budget::Tab;
+use crate::dial::{Cargo, Failure};
+use crate::entrance::splice;
+use crate::passage::Passage;
+use crate::reply::{Body, answer, decoded};
+
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authorization",
+    "transfer-encoding",
+    "upgrade",
+    "http2-settings",
+    "expect",
+];
+
+#[derive(Clone)]
+pub struct Destination {
+    pub target: Target,
+    pub is_secure: bool,
+    /// The connection's place among the session's, which an upgrade keeps.
+    pub place: Arc<OwnedSemaphorePermit>,
+}
+
+type Refusal = Box<Response<Body>>;
+type BodySender = Sender<Bytes, io::Error>;
+
+impl Passage {
+    pub(crate) async fn exchange(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        destination: Destination,
+    ) -> Response<Body> {
+        self.try_exchange(request, destination).await.unwrap_or_else(|refusal| *refusal)
+    }
+
+    pub(crate) fn disagreement(&self, target: &Target, what: &str) -> Failure {
+        self.note_unconnected(target, false, &format!("{what} is another host's"));
+        Failure::Refused(format!(
+            "agentd refused the request: {what} must be that of its target, {target}"
+        ))
+    }
+
+    async fn try_exchange(
+        self: Arc<Self>,
+        mut request: Request<Incoming>,
+        destination: Destination,
+    ) -> Result<Response<Body>, Refusal> {
+        let Destination { target, is_secure, place } = destination;
+        let is_brokered = self.terms.access.credentials_for(&target).next().is_some();
+        let upgrade = is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
+        let upgrades = upgrade.is_some();
+        let mut request = request.map(|body| body.map_err(io::Error::other).boxed_unsync());
+        let mut tab = None;
+        if is_brokered {
+            self.check_brokered(&request, &target, is_secure).map_err(Response::from)?;
+            tab = self.admit(&mut request, &target, upgrades).await?;
+        }
+        readdress(&mut request, &target, is_secure, upgrades)
+            .ok_or_else(|| answer(StatusCode::BAD_REQUEST, "agentd cannot pass on this request"))?;
+        if let Some(authorization) = self
+            .proxy_for(&target, Cargo::PlainHttp)
+            .filter(|_| !is_secure)
+            .as_ref()
+            .and_then(|proxy| proxy.basic_auth())
+        {
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, authorization.clone());
+        }
+        if is_brokered {
+            let headers = request.headers_mut();
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+            let filled = self
+                .terms
+                .access
+                .credentials_for(&target)
+                .try_for_each(|name| self.broker().fill(name, headers));
+            filled.map_err(|problem| {
+                answer(
+                    StatusCode::BAD_GATEWAY,
+                    &format!("agentd cannot use the credential: {problem}"),
+                )
+            })?;
+        }
+
+        // A task of its own, because a call costs money whether or not its client waits for it.
+        let (mut reply, replied) = oneshot::channel();
+        let passage = Arc::clone(&self);
+        self.tasks.spawn(async move {
+            let may_leave = !tab.as_ref().is_some_and(Tab::must_finish);
+            let sent = tokio::select! {
+                sent = passage.send(request, upgrades) => sent,
+                () = reply.closed(), if may_leave => return,
+            };
+            let mut response = match sent {
+                Ok(response) => response,
+                Err(failure) => return drop(reply.send(failure.into())),
+            };
+            let upgraded = upgrade
+                .filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
+                .map(|client| (client, hyper::upgrade::on(&mut response)));
+            let mut response = response.map(|body| body.map_err(io::Error::other).boxed_unsync());
+            strip_hop_by_hop(response.headers_mut(), upgraded.is_some());
+            *response.version_mut() = Version::HTTP_11;
+            let pump = is_brokered.then(|| passage.guard(&mut response, tab)).flatten();
+            let _ = reply.send(response);
+            if let Some((client, server)) = upgraded {
+                carry_upgraded(client, server, is_brokered.then(|| passage.broker().stream()))
+                    .await;
+            } else if let Some((body, sender, tab)) = pump {
+                pass_on(body, sender, tab, passage.broker()).await;
+            }
+            drop(place);
+        });
+        Ok(replied
+            .await
+            .unwrap_or_else(|_| answer(StatusCode::BAD_GATEWAY, "the session has ended")))
+    }
+
+    fn broker(&self) -> &Broker {
+        self.broker.get_or_init(|| Broker::new(self.terms.session_id, Default::default()))
+    }
+
+    /// A real value is about to travel, so the request must be for that host and no other.
+    fn check_brokered(
+        &self,
+        request: &Request<Body>,
+        target: &Target,
+        is_secure: bool,
+    ) -> Result<(), Failure> {
+        let headers = request
+            .headers()
+            .get_all(header::HOST)
+            .iter()
+            .map(|host| host.to_str().unwrap_or_default());
+        let mut names = request
+            .uri()
+            .authority()
+            .map(|authority| authority.as_str())
+            .into_iter()
+            .chain(headers)
+            .peekable();
+        // A client may leave out the port.
+        if names.peek().is_none()
+            || !names.all(|name| Target::parse(name, target.port).as_ref() == Ok(target))
+        {
+            return Err(self.disagreement(target, "the Host header"));
+        }
+        if !is_secure && !target.host.is_loopback() {
+            self.note_unconnected(target, false, "a credential would travel unencrypted");
+            return Err(Failure::Refused(format!(
+                "agentd refused the request: {target} has a credential, so use https"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Masks the head of a brokered reply, and takes its body for [`pass_on`].
+    fn guard(
+        &self,
+        response: &mut Response<Body>,
+        tab: Option<Tab>,
+    ) -> Option<(Body, BodySender, Option<Tab>)> {
+        // The status line's own text could echo the value too.
+        response.extensions_mut().clear();
+        let (tab, body) =
+            (tab.filter(|_| response.status().is_success()), std::mem::take(response.body_mut()));
+        let body = decoded(response.headers_mut(), body)
+            .inspect_err(|problem| *response = answer(StatusCode::BAD_GATEWAY, problem));
+        let Ok(body) = body else {
+            tab.into_iter().for_each(|mut unreadable| unreadable.finish());
+            return None;
+        };
+        self.broker().mask_headers(response.headers_mut());
+        if tab.is_some() {
+            // The client then learns of the end only after the call has been counted.
+            response.headers_mut().remove(header::CONTENT_LENGTH);
+        } else if hyper::body::Body::is_end_stream(&body) {
+            return None;
+        }
+        let (sender, masked) = Channel::new(2);
+        *response.body_mut() = masked.boxed_unsync();
+        Some((body, sender, tab))
+    }
+}
+
+fn is_websocket(headers: &HeaderMap) -> bool {
+    headers
+        .get(header::UPGRADE)
+        .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+}
+
+fn strip_hop_by_hop(headers: &mut HeaderMap, upgrades: bool) {
+    let listed = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split(','));
+    for name in listed
+        .map(|name| name.trim().to_owned())
+        .collect::<Vec<_>>()
+        .iter()
+        .map(String::as_str)
+        .chain(HOP_BY_HOP)
+    {
+        headers.remove(name);
+    }
+    if upgrades {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    }
+}
+
+/// Makes a request fit for the server, in whichever version of HTTP that speaks.
+fn readdress(
+    request: &mut Request<Body>,
+    target: &Target,
+    is_secure: bool,
+    upgrades: bool,
+) -> Option<()> {
+    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+    let (scheme, usual_port) = if is_secure { ("https", 443) } else { ("http", 80) };
+    let authority = if target.port == usual_port {
+        target.host.as_str().to_owned()
+    } else {
+        target.to_string()
+    };
+    *request.uri_mut() = hyper::Uri::builder()
+        .scheme(scheme)
+        .authority(authority)
+        .path_and_query(path)
+        .build()
+        .ok()?;
+    *request.version_mut() = Version::HTTP_11;
+    let headers = request.headers_mut();
+    strip_hop_by_hop(headers, upgrades);
+    headers.remove(header::HOST);
+    // HTTP/2 may split cookies over several headers, which HTTP/1.1 forbids.
+    let cookies: Vec<&[u8]> =
+        headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1 {
+        headers.insert(header::COOKIE, HeaderValue::from_bytes(&cookies.join(&b"; "[..])).ok()?);
+    }
+    (request.method() != Method::CONNECT).then_some(())
+}
+
+async fn pass_on(mut body: Body, mut sender: BodySender, mut tab: Option<Tab>, broker: &Broker) {
+    let (mut masked, mut trailers) = (broker.stream(), None);
+    while let Some(frame) = body.frame().await {
+        let bytes = match frame.map(|frame| frame.into_data()) {
+            Ok(Ok(bytes)) => masked.push(&bytes),
+            Ok(Err(other)) => {
+                trailers = other.into_trailers().ok();
+                continue;
+            }
+            Err(error) => {
+                drop(tab);
+                return sender.abort(error);
+            }
+        };
+        tab.iter_mut().for_each(|tab| tab.read(&bytes));
+        if !bytes.is_empty()
+            && sender.send_data(bytes.into()).await.is_err()
+            && !tab.as_ref().is_some_and(Tab::must_finish)
+        {
+            return;
+        }
+    }
+    let rest = masked.finish();
+    if let Some(mut tab) = tab {
+        tab.read(&rest);
+        tab.finish();
+    }
+    if !rest.is_empty() {
+        let _ = sender.send_data(rest.into()).await;
+    }
+    if let Some(mut trailers) = trailers {
+        broker.mask_headers(&mut trailers);
+        let _ = sender.send_trailers(trailers).await;
+    }
+}
+
+/// A server's WebSocket frames are plain bytes, and masking keeps their lengths.
+async fn carry_upgraded(client: OnUpgrade, server: OnUpgrade, masked: Option<MaskedStream>) {
+    let Ok((client, server)) = tokio::try_join!(client, server) else { return };
+    let (client, server) = (TokioIo::new(client), TokioIo::new(server));
+    let Some(mut masked) = masked else { return splice(client, server).await };
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (tokio::io::split(client), tokio::io::split(server));
+    let up = async {
+        tokio::io::copy(&mut from_client, &mut to_server).await.and(to_server.shutdown().await)
+    };
+    let down = async {
+        let mut buffer = vec![0; 16 << 10];
+        while let length @ 1.. = from_server.read(&mut buffer).await? {
+            to_client.write_all(&masked.push(&buffer[..length])).await?;
+            to_client.flush().await?;
+        }
+        to_client.write_all(&masked.finish()).await.and(to_client.shutdown().await)
+    };
+    let _ = tokio::try_join!(up, down);
+}

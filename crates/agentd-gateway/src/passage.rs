@@ -1,0 +1,154 @@
+//! One session's way through the gateway: its settings, its memory and its tasks.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use agentd_core::metering::Budget;
+use agentd_core::names::{ProfileName, SessionId, VariableName};
+use agentd_core::network::{Access, Names, NetworkEvent, Traffic};
+use agentd_core::secret::NamedSecret;
+use agentd_core::summary::Activity;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::Gateway;
+use crate::broker::Broker;
+use crate::upstream::Pools;
+
+/// Further connections wait in the listeners' backlogs.
+const MOST_CONNECTIONS: usize = 512;
+/// Further model calls wait. This bounds both their buffers and the overshoot of a budget.
+const MOST_CALLS: usize = 16;
+
+const LAST_CALLS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+
+pub struct Terms {
+    pub session_id: SessionId,
+    pub profile: ProfileName,
+    pub access: Access,
+    pub budget: Budget,
+    /// Hears of each event that belongs in the record.
+    pub journal: Box<dyn Fn(&NetworkEvent) + Send + Sync>,
+}
+
+pub struct Passage {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) terms: Terms,
+    pub(crate) traffic: Mutex<Traffic>,
+    pub(crate) names: Mutex<Names>,
+    pub(crate) broker: OnceLock<Broker>,
+    pub(crate) pools: OnceLock<Pools>,
+    pub(crate) connections: Arc<Semaphore>,
+    pub(crate) calls: Arc<Semaphore>,
+    pub(crate) tasks: Tasks,
+    over_budget: watch::Sender<Option<String>>,
+}
+
+/// Everything that runs for a session, so that nothing writes to its record after the end.
+#[derive(Clone, Default)]
+pub struct Tasks {
+    tracker: TaskTracker,
+    end: CancellationToken,
+}
+
+impl Tasks {
+    pub fn spawn(&self, task: impl Future + Send + 'static) {
+        let end = self.end.clone();
+        self.tracker.spawn(async move { drop(end.run_until_cancelled(task).await) });
+    }
+}
+
+impl<Task: Future + Send + 'static> hyper::rt::Executor<Task> for Tasks {
+    fn execute(&self, task: Task) {
+        self.spawn(task);
+    }
+}
+
+impl Passage {
+    /// `history` is what earlier daemons have written of this session.
+    pub fn new(
+        gateway: Arc<Gateway>,
+        terms: Terms,
+        history: impl Iterator<Item = NetworkEvent>,
+    ) -> Arc<Self> {
+        let passage = Self {
+            names: Mutex::new(Names::new(&terms.access)),
+            gateway,
+            terms,
+            traffic: Mutex::default(),
+            broker: OnceLock::new(),
+            pools: OnceLock::new(),
+            connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            calls: Arc::new(Semaphore::new(MOST_CALLS)),
+            tasks: Tasks::default(),
+            over_budget: watch::Sender::default(),
+        };
+        for event in history {
+            if let NetworkEvent::Lookup { name } = &event {
+                passage.names.lock().unwrap().assign(name);
+            }
+            passage.count(event);
+        }
+        Arc::new(passage)
+    }
+
+    /// Where init is to listen, besides the proxy's and the resolver's addresses.
+    pub fn relays(&self) -> Vec<SocketAddrV4> {
+        self.names.lock().unwrap().relays()
+    }
+
+    /// The real values of the brokered credentials, or why each could not be read.
+    pub fn entrust(&self, values: BTreeMap<VariableName, Result<NamedSecret, String>>) {
+        if !values.is_empty() {
+            self.warm_up();
+        }
+        self.broker.get_or_init(|| Broker::new(self.terms.session_id, values));
+    }
+
+    pub fn entrusted(&self) -> Vec<NamedSecret> {
+        self.broker.get().map(Broker::secrets).unwrap_or_default()
+    }
+
+    pub fn activity(&self) -> Activity {
+        let traffic = self.traffic.lock().unwrap();
+        Activity { usage: traffic.usage.clone(), hosts: traffic.hosts() }
+    }
+
+    /// Has a reason once the session must be stopped for its budget.
+    pub fn over_budget(&self) -> watch::Receiver<Option<String>> {
+        self.over_budget.subscribe()
+    }
+
+    /// Ends every connection, and returns once each is in the journal.
+    pub async fn close(&self) {
+        if self.terms.budget.daily_usd.is_some() {
+            // What the calls in flight cost still counts towards the day.
+            let _ = tokio::time::timeout(
+                LAST_CALLS_PATIENCE,
+                self.calls.acquire_many(MOST_CALLS as u32),
+            )
+            .await;
+        }
+        self.tasks.end.cancel();
+        self.tasks.tracker.close();
+        self.tasks.tracker.wait().await;
+    }
+
+    pub(crate) fn note(&self, event: NetworkEvent) {
+        self.count(event).inspect(|line| (self.terms.journal)(line));
+    }
+
+    fn count(&self, event: NetworkEvent) -> Option<NetworkEvent> {
+        if let NetworkEvent::ModelCall { usd: Some(usd), day, .. } = &event {
+            self.gateway.note_spending(&self.terms.profile, *day, *usd);
+        }
+        let mut traffic = self.traffic.lock().unwrap();
+        let line = traffic.add(event);
+        if traffic.over_budget.is_some() {
+            self.over_budget.send_replace(traffic.over_budget.clone());
+        }
+        line
+    }
+}

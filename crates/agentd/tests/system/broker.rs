@@ -1,0 +1,178 @@
+//! A brokered credential reaches its hosts, and is never in the session.
+
+use std::fs;
+use std::sync::Arc;
+
+use agentd_testkit::{Authority, Image, Rig, Server, Signal, git_backend, require_basic, until};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::any;
+use futures_util::stream::{StreamExt, iter, once};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::network::HOST;
+
+const KEY: &str = "sk-real-4eC39HqLyjWDarjtT1zdp7dc";
+
+/// A daemon whose credential `KEY` is for the first `brokered` of `servers`. The rest are allowed.
+fn rig(mut rig: Rig, authority: &Authority, servers: &[&Server], brokered: usize) -> Rig {
+    let hosts: Vec<String> =
+        servers.iter().map(|server| format!("{HOST}:{}", server.port)).collect();
+    let (brokered, allowed) = hosts.split_at(brokered);
+    fs::write(rig.dir.join("key"), KEY).unwrap();
+    let more = format!(
+        "env = {{ URL = \"https://{}\" }}\nnetwork = {{ mode = \"allowlist\", allow = {allowed:?} }}\n\
+         credentials = [{{ name = \"KEY\", file = \"key\", hosts = {brokered:?} }}]",
+        hosts[0]
+    );
+    rig.trust(authority).profile("dev", Image::Host, &more).start();
+    rig
+}
+
+fn given(headers: &HeaderMap) -> String {
+    headers.get("x-key").map_or("nothing", |value| value.to_str().unwrap()).to_owned()
+}
+
+fn echo() -> Router {
+    let zipped = async |headers: HeaderMap| {
+        let zipped = std::process::Command::new("sh")
+            .args(["-c", "echo \"$0\" | gzip", &given(&headers)])
+            .output()
+            .unwrap()
+            .stdout;
+        ([("content-encoding", "gzip")], zipped)
+    };
+    let split = async |headers: HeaderMap| {
+        Body::from_stream(iter(
+            (given(&headers) + "\n")
+                .into_bytes()
+                .chunks(9)
+                .map(|piece| Ok::<_, String>(piece.to_vec()))
+                .collect::<Vec<_>>(),
+        ))
+    };
+    let plain = async |headers: HeaderMap| ([("x-echo", given(&headers))], given(&headers) + "\n");
+    Router::new().route("/gzip", any(zipped)).route("/split", any(split)).fallback(plain)
+}
+
+#[test]
+fn the_value_reaches_its_hosts_alone_and_an_echo_is_masked() {
+    let authority = Authority::default();
+    let (secure, plain, other) = (
+        Server::start(echo(), Some(&authority)),
+        Server::start(echo(), None),
+        Server::start(echo(), Some(&authority)),
+    );
+    let rig = rig(Rig::default(), &authority, &[&secure, &plain, &other], 2);
+    let session = rig.run(&format!(
+        "get() {{ curl -fsS -H \"x-key: $KEY\" \"$@\"; }}
+        get --http1.1 $URL; get --http2 -w '%{{http_version}} %header{{x-echo}}\\n' $URL; get --noproxy '*' $URL; get --compressed $URL/gzip; get $URL/split
+        get http://{HOST}:{}; get --noproxy '*' http://{HOST}:{0}; test $(get https://{HOST}:{}) = $KEY
+        for url in $URL https://{HOST}:{1}; do curl -sv $url 2>&1 | grep -o 'issuer:.*'; done",
+        plain.port, other.port
+    ));
+    let expected =
+        "S\nS\n2 S\nS\nS\nS\nS\nS\nissuer: CN=agentd gateway\nissuer: CN=agentd test authority\n";
+    assert_eq!(session.output(), expected.replace('S', &"*".repeat(KEY.len())));
+    assert_eq!(
+        [&secure, &plain, &other].map(|server| server.requests().concat().matches(KEY).count()),
+        [5, 2, 0]
+    );
+    assert!(secure.requests()[0].contains("HTTP/2.0"));
+    assert_eq!(rig.files_with(KEY), "./key\n");
+}
+
+#[test]
+fn the_target_the_sni_and_the_host_header_must_agree_and_the_server_must_be_trusted() {
+    let authority = Authority::default();
+    let (server, impostor) = (
+        Server::start(echo(), Some(&authority)),
+        Server::start(echo(), Some(&Authority::default())),
+    );
+    let rig = rig(Rig::default(), &authority, &[&server, &impostor], 2);
+    let session = rig.run(&format!(
+        "get() {{ curl -sS -o /dev/null -w '%{{http_code}} ' -H \"x-key: $KEY\" \"$@\"; }}
+        get --http1.1 -H 'Host: other.agentd.test' $URL; get --http2 -H 'Host: other.agentd.test' $URL; get -H 'Host: {HOST}:1' $URL
+        get -k --connect-to ::{HOST}:{0} -H 'Host: {HOST}:{0}' https://other.agentd.test:{0}; get https://{HOST}:{1}",
+        server.port, impostor.port
+    ));
+    assert_eq!(session.output(), "403 403 403 403 502 ");
+    assert!(server.requests().is_empty() && impostor.requests().is_empty());
+}
+
+#[test]
+fn git_pushes_with_a_brokered_token() {
+    let (base, authority) = (Rig::default(), Authority::default());
+    let forge = Server::start(
+        require_basic(git_backend(base.dir.clone()), &format!("oauth2:{KEY}")),
+        Some(&authority),
+    );
+    let rig = rig(base, &authority, &[&forge], 1);
+    let session = rig.run(
+        "url=https://oauth2:$KEY@${URL#https://}/origin; head -c 3000000 /dev/urandom > large; git add large; git commit -qm large
+        for n in $(seq 60); do git tag t$n $(git commit-tree -m $n HEAD^{tree}); done
+        git push -q --tags $url HEAD:refs/heads/pushed; git clone -q -b pushed $url /tmp/again; git -C /tmp/again rev-parse HEAD",
+    );
+    assert_eq!(session.output(), rig.sh("git -C origin rev-parse pushed").stdout);
+    assert!(forge.requests().concat().contains("\"content-encoding\": \"gzip\""));
+}
+
+#[test]
+fn a_stream_is_passed_on_before_it_ends_in_either_version_of_http() {
+    let (authority, gate) = (Authority::default(), Arc::new(tokio::sync::Notify::new()));
+    let opened = Arc::clone(&gate);
+    let events = async move || {
+        let last = async move {
+            opened.notified().await;
+            "data: two\n\n"
+        };
+        Body::from_stream(iter(["data: s"]).chain(once(last)).map(Ok::<_, String>))
+    };
+    let server = Server::start(Router::new().fallback(events), Some(&authority));
+    let rig = rig(Rig::default(), &authority, &[&server], 1);
+    for version in ["--http1.1", "--http2"] {
+        let id = rig.detach("dev", &format!("curl -fsSN {version} $URL"));
+        until("the first event", || rig.cli(&["logs", &id]).stdout == "data: s");
+        gate.notify_one();
+        assert_eq!(rig.wait(&id).ended("success").output(), "data: sdata: two\n\n");
+    }
+}
+
+#[test]
+fn a_websocket_gets_the_value_and_its_echo_is_masked() {
+    let authority = Authority::default();
+    let upgrade = async |mut request: Request| {
+        let key = given(request.headers());
+        tokio::spawn(async move {
+            let mut socket =
+                hyper_util::rt::TokioIo::new(hyper::upgrade::on(&mut request).await.unwrap());
+            let heard = socket.read_u8().await.unwrap();
+            socket.write_all(&[&[heard], key.as_bytes()].concat()).await.unwrap();
+            socket.shutdown().await.unwrap();
+        });
+        (StatusCode::SWITCHING_PROTOCOLS, [("connection", "upgrade"), ("upgrade", "websocket")])
+    };
+    let server = Server::start(Router::new().fallback(upgrade), Some(&authority));
+    let rig = rig(Rig::default(), &authority, &[&server], 1);
+    let session = rig.run(
+        "/usr/bin/node -e \"require('https').get(process.env.URL, { headers: { connection: 'upgrade', upgrade: 'websocket', 'x-key': process.env.KEY } })
+            .on('upgrade', (_, socket) => { socket.write('>'); socket.pipe(process.stdout) })\"",
+    );
+    assert_eq!(session.output(), format!(">{}", "*".repeat(KEY.len())));
+    assert!(server.requests()[0].contains(KEY));
+}
+
+#[test]
+fn after_a_restart_the_session_still_trusts_the_gateway_and_gets_the_current_value() {
+    let authority = Authority::default();
+    let server = Server::start(echo(), Some(&authority));
+    let mut rig = rig(Rig::default(), &authority, &[&server], 1);
+    let session = rig.paused("dev", "pause; curl -fsS -H \"x-key: $KEY\" $URL; grep -rl 'PRIVATE KEY' /agentd/*.pem /agentd/guest/*.pem || true");
+    rig.end(Signal::SIGKILL);
+    fs::write(rig.dir.join("key"), "rotated-value").unwrap();
+    rig.start().release(&session);
+    assert_eq!(rig.wait(&session.id).ended("success").output(), "*************\n");
+    assert!(server.requests()[0].contains("rotated-value"));
+}

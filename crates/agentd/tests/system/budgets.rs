@@ -1,0 +1,130 @@
+//! Metering, and stopping at the budget.
+
+use std::time::Duration;
+
+use agentd_testkit::{CALL_USAGE, Image, Rig, Server, Signal, scripted_model};
+use axum::body::Body;
+use axum::routing::post;
+use futures_util::stream::{StreamExt, iter, once};
+use serde_json::json;
+
+use crate::network::HOST;
+
+/// At these prices each scripted call costs $0.25.
+const PRICES: &str = "[prices]\nm = { input = 1000, output = 6000, cache_read = 1000 }\n";
+
+/// `call PATH [MORE JSON]` posts to the model.
+const CALL: &str = r#"call() { curl -sS -H 'content-type: application/json' $URL/$1 -d "{\"model\": \"${MODEL:-m}\"$2}"; }"#;
+
+fn rig(budget: &str) -> (Rig, Server) {
+    let zipped = async || {
+        let reply = r#"echo '{"usage": {"input_tokens": 100, "output_tokens": 20, "cache_read_input_tokens": 30}}' | gzip"#;
+        (
+            [("content-encoding", "gzip")],
+            std::process::Command::new("sh").args(["-c", reply]).output().unwrap().stdout,
+        )
+    };
+    let slow = async || {
+        let last = async {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            "data: {\"usage\": {\"prompt_tokens\": 900, \"completion_tokens\": 99}}\n\n"
+        };
+        Body::from_stream(iter(["data: {}\n\n"]).chain(once(last)).map(Ok::<_, String>))
+    };
+    let routes = scripted_model("")
+        .route("/zipped/v1/messages", post(zipped))
+        .route("/slow/chat/completions", post(slow))
+        .route("/silent/v1/messages", post(async || "{}"))
+        .route("/failing/v1/messages", post(async || axum::http::StatusCode::SERVICE_UNAVAILABLE));
+    let (mut rig, model) = (Rig::default(), Server::start(routes, None));
+    let host = format!("{HOST}:{}", model.port);
+    rig.env.insert("KEY", "the-real-value".into());
+    rig.profiles += PRICES;
+    let more = format!(
+        "env = {{ URL = \"http://{host}\" }}\nbudget = {{ {budget} }}\ncredentials = [{{ name = \"KEY\", source = \"KEY\", hosts = [\"{host}\"] }}]"
+    );
+    rig.profile("dev", Image::Host, &more).start();
+    (rig, model)
+}
+
+#[test]
+fn every_api_is_metered_streamed_or_not_and_compressed() {
+    let (rig, _model) = rig("usd = 100");
+    let session = rig.run(&format!(
+        "{CALL}; for path in messages responses chat/completions; do call v1/$path; call v1/$path ', \"stream\": true'; done
+        call zipped/v1/messages; call failing/v1/messages; call v1/messages/count_tokens
+        echo '{{\"model\": \"m\"}}' | gzip | curl -fsS -H 'content-type: application/json' -H 'content-encoding: gzip' --data-binary @- $URL/v1/responses"
+    ));
+    let usage = &session.json["usage"];
+    assert_eq!(
+        ["input_tokens", "output_tokens", "cache_read_tokens"]
+            .map(|kind| usage[kind].as_u64().unwrap()),
+        CALL_USAGE.map(|tokens| tokens * 8)
+    );
+    assert_eq!((&usage["usd"], session.events("model_call").len()), (&json!(2.0), 8));
+    rig.cli(&["show", "last"])
+        .says("8 model calls: 800 input, 160 output and 240 cached tokens, $2.0000");
+}
+
+#[test]
+fn at_the_limit_the_call_is_refused_the_session_stops_and_its_work_is_saved() {
+    for (budget, afterwards) in [("tokens = 300", "sleep 60"), ("usd = 0.5", "exit 0")] {
+        let (rig, model) = rig(budget);
+        let script = format!(
+            "{CALL}; echo work > file; for n in 1 2 3; do call v1/messages; done; {afterwards}"
+        );
+        rig.cli(&["run", "dev", "--request", &script]).exits(7).says("agentd refused the call");
+        let session = rig
+            .wait("last")
+            .ended("budget_exceeded")
+            .because(&format!("budget.{}", budget.replace('=', "is")));
+        assert_eq!((model.requests().len(), &session.json["changes"]["files"]), (2, &json!(1)));
+    }
+}
+
+#[test]
+fn a_budget_that_cannot_be_enforced_is_never_unlimited() {
+    let (rig, model) = rig("usd = 100");
+    for (script, reason) in [
+        ("MODEL=unpriced call v1/messages", "has no price"),
+        ("call v1/responses ', \"background\": true'", "background"),
+        ("call silent/v1/messages; call v1/messages", "reported no usage"),
+    ] {
+        rig.session(&["run", "dev", "--request", &format!("{CALL}; {script}")])
+            .ended("budget_exceeded")
+            .because(reason);
+    }
+    let refusals = rig.run(&format!("{CALL}; call v1/messages/batches; curl -sS -H 'connection: upgrade' -H 'upgrade: websocket' $URL/v1/responses")).output();
+    assert_eq!((refusals.matches("meter").count(), model.requests().len()), (2, 1));
+}
+
+#[test]
+fn a_client_that_hangs_up_early_still_pays() {
+    let (rig, _model) = rig("daily_usd = 100");
+    let session = rig.run("curl -sN $URL/slow/chat/completions -d '{\"model\": \"m\"}' > /tmp/first & until [ -s /tmp/first ]; do sleep 0.01; done; kill $!");
+    assert_eq!(session.json["usage"]["output_tokens"], 99);
+}
+
+#[test]
+fn the_daily_budget_holds_across_sessions_restarts_and_a_lost_ledger() {
+    let day = || chrono::Utc::now().date_naive();
+    // A run that crosses midnight proves nothing, and is repeated.
+    let (outcome, calls) = loop {
+        let ((mut rig, model), began) = (rig("daily_usd = 0.75"), day());
+        rig.run(&format!("{CALL}; call v1/messages"));
+        let session = rig.paused(
+            "dev",
+            &format!("{CALL}; call v1/messages; pause; call v1/messages; call v1/messages"),
+        );
+        rig.end(Signal::SIGKILL);
+        rig.sh("rm state/ledger.sqlite*").exits(0);
+        rig.start().release(&session);
+        let session = rig.wait(&session.id);
+        if day() == began {
+            assert_eq!(session.json["usage"]["usd"], 0.5);
+            break (session, model.requests().len());
+        }
+    };
+    outcome.ended("budget_exceeded").because("budget.daily_usd is 0.75");
+    assert_eq!(calls, 3);
+}
