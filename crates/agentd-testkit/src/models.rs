@@ -29,18 +29,17 @@ fn reply(request: &Value, whole: Value, events: Vec<Value>) -> Response {
         .into_response()
 }
 
-/// The request's tool that has one of `names`, unless a tool has been used already.
-fn unused_tool<'a>(request: &'a Value, names: &[&str]) -> Option<&'a str> {
-    let offered = request["tools"].as_array()?.iter().filter_map(|tool| tool["name"].as_str());
+/// The name of the request's shell tool, unless that has been used already.
+fn unused_shell(request: &Value) -> Option<&str> {
+    let mut offered = request["tools"].as_array()?.iter().filter_map(|tool| tool["name"].as_str());
     offered
-        .into_iter()
-        .find(|name| names.contains(name))
+        .find(|name| name.eq_ignore_ascii_case("bash"))
         .filter(|_| !request.to_string().contains("call_scripted"))
 }
 
 fn messages(request: &Value, command: &str) -> Response {
     let [input, output, cached] = CALL_USAGE;
-    let (block, delta, stop_reason) = match unused_tool(request, &["Bash", "bash"]) {
+    let (block, delta, stop_reason) = match unused_shell(request) {
         Some(name) => (
             json!({ "type": "tool_use", "id": "call_scripted", "name": name, "input": {} }),
             json!({ "type": "input_json_delta", "partial_json": json!({ "command": command, "description": "Do the task" }).to_string() }),
@@ -69,16 +68,13 @@ fn messages(request: &Value, command: &str) -> Response {
 
 fn responses(request: &Value, command: &str) -> Response {
     let [input, output, cached] = CALL_USAGE;
-    let item = match unused_tool(request, &["exec_command", "shell_command"]) {
-        Some(name) => {
-            let arguments = if name == "exec_command" {
-                json!({ "cmd": command })
-            } else {
-                json!({ "command": command })
-            };
-            json!({ "type": "function_call", "call_id": "call_scripted", "name": name, "arguments": arguments.to_string() })
+    // Codex offers one tool, which takes a script that calls its others.
+    let item = match request["input"].to_string() {
+        input if input.contains("tools.exec_command") && !input.contains("call_scripted") => {
+            let script = format!("text(await tools.exec_command({}))", json!({ "cmd": command }));
+            json!({ "type": "custom_tool_call", "call_id": "call_scripted", "name": "exec", "input": script })
         }
-        None => {
+        _ => {
             json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "Done." }] })
         }
     };

@@ -1,0 +1,126 @@
+//! The gateway, beside the same requests made directly and through tinyproxy. curl times itself.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use agentd_testkit::{Authority, Image, Process, Rig, Server, scripted_model, until};
+use axum::body::Body;
+use axum::extract::Path;
+
+use crate::{SHORT, compare, r};
+
+const HOST: &str = "host.containers.internal";
+
+fn seconds(text: String) -> Duration {
+    Duration::from_secs_f64(text.trim().parse().unwrap())
+}
+
+fn tinyproxy(rig: &Rig) -> (Process, u16) {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    fs::write(
+        rig.dir.join("tinyproxy.conf"),
+        format!("Port {port}\nListen 127.0.0.1\nLogLevel Critical\n"),
+    )
+    .unwrap();
+    let proxy = Process::spawn(
+        Command::new("tinyproxy")
+            .args(["-d", "-c"])
+            .arg(rig.dir.join("tinyproxy.conf"))
+            .stdout(Stdio::null()),
+    );
+    until("tinyproxy", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    (proxy, port)
+}
+
+pub fn measure() {
+    static MEGABYTE: [u8; 1_000_000] = [b'x'; 1_000_000];
+    let download = async |Path(megabytes): Path<usize>| {
+        Body::from_stream(futures_util::stream::iter(std::iter::repeat_n(
+            Ok::<_, String>(&MEGABYTE[..]),
+            megabytes,
+        )))
+    };
+    let routes = scripted_model("").route("/download/{megabytes}", axum::routing::get(download));
+    let (mut rig, authority) = (Rig::default(), Authority::default());
+    let (plain, model) =
+        (Server::start(routes.clone(), None), Server::start(routes, Some(&authority)));
+    let (_proxy, proxy_port) = tinyproxy(&rig);
+    let (plain, model) = (plain.port, model.port);
+    let more = format!(
+        "network = {{ allow = [\"{HOST}:{plain}\"] }}\nbudget = {{ tokens = 1000000 }}\n\
+         credentials = [{{ name = \"KEY\", source = \"KEY\", hosts = [\"{HOST}:{model}\"] }}]"
+    );
+    rig.env.insert("KEY", "sk-4eC39HqLyjWDarjtT1zdp7dc".into());
+    rig.trust(&authority).profile("dev", Image::Host, &more).start();
+    let inside = |script: &str| seconds(rig.run(script).output());
+    let outside = |script: &str| seconds(rig.sh(script).text());
+
+    let fetch = |more: &str, host: &str| {
+        format!(
+            "curl -fsS -o /dev/null -w '%{{time_total}}' {more} http://{host}:{plain}/download/1000"
+        )
+    };
+    let through_tinyproxy =
+        fetch(&format!("-p --noproxy '' -x 127.0.0.1:{proxy_port}"), "127.0.0.1");
+    compare(
+        "tunnelled download, 1 GB",
+        "tinyproxy",
+        5,
+        SHORT,
+        || inside(&fetch("-p", HOST)),
+        || outside(&through_tinyproxy),
+    );
+    compare(
+        "tunnelled download, 1 GB",
+        "direct",
+        5,
+        SHORT,
+        || inside(&fetch("-p", HOST)),
+        || outside(&fetch("", "127.0.0.1")),
+    );
+
+    // Each call is the first of its session, so it pays for both handshakes. Both sides load one authority.
+    let call = |trust: &str, host: &str| {
+        format!(
+            "sed '/END CERT/q' {trust} > /tmp/agentd-bench-$$; curl -fsS --cacert /tmp/agentd-bench-$$ -o /dev/null -w '%{{time_starttransfer}}' \
+             -H \"x-api-key: $KEY\" --json '{{\"model\": \"m\", \"stream\": true}}' https://{host}:{model}/v1/messages; rm /tmp/agentd-bench-$$"
+        )
+    };
+    let gained = || {
+        inside(&call("$SSL_CERT_FILE", HOST))
+            .saturating_sub(outside(&call("authority.pem", "localhost")))
+    };
+    compare("brokered streamed reply: added to the first byte", "R", 21, SHORT, gained, r);
+
+    let peak = || {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", rig.daemon.as_ref().unwrap().0.id()))
+                .unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1e3
+    };
+    for (kind, url) in [
+        ("tunnelled", format!("-p http://{HOST}:{plain}")),
+        ("brokered", format!("https://{HOST}:{model}")),
+    ] {
+        let [small, large] = [50, 5000].map(|megabytes| {
+            (
+                inside(&format!(
+                    "curl -fsS -o /dev/null -w '%{{time_total}}' {url}/download/{megabytes}"
+                )),
+                peak(),
+            )
+        });
+        let what = format!("daemon's peak memory after 5 GB {kind}");
+        println!(
+            "{what:<52} {:>5.2} {:<12} ({:.1} MB / {:.1} MB, in {:.1} s)",
+            large.1 / small.1,
+            "after 50 MB",
+            large.1,
+            small.1,
+            large.0.as_secs_f64()
+        );
+    }
+}
