@@ -11,6 +11,28 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 
+/// With more before it, a server's cut-off echo could show the start of a value, which no mask knows.
+const MOST_BYTES_BEFORE: usize = 100;
+
+/// Servers store these headers or send them back reworded, and none takes a key in them.
+fn may_hold_a_key(field: &str) -> bool {
+    let starts = [
+        "content-",
+        "accept",
+        "access-control-",
+        "if-",
+        "sec-websocket-key",
+        "origin",
+        "referer",
+        "user-agent",
+        "range",
+        "idempotency-key",
+    ];
+    !starts.iter().any(|start| field.starts_with(start))
+        && !field.contains("-meta-")
+        && !field.ends_with("request-id")
+}
+
 pub struct Broker {
     session_id: SessionId,
     values: BTreeMap<VariableName, Result<NamedSecret, String>>,
@@ -30,10 +52,10 @@ impl Broker {
         self.values.values().flatten().cloned().collect()
     }
 
-    /// Replaces the placeholder of `name` in every header, inside Basic auth too.
+    /// Replaces the placeholder of `name` in the headers, inside Basic auth too.
     pub fn fill(&self, name: &VariableName, headers: &mut HeaderMap) -> Result<(), String> {
         let placeholder = placeholder(name, self.session_id);
-        for header in headers.values_mut() {
+        for (_, header) in headers.iter_mut().filter(|(field, _)| may_hold_a_key(field.as_str())) {
             let Ok(text) = header.to_str() else { continue };
             let basic =
                 text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
@@ -41,7 +63,7 @@ impl Broker {
                 String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()
             });
             let plain = pair.as_deref().unwrap_or(text);
-            if !plain.contains(&placeholder) {
+            if plain.find(&placeholder).is_none_or(|before| before > MOST_BYTES_BEFORE) {
                 continue;
             }
             let secret = self
@@ -117,6 +139,10 @@ mod tests {
             ["Bearer real-value".into(), basic("real-value"), placeholder(&other, id)]
         );
         assert_eq!(broker.fill(&other, &mut headers), Err("unreadable".into()));
+        let mut stored = HeaderMap::new();
+        stored.insert("content-type", placeholder(&key, id).parse().unwrap());
+        broker.fill(&key, &mut stored).unwrap();
+        assert_eq!(values(&stored), [placeholder(&key, id)]);
         broker.mask_headers(&mut headers);
         assert_eq!(values(&headers)[..2], ["Bearer **********", "Basic bWU6*************Q=="]);
     }

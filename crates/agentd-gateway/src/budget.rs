@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use agentd_core::metering::{Call, Endpoint, Meter};
+use agentd_core::metering::{Call, Endpoint, Meter, Tokens};
 use agentd_core::network::{NetworkEvent, Target};
 use chrono::Utc;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Full};
 use hyper::{Method, Request, Response, StatusCode, header};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -15,13 +15,25 @@ use crate::reply::{Body, answer, decoded};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
+const LARGE_REQUEST_BYTES: usize = 4 << 20;
+
+#[derive(PartialEq)]
+enum Progress {
+    Sent,
+    /// The server has accepted the call, so it costs something however it ends.
+    Replying,
+    Settled,
+}
+
 /// A call in flight. It is counted when it is done, or when it is dropped.
 pub struct Tab {
     passage: Arc<Passage>,
     target: Target,
     call: Call,
     meter: Meter,
-    is_settled: bool,
+    request_bytes: usize,
+    progress: Progress,
+    large_turn: Option<OwnedSemaphorePermit>,
     _turn: OwnedSemaphorePermit,
 }
 
@@ -60,16 +72,18 @@ impl Passage {
         let body = std::mem::take(request.body_mut());
         let body = decoded(request.headers_mut(), body)
             .map_err(|problem| answer(StatusCode::UNSUPPORTED_MEDIA_TYPE, &problem))?;
-        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
-        let body = body
-            .map_err(|_| {
-                answer(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    "agentd could not read the model call; its limit is 64 MiB",
-                )
-            })?
-            .to_bytes();
-        let (call, amended) = Call::read(endpoint, &body);
+        let unreadable = |_| {
+            answer(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "agentd could not read the model call; its limit is 64 MiB",
+            )
+        };
+        let (body, large_turn) = self.read_call(body).await.map_err(unreadable)?;
+        let (call, body) = agentd_host::blocking(move || {
+            let (call, amended) = Call::read(endpoint, &body);
+            (call, amended.unwrap_or(body))
+        })
+        .await;
 
         let today = (self.terms.profile.clone(), Utc::now().date_naive());
         let spent_today =
@@ -87,16 +101,34 @@ impl Passage {
             .into());
         }
         request.headers_mut().remove(header::CONTENT_LENGTH);
-        *request.body_mut() =
-            Full::new(amended.map_or(body, Into::into)).map_err(io::Error::other).boxed_unsync();
-        Ok(Some(Tab {
+        let tab = Tab {
             passage: Arc::clone(self),
             target: target.clone(),
             call,
+            request_bytes: body.len(),
             meter: Meter::default(),
-            is_settled: false,
+            progress: Progress::Sent,
             _turn: turn,
-        }))
+            large_turn,
+        };
+        *request.body_mut() = Full::from(body).map_err(io::Error::other).boxed_unsync();
+        Ok(Some(tab))
+    }
+
+    /// A few bytes can unpack to a large body, so a session may hold only a few of those at once.
+    async fn read_call(
+        &self,
+        mut body: Body,
+    ) -> anyhow::Result<(Vec<u8>, Option<OwnedSemaphorePermit>)> {
+        let (mut bytes, mut turn) = (Vec::new(), None);
+        while let Some(frame) = body.frame().await {
+            bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            anyhow::ensure!(bytes.len() <= MAX_REQUEST_BYTES);
+            if bytes.len() > LARGE_REQUEST_BYTES && turn.is_none() {
+                turn = Some(Arc::clone(&self.large_calls).acquire_owned().await?);
+            }
+        }
+        Ok((bytes, turn))
     }
 
     fn exceed(&self, reason: String) {
@@ -109,12 +141,17 @@ impl Passage {
 impl Tab {
     /// Whether the reply must be read to its end even if the client leaves, to learn its cost.
     pub fn must_finish(&self) -> bool {
-        !self.is_settled && self.passage.terms.budget.is_set()
+        self.progress != Progress::Settled && self.passage.terms.budget.is_set()
+    }
+
+    pub fn accepted(mut self) -> Self {
+        (self.progress, self.large_turn) = (Progress::Replying, None);
+        self
     }
 
     /// Call this before the client gets `bytes`, so that its next call finds this one counted.
     pub fn read(&mut self, bytes: &[u8]) {
-        if !self.is_settled {
+        if self.progress == Progress::Replying {
             self.meter.push(bytes);
             if self.meter.reading().is_done {
                 self.finish();
@@ -124,25 +161,26 @@ impl Tab {
 
     /// The reply is whole.
     pub fn finish(&mut self) {
+        if self.progress != Progress::Replying {
+            return;
+        }
         self.meter.finish();
         let reading = self.meter.reading();
-        if self.must_finish() && reading.tokens.is_none() && !reading.has_failed {
-            self.passage.exceed(format!(
-                "the budget cannot be enforced: a reply from {} reported no usage",
-                self.target
-            ));
+        match reading.tokens {
+            Some(tokens) => self.charge(tokens, false),
+            None if self.must_finish() && !reading.has_failed => {
+                self.passage.exceed(format!(
+                    "the budget cannot be enforced: a reply from {} reported no usage",
+                    self.target
+                ));
+            }
+            None => {}
         }
-        self.settle();
+        self.progress = Progress::Settled;
     }
 
-    fn settle(&mut self) {
-        let reading = self.meter.reading();
-        let Some(tokens) =
-            reading.tokens.filter(|_| !std::mem::replace(&mut self.is_settled, true))
-        else {
-            return;
-        };
-        let models = || reading.model.iter().chain(&self.call.model);
+    fn charge(&self, tokens: Tokens, estimated: bool) {
+        let models = || self.meter.reading().model.iter().chain(&self.call.model);
         let price = models().find_map(|model| self.passage.gateway.prices.find(model));
         self.passage.note(NetworkEvent::ModelCall {
             target: self.target.clone(),
@@ -150,12 +188,15 @@ impl Tab {
             tokens,
             usd: price.map(|price| price.of(tokens)),
             day: Utc::now().date_naive(),
+            estimated,
         });
     }
 }
 
 impl Drop for Tab {
     fn drop(&mut self) {
-        self.settle();
+        if self.progress == Progress::Replying {
+            self.charge(self.meter.reading().estimate(self.request_bytes), true);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Decides on a target, and connects to the very address that was decided on.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
@@ -15,6 +15,7 @@ use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Intercept;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
 use tower_service::Service;
 
 use crate::passage::Passage;
@@ -52,9 +53,16 @@ impl Passage {
                 Err(why) => return Ok(Err(why)),
             };
             self.note(NetworkEvent::Connecting { target: target.clone() });
+            let place = Arc::clone(&self.upstreams).try_acquire_owned().ok();
+            let place =
+                anyhow::Context::context(place, "the session has too many connections open")?;
+            let pinned = Target {
+                host: addresses.first().map_or(target.host.clone(), |address| (*address).into()),
+                port: target.port,
+            };
             let stream = match &proxy {
                 Some(proxy) => {
-                    tokio::time::timeout(CONNECT_TIMEOUT, through(proxy, target, cargo)).await??
+                    tokio::time::timeout(CONNECT_TIMEOUT, through(proxy, &pinned, cargo)).await??
                 }
                 None => {
                     tokio::time::timeout(CONNECT_TIMEOUT, directly(&addresses, target.port))
@@ -62,11 +70,12 @@ impl Passage {
                 }
             };
             stream.set_nodelay(true)?;
-            anyhow::Ok(Ok(stream))
+            anyhow::Ok(Ok((stream, place)))
         };
         match connecting.await {
-            Ok(Ok(stream)) => Ok(Counted {
+            Ok(Ok((stream, place))) => Ok(Counted {
                 stream,
+                _place: place,
                 passage: Arc::downgrade(self),
                 target: target.clone(),
                 sent: 0,
@@ -101,7 +110,7 @@ impl Passage {
             .filter(|_| !target.host.is_loopback())
     }
 
-    /// The addresses that may be used, or why none may.
+    /// The addresses that may be used, or why none may. With none, the daemon's proxy finds one.
     async fn decide(
         self: &Arc<Self>,
         target: &Target,
@@ -109,53 +118,67 @@ impl Passage {
     ) -> anyhow::Result<Result<Vec<IpAddr>, String>> {
         let access = &self.terms.access;
         let answer = self.traffic.lock().unwrap().answers.get(target).copied();
-        let standing = if answer == Some(true) { Standing::Named } else { access.standing(target) };
-        let why = match standing {
-            Standing::Named if has_proxy => return Ok(Ok(Vec::new())),
-            Standing::Named => return Ok(Ok(resolve(target).await?)),
-            Standing::Unlisted => "it is not listed",
-            Standing::Covered | Standing::Open => {
-                let mut addresses = match resolve(target).await {
-                    // Behind a proxy, often only the proxy can look up public names.
-                    Err(_) if has_proxy => return Ok(Ok(Vec::new())),
-                    resolved => resolved?,
-                };
-                let own = own_addresses()?;
-                let permits =
-                    |address: &IpAddr| access.permits(standing, *address, target.port, &own);
-                // A proxy is given the name, and may pick any of them.
-                if !has_proxy || addresses.iter().all(permits) {
-                    addresses.retain(permits);
-                    if !addresses.is_empty() {
-                        return Ok(Ok(addresses));
-                    }
-                }
-                "its address is private, or this machine's own"
+        let checked = match answer {
+            Some(false) => return Ok(Err("the operator denied it".into())),
+            Some(true) => {
+                return self.check(target, Standing::once_approved(target), has_proxy).await;
             }
+            None => self.check(target, access.standing(target), has_proxy).await?,
         };
-        match (answer, access.ask_seconds) {
-            (Some(_), _) => Ok(Err("the operator denied it".into())),
-            (None, None) => Ok(Err(why.into())),
-            (None, Some(seconds)) => match self.ask(target, Duration::from_secs_f64(seconds)).await
-            {
-                Ok(()) => Ok(Ok(if has_proxy { Vec::new() } else { resolve(target).await? })),
+        match access.ask_seconds.filter(|_| checked.is_err()) {
+            None => Ok(checked),
+            Some(seconds) => match self.ask(target, Duration::from_secs_f64(seconds)).await {
+                Ok(()) => self.check(target, Standing::once_approved(target), has_proxy).await,
                 Err(why) => Ok(Err(why)),
             },
         }
     }
-}
 
-async fn resolve(Target { host, port }: &Target) -> anyhow::Result<Vec<IpAddr>> {
-    Ok(match host.address() {
-        Some(address) => vec![address],
-        None if host.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-        None => {
-            tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::lookup_host((host.as_str(), *port)))
-                .await??
-                .map(|found| found.ip())
-                .collect()
+    async fn check(
+        &self,
+        target: &Target,
+        standing: Standing,
+        has_proxy: bool,
+    ) -> anyhow::Result<Result<Vec<IpAddr>, String>> {
+        let mut addresses = match standing {
+            Standing::Unlisted => return Ok(Err("it is not listed".into())),
+            Standing::Named if has_proxy => return Ok(Ok(Vec::new())),
+            Standing::Named => return Ok(Ok(self.resolve(target).await?)),
+            Standing::Covered | Standing::Open => match self.resolve(target).await {
+                // Behind a proxy, often only the proxy can look up public names.
+                Err(_)
+                    if has_proxy
+                        && (standing == Standing::Covered || !target.host.looks_internal()) =>
+                {
+                    return Ok(Ok(Vec::new()));
+                }
+                resolved => resolved?,
+            },
+        };
+        let own = own_addresses()?;
+        addresses
+            .retain(|address| self.terms.access.permits(standing, *address, target.port, &own));
+        Ok(if addresses.is_empty() {
+            Err("its address is private, or this machine's own".into())
+        } else {
+            Ok(addresses)
+        })
+    }
+
+    async fn resolve(&self, Target { host, port }: &Target) -> anyhow::Result<Vec<IpAddr>> {
+        if let Some(address) = host.address() {
+            return Ok(vec![address]);
+        } else if host.is_loopback() {
+            return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
         }
-    })
+        let name = (host.as_str().to_owned(), *port);
+        let looking = async {
+            // A look-up cannot be cancelled, and takes a thread that every session needs.
+            let turn = Arc::clone(&self.lookups).acquire_owned().await;
+            agentd_host::blocking(move || (name.to_socket_addrs(), turn).0).await
+        };
+        Ok(tokio::time::timeout(CONNECT_TIMEOUT, looking).await??.map(|found| found.ip()).collect())
+    }
 }
 
 fn own_addresses() -> nix::Result<Vec<IpAddr>> {
@@ -200,6 +223,7 @@ async fn through(proxy: &Intercept, target: &Target, cargo: Cargo) -> anyhow::Re
 /// A connection that enters the journal when it ends.
 pub struct Counted {
     stream: TcpStream,
+    _place: OwnedSemaphorePermit,
     /// Weak, because the passage's pools hold idle connections.
     passage: Weak<Passage>,
     target: Target,

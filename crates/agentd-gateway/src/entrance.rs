@@ -210,6 +210,7 @@ impl Passage {
             async { Ok::<_, Infallible>(reply.await) }
         });
         let mut http = auto::Builder::new(self.tasks.clone());
+        http.http2().max_concurrent_streams(64);
         // An agent may think for long between two requests.
         http.http1().timer(TokioTimer::new()).header_read_timeout(None);
         let _ = http.serve_connection_with_upgrades(TokioIo::new(client), service).await;

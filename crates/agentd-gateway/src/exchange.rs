@@ -3,23 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
-use agentd_core::mask::MaskedStream;
 use agentd_core::network::Target;
-use bytes::Bytes;
-use http_body_util::BodyExt;
-use http_body_util::channel::{Channel, Sender};
+use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
-use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::broker::Broker;
 use crate::budget::Tab;
 use crate::dial::{Cargo, Failure};
-use crate::entrance::splice;
+use crate::guarded::{BodySender, SILENCE_LIMIT, carry_upgraded, pass_on};
 use crate::passage::Passage;
 use crate::reply::{Body, answer, decoded};
 
@@ -43,7 +37,6 @@ pub struct Destination {
 }
 
 type Refusal = Box<Response<Body>>;
-type BodySender = Sender<Bytes, io::Error>;
 
 impl Passage {
     pub(crate) async fn exchange(
@@ -111,6 +104,7 @@ impl Passage {
             let sent = tokio::select! {
                 sent = passage.send(request, upgrades) => sent,
                 () = reply.closed(), if may_leave => return,
+                () = tokio::time::sleep(SILENCE_LIMIT), if !may_leave => return,
             };
             let mut response = match sent {
                 Ok(response) => response,
@@ -134,7 +128,7 @@ impl Passage {
         });
         Ok(replied
             .await
-            .unwrap_or_else(|_| answer(StatusCode::BAD_GATEWAY, "the session has ended")))
+            .unwrap_or_else(|_| answer(StatusCode::BAD_GATEWAY, "the server gave no answer")))
     }
 
     fn broker(&self) -> &Broker {
@@ -183,8 +177,10 @@ impl Passage {
     ) -> Option<(Body, BodySender, Option<Tab>)> {
         // The status line's own text could echo the value too.
         response.extensions_mut().clear();
-        let (tab, body) =
-            (tab.filter(|_| response.status().is_success()), std::mem::take(response.body_mut()));
+        let (tab, body) = (
+            tab.filter(|_| response.status().is_success()).map(Tab::accepted),
+            std::mem::take(response.body_mut()),
+        );
         let body = decoded(response.headers_mut(), body)
             .inspect_err(|problem| *response = answer(StatusCode::BAD_GATEWAY, problem));
         let Ok(body) = body else {
@@ -198,8 +194,11 @@ impl Passage {
         } else if hyper::body::Body::is_end_stream(&body) {
             return None;
         }
-        let (sender, masked) = Channel::new(2);
-        *response.body_mut() = masked.boxed_unsync();
+        let (sender, mut masked) = mpsc::channel(2);
+        *response.body_mut() = StreamBody::new(futures_util::stream::poll_fn(move |context| {
+            masked.poll_recv(context)
+        }))
+        .boxed_unsync();
         Some((body, sender, tab))
     }
 }
@@ -261,62 +260,6 @@ fn readdress(
     if cookies.len() > 1 {
         headers.insert(header::COOKIE, HeaderValue::from_bytes(&cookies.join(&b"; "[..])).ok()?);
     }
-    (request.method() != Method::CONNECT).then_some(())
-}
-
-async fn pass_on(mut body: Body, mut sender: BodySender, mut tab: Option<Tab>, broker: &Broker) {
-    let (mut masked, mut trailers) = (broker.stream(), None);
-    while let Some(frame) = body.frame().await {
-        let bytes = match frame.map(|frame| frame.into_data()) {
-            Ok(Ok(bytes)) => masked.push(&bytes),
-            Ok(Err(other)) => {
-                trailers = other.into_trailers().ok();
-                continue;
-            }
-            Err(error) => {
-                drop(tab);
-                return sender.abort(error);
-            }
-        };
-        tab.iter_mut().for_each(|tab| tab.read(&bytes));
-        if !bytes.is_empty()
-            && sender.send_data(bytes.into()).await.is_err()
-            && !tab.as_ref().is_some_and(Tab::must_finish)
-        {
-            return;
-        }
-    }
-    let rest = masked.finish();
-    if let Some(mut tab) = tab {
-        tab.read(&rest);
-        tab.finish();
-    }
-    if !rest.is_empty() {
-        let _ = sender.send_data(rest.into()).await;
-    }
-    if let Some(mut trailers) = trailers {
-        broker.mask_headers(&mut trailers);
-        let _ = sender.send_trailers(trailers).await;
-    }
-}
-
-/// A server's WebSocket frames are plain bytes, and masking keeps their lengths.
-async fn carry_upgraded(client: OnUpgrade, server: OnUpgrade, masked: Option<MaskedStream>) {
-    let Ok((client, server)) = tokio::try_join!(client, server) else { return };
-    let (client, server) = (TokioIo::new(client), TokioIo::new(server));
-    let Some(mut masked) = masked else { return splice(client, server).await };
-    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-        (tokio::io::split(client), tokio::io::split(server));
-    let up = async {
-        tokio::io::copy(&mut from_client, &mut to_server).await.and(to_server.shutdown().await)
-    };
-    let down = async {
-        let mut buffer = vec![0; 16 << 10];
-        while let length @ 1.. = from_server.read(&mut buffer).await? {
-            to_client.write_all(&masked.push(&buffer[..length])).await?;
-            to_client.flush().await?;
-        }
-        to_client.write_all(&masked.finish()).await.and(to_client.shutdown().await)
-    };
-    let _ = tokio::try_join!(up, down);
+    // TRACE asks for the headers back, with whatever the gateway has added.
+    (![Method::CONNECT, Method::TRACE].contains(request.method())).then_some(())
 }

@@ -16,6 +16,7 @@ mod dial;
 mod dns;
 mod entrance;
 mod exchange;
+mod guarded;
 mod passage;
 mod reply;
 mod upstream;

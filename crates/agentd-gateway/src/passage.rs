@@ -1,12 +1,11 @@
 //! One session's way through the gateway: its settings, its memory and its tasks.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddrV4;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use agentd_core::metering::Budget;
 use agentd_core::names::{ProfileName, SessionId, VariableName};
-use agentd_core::network::{Access, Names, NetworkEvent, Traffic};
+use agentd_core::network::{Access, Names, NetworkEvent, Relays, Traffic};
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Activity;
 use tokio::sync::{Semaphore, watch};
@@ -23,6 +22,11 @@ const MOST_CONNECTIONS: usize = 512;
 const MOST_CALLS: usize = 16;
 
 const LAST_CALLS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// One HTTP/2 connection can ask for many of these, and idle ones stay in the pools.
+const MOST_UPSTREAMS: usize = 1024;
+const MOST_LOOKUPS: usize = 8;
+const MOST_LARGE_CALLS: usize = 2;
 
 pub struct Terms {
     pub session_id: SessionId,
@@ -41,6 +45,9 @@ pub struct Passage {
     pub(crate) broker: OnceLock<Broker>,
     pub(crate) pools: OnceLock<Pools>,
     pub(crate) connections: Arc<Semaphore>,
+    pub(crate) upstreams: Arc<Semaphore>,
+    pub(crate) lookups: Arc<Semaphore>,
+    pub(crate) large_calls: Arc<Semaphore>,
     pub(crate) calls: Arc<Semaphore>,
     pub(crate) tasks: Tasks,
     over_budget: watch::Sender<Option<String>>,
@@ -81,6 +88,9 @@ impl Passage {
             broker: OnceLock::new(),
             pools: OnceLock::new(),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+            upstreams: Arc::new(Semaphore::new(MOST_UPSTREAMS)),
+            lookups: Arc::new(Semaphore::new(MOST_LOOKUPS)),
+            large_calls: Arc::new(Semaphore::new(MOST_LARGE_CALLS)),
             calls: Arc::new(Semaphore::new(MOST_CALLS)),
             tasks: Tasks::default(),
             over_budget: watch::Sender::default(),
@@ -95,7 +105,7 @@ impl Passage {
     }
 
     /// Where init is to listen, besides the proxy's and the resolver's addresses.
-    pub fn relays(&self) -> Vec<SocketAddrV4> {
+    pub fn relays(&self) -> Relays {
         self.names.lock().unwrap().relays()
     }
 

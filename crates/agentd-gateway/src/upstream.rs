@@ -67,6 +67,7 @@ impl Passage {
         let pools = self.pools.get_or_init(|| {
             Pools([0, 1].map(|kind| {
                 let mut builder = Client::builder(self.tasks.clone());
+                builder.timer(TokioTimer::new()).http2_keep_alive_interval(IDLE_TIMEOUT);
                 builder
                     .pool_timer(TokioTimer::new())
                     .pool_idle_timeout(IDLE_TIMEOUT)

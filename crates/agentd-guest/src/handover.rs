@@ -4,12 +4,13 @@
 //! connections wait instead of being refused.
 
 use std::io::{self, IoSlice, IoSliceMut, Write};
-use std::net::{Shutdown, SocketAddrV4, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use agentd_core::network::{DNS_ADDRESS, PROXY_ADDRESS};
+use agentd_core::network::{DNS_ADDRESS, PROXY_ADDRESS, Relays};
+use nix::libc;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
 /// The most that Linux passes in one message.
@@ -23,7 +24,7 @@ impl Sockets {
     /// Init's side. The sockets are opened for the first daemon that asks.
     pub fn offer(&mut self, mut daemon: UnixStream) -> io::Result<()> {
         daemon.set_read_timeout(Some(Duration::from_secs(2)))?;
-        let relays: Vec<SocketAddrV4> = serde_json::from_reader(io::BufReader::new(&daemon))?;
+        let relays: Relays = serde_json::from_reader(io::BufReader::new(&daemon))?;
         if self.0.is_empty() {
             match open(relays) {
                 Ok(sockets) => self.0 = sockets,
@@ -43,9 +44,13 @@ impl Sockets {
     }
 }
 
-fn open(relays: Vec<SocketAddrV4>) -> io::Result<Vec<OwnedFd>> {
-    let mut sockets = vec![UdpSocket::bind(DNS_ADDRESS)?.into()];
-    for address in [PROXY_ADDRESS].into_iter().chain(relays) {
+fn open(Relays { addresses, listeners }: Relays) -> io::Result<Vec<OwnedFd>> {
+    let resolver = UdpSocket::bind(DNS_ADDRESS)?;
+    for (index, address) in addresses.into_iter().enumerate() {
+        add_to_loopback(&resolver, index, address)?;
+    }
+    let mut sockets = vec![resolver.into()];
+    for address in [PROXY_ADDRESS].into_iter().chain(listeners) {
         let listener = TcpListener::bind(address)
             .map_err(|error| io::Error::other(format!("{address}: {error}")))?;
         sockets.push(listener.into());
@@ -53,10 +58,28 @@ fn open(relays: Vec<SocketAddrV4>) -> io::Result<Vec<OwnedFd>> {
     Ok(sockets)
 }
 
+fn add_to_loopback(any_socket: &UdpSocket, index: usize, address: Ipv4Addr) -> io::Result<()> {
+    for (request, value) in
+        [(libc::SIOCSIFADDR, address), (libc::SIOCSIFNETMASK, Ipv4Addr::BROADCAST)]
+    {
+        // A `struct ifreq`: the alias's name, then a `sockaddr_in`.
+        let mut interface = [0u8; size_of::<libc::ifreq>()];
+        write!(&mut interface[..libc::IFNAMSIZ], "lo:{index}")?;
+        let socket_address =
+            [&(libc::AF_INET as u16).to_ne_bytes()[..], &[0, 0], &value.octets()].concat();
+        (&mut interface[libc::IFNAMSIZ..]).write_all(&socket_address)?;
+        // SAFETY: the buffer has the size that both requests read.
+        nix::errno::Errno::result(unsafe {
+            libc::ioctl(any_socket.as_raw_fd(), request as _, interface.as_ptr())
+        })?;
+    }
+    Ok(())
+}
+
 /// The daemon's side. It blocks.
 pub fn fetch_sockets(
     mut init: UnixStream,
-    relays: &[SocketAddrV4],
+    relays: &Relays,
 ) -> io::Result<(UdpSocket, Vec<TcpListener>)> {
     init.set_read_timeout(Some(Duration::from_secs(30)))?;
     init.write_all(&serde_json::to_vec(relays)?)?;

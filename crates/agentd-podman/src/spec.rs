@@ -10,8 +10,8 @@ pub const OWNER_LABEL: &str = "agentd.owner";
 
 /// Init needs these to add the user, take over the home and open the gateway's ports.
 /// It drops them before the first step.
-const SETUP_CAPABILITIES: [&str; 5] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "NET_BIND_SERVICE", "SETPCAP"];
+const SETUP_CAPABILITIES: [&str; 6] =
+    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "NET_ADMIN", "NET_BIND_SERVICE", "SETPCAP"];
 
 const CPU_PERIOD_MICROS: u64 = 100_000;
 
@@ -69,6 +69,9 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
     }
     if plan.has_own_network {
         spec["netns"] = json!({});
+        // containers.conf may make that the host's own network.
+        spec["cap_add"] =
+            SETUP_CAPABILITIES.into_iter().filter(|name| !name.starts_with("NET_")).collect();
     } else {
         // Init writes both.
         spec["use_image_hosts"] = json!(true);

@@ -17,6 +17,14 @@ const DEFAULT_ASK_TIMEOUT: Duration = Duration::from_secs(120);
 /// Init hands over every listener in one message, which Linux limits to 253 descriptors.
 const MAX_RELAYS: usize = 250;
 
+const MODEL_KEYS: [&str; 5] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODEX_API_KEY",
+    "OPENAI_API_KEY",
+];
+
 fn each<T: std::str::FromStr<Err = String>>(value: &DeValue) -> Result<Vec<T>, String> {
     let parse = |text: &String| {
         text.parse().map_err(|problem| format!("{:?}: {problem}", without_url_secrets(text)))
@@ -79,7 +87,7 @@ pub(super) fn read_access(
             "a credential with hosts needs the gateway; use the mode public or allowlist",
         );
     }
-    if Names::new(&access).relays().len() > MAX_RELAYS {
+    if Names::new(&access).relays().listeners.len() > MAX_RELAYS {
         profile.refuse(
             "network",
             &format!(
@@ -90,14 +98,22 @@ pub(super) fn read_access(
     access
 }
 
-pub(super) fn read_budget(profile: &mut Table, access: &Access, has_prices: bool) -> Budget {
+pub(super) fn read_budget(
+    profile: &mut Table,
+    credentials: &[Credential],
+    has_prices: bool,
+) -> Budget {
     let budget = profile.table("budget", "budget", |table| Budget {
         tokens: table.get("tokens", number(1.0..=1e15)).map(|tokens| tokens as u64),
         usd: table.get("usd", number(1e-9..=1e9)),
         daily_usd: table.get("daily_usd", number(1e-9..=1e9)),
     });
     let budget = budget.unwrap_or_default();
-    if budget.is_set() && access.brokered.is_empty() {
+    let (held, brokered): (Vec<_>, Vec<_>) =
+        credentials.iter().partition(|credential| credential.hosts.is_empty());
+    let holds_a_model_key =
+        held.iter().any(|credential| MODEL_KEYS.contains(&credential.name.as_str()));
+    if budget.is_set() && (brokered.is_empty() || holds_a_model_key) {
         profile.refuse("budget", "this cannot be enforced, because only calls to a brokered host are metered; give the model's credential hosts");
     }
     if budget.needs_prices() && !has_prices {

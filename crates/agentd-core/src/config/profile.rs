@@ -108,7 +108,7 @@ impl Profile {
         let env = read_env(table);
         let credentials = read_credentials(table, &env, host, seen);
         let network = network::read_access(table, repo.as_ref(), &credentials);
-        let budget = network::read_budget(table, &network, seen.has_prices);
+        let budget = network::read_budget(table, &credentials, seen.has_prices);
         let mounts = mounts::read(table, name.as_ref(), host, seen);
         Some(Self {
             name: name?,

@@ -206,6 +206,11 @@ fn a_budget_or_a_broker_that_could_not_work_is_an_error() {
         "credentials = [{ name = \"A\", source = \"B\", hosts = [\"API.test\"] }]\n";
     for (more, expected) in [
         ("budget = { tokens = 5 }".into(), "only calls to a brokered host are metered"),
+        (
+            BROKERED.replace("}]", "}, { name = \"OPENAI_API_KEY\", source = \"C\" }]")
+                + "budget = { tokens = 5 }",
+            "give the model's credential hosts",
+        ),
         (format!("{BROKERED}budget = {{ daily_usd = 5 }}"), "without prices"),
         (format!("{BROKERED}network = {{ mode = \"direct\" }}"), "needs the gateway"),
         ("network = { mode = \"none\", allow = [\"a.test\"] }".into(), "would have no effect"),

@@ -16,6 +16,18 @@ pub struct Reading {
     pub has_failed: bool,
     /// The stream's last event has come.
     pub is_done: bool,
+    pub events: u64,
+}
+
+impl Reading {
+    /// For a reply that was cut off before its usage came. A token is about four bytes of a
+    /// request, and an event carries at least one.
+    pub fn estimate(&self, request_bytes: usize) -> Tokens {
+        let known = self
+            .tokens
+            .unwrap_or(Tokens { input_tokens: request_bytes as u64 / 4, ..Tokens::default() });
+        Tokens { output_tokens: known.output_tokens.max(self.events), ..known }
+    }
 }
 
 #[derive(Default)]
@@ -112,6 +124,7 @@ impl Meter {
 
     fn end_document(&mut self) {
         let (text, reading) = (std::mem::take(&mut self.document), &mut self.reading);
+        reading.events += u64::from(!text.is_empty());
         reading.is_done |= text.trim_ascii() == b"[DONE]";
         let Ok(Document { kind, mut model, mut usage, error, response }) =
             serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))

@@ -1,9 +1,9 @@
 //! Recognises a request for inference.
 
-use std::collections::BTreeMap;
-
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -15,16 +15,9 @@ pub enum Endpoint {
     Unmeterable,
 }
 
-const UNMETERABLE: [&str; 8] = [
-    "/v1/messages/batches",
-    "/v1/batches",
-    "/v1/complete/",
-    "/v1/realtime",
-    "/v1/images",
-    "/v1/audio",
-    "/v1/videos",
-    "/v1/fine_tuning",
-];
+/// Parts of paths of Anthropic's and OpenAI's other APIs, and of Gemini's, Vertex's and Bedrock's.
+const UNMETERABLE: &str = "/v1/messages/batches /v1/batches /openai/batches /v1/complete/ /v1/realtime /v1/images /v1/audio \
+    /v1/videos /v1/fine_tuning /v1/threads /v1/evals generatecontent/ rawpredict/ /invoke/ /invoke-with-response-stream/ /converse/ /converse-stream/";
 
 impl Endpoint {
     /// Reads the path as leniently as any server might, so that no spelling escapes the meter.
@@ -42,13 +35,12 @@ impl Endpoint {
         }
         let path = format!("/{}/", parts.join("/"));
         let ends = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
-        if ends(&["/chat/completions/", "/v1/completions/"]) {
+        if ends(&["/completions/"]) {
             Some(Self::Completions)
-        } else if ends(&["/v1/messages/", "/responses/", "/responses/compact/", "/v1/embeddings/"])
-        {
+        } else if ends(&["/v1/messages/", "/responses/", "/responses/compact/", "/embeddings/"]) {
             Some(Self::AlwaysReports)
         } else {
-            UNMETERABLE.iter().any(|part| path.contains(part)).then_some(Self::Unmeterable)
+            UNMETERABLE.split(' ').any(|part| path.contains(part)).then_some(Self::Unmeterable)
         }
     }
 }
@@ -59,46 +51,61 @@ pub struct Call {
     pub is_background: bool,
 }
 
-/// Values stay as they were written: the order of a schema's keys matters to a model.
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
+#[derive(Default, Deserialize)]
+struct Fields<'a> {
+    model: Option<String>,
+    #[serde(borrow)]
+    background: Option<&'a RawValue>,
+    stream: Option<&'a RawValue>,
+    /// Without the function, `null` would look like no field at all.
+    #[serde(default, deserialize_with = "present")]
+    stream_options: Option<&'a RawValue>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
+}
 
 impl Call {
     /// Reads a request's body. If the reply would not report usage, also returns one that asks for it.
     pub fn read(endpoint: Endpoint, body: &[u8]) -> (Self, Option<Vec<u8>>) {
-        let fields: Fields = serde_json::from_slice(body).unwrap_or_default();
-        let is_on = |key: &str| {
-            fields.get(key).is_some_and(|value| !["false", "null"].contains(&value.get()))
-        };
-        let model =
-            fields.get("model").and_then(|model| serde_json::from_str::<String>(model.get()).ok());
-        let call = Self {
-            model: model.map(|model| crate::text::shorten(&model, 200).into_owned()),
-            is_background: is_on("background"),
-        };
+        let is_object = body.trim_ascii_start().starts_with(b"{");
+        let fields: Fields =
+            serde_json::from_slice(body).ok().filter(|_| is_object).unwrap_or_default();
+        let is_on = |value: Option<&RawValue>| value.is_some_and(|value| value.get() != "false");
+        let model = fields.model.map(|model| crate::text::shorten(&model, 200).into_owned());
+        let streams_silently = endpoint == Endpoint::Completions && is_on(fields.stream);
         (
-            call,
-            (endpoint == Endpoint::Completions && is_on("stream"))
-                .then(|| asking_for_usage(fields))
-                .flatten(),
+            Self { model, is_background: is_on(fields.background) },
+            streams_silently.then(|| asking_for_usage(body, fields.stream_options)).flatten(),
         )
     }
 }
 
-fn asking_for_usage(fields: Fields) -> Option<Vec<u8>> {
-    let mut options: Fields = fields
-        .get("stream_options")
-        .and_then(|options| serde_json::from_str(options.get()).ok())
+/// Every other byte stays as it was: the order of a schema's keys matters to a model.
+fn asking_for_usage(body: &[u8], options: Option<&RawValue>) -> Option<Vec<u8>> {
+    let Some(written) = options.map(RawValue::get) else {
+        return Some(
+            [br#"{"stream_options":{"include_usage":true},"#, &body.trim_ascii_start()[1..]]
+                .concat(),
+        );
+    };
+    let mut options: Map<String, Value> = Some(written)
+        .filter(|text| text.len() < 4096)
+        .and_then(|text| serde_json::from_str(text).ok())
         .unwrap_or_default();
-    if options
-        .insert("include_usage".into(), RawValue::TRUE)
-        .is_some_and(|asked| asked.get() == "true")
-    {
+    if options.insert("include_usage".into(), true.into()) == Some(true.into()) {
         return None;
     }
-    let options = serde_json::value::to_raw_value(&options).ok()?;
-    let mut fields: Fields = fields;
-    fields.insert("stream_options".into(), &options);
-    serde_json::to_vec(&fields).ok()
+    let start = written.as_ptr().addr() - body.as_ptr().addr();
+    Some(
+        [
+            &body[..start],
+            Value::from(options).to_string().as_bytes(),
+            &body[start + written.len()..],
+        ]
+        .concat(),
+    )
 }
 
 #[cfg(test)]
@@ -120,7 +127,11 @@ mod tests {
             Endpoint::at("/openai/deployments/a/chat/completions"),
             Some(Endpoint::Completions)
         );
-        assert_eq!(Endpoint::at("/v1/messages/batches"), Some(Endpoint::Unmeterable));
+        for path in
+            ["/v1/messages/batches", "/v1/threads/runs", "/v1beta/models/a:streamGenerateContent"]
+        {
+            assert_eq!(Endpoint::at(path), Some(Endpoint::Unmeterable), "{path}");
+        }
         for path in [
             "/v1/messages/count_tokens",
             "/v1/models",
@@ -140,7 +151,15 @@ mod tests {
         };
         assert_eq!(
             amended(r#"{"stream": true, "tools": {"z": 1, "a": 1.10}, "stream_options": {"include_usage": false, "x": 1}}"#).unwrap(),
-            r#"{"stream":true,"stream_options":{"include_usage":true,"x":1},"tools":{"z": 1, "a": 1.10}}"#
+            r#"{"stream": true, "tools": {"z": 1, "a": 1.10}, "stream_options": {"include_usage":true,"x":1}}"#
+        );
+        assert_eq!(
+            amended(r#" {"stream": 1}"#).unwrap(),
+            r#"{"stream_options":{"include_usage":true},"stream": 1}"#
+        );
+        assert_eq!(
+            amended(r#"{"stream":true,"stream_options":null}"#).unwrap(),
+            r#"{"stream":true,"stream_options":{"include_usage":true}}"#
         );
         for body in [
             r#"{"stream": false}"#,

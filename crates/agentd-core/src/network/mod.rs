@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::{ProfileName, SessionId, VariableName};
 use address::Reach;
-pub use names::{DNS_ADDRESS, Names, PROXY_ADDRESS};
+pub use names::{DNS_ADDRESS, Names, PROXY_ADDRESS, Relays};
 pub use target::{HOST_LOOPBACK, Host, Rule, Target};
 pub use traffic::{HostTraffic, NetworkEvent, Traffic};
 
@@ -66,6 +66,13 @@ pub enum Standing {
     Open,
     /// It is not even looked up, because a look-up can carry data out.
     Unlisted,
+}
+
+impl Standing {
+    /// The operator saw a name, and not the address that it will turn out to have.
+    pub fn once_approved(Target { host, .. }: &Target) -> Self {
+        if host.address().is_some() || host.is_loopback() { Self::Named } else { Self::Covered }
+    }
 }
 
 impl Mode {
@@ -187,6 +194,16 @@ mod tests {
                 "{target} at {address}"
             );
         }
+    }
+
+    #[test]
+    fn approving_a_name_does_not_open_this_machine() {
+        let opens = |target: &str, address: &str| {
+            let standing = Standing::once_approved(&target.parse().unwrap());
+            Access::default().permits(standing, address.parse().unwrap(), 443, &[])
+        };
+        assert!(opens("docs.test", "10.0.0.1") && opens("host.containers.internal", "127.0.0.1"));
+        assert!(!opens("docs.test", "127.0.0.1") && !opens("docs.test", "169.254.169.254"));
     }
 
     #[test]

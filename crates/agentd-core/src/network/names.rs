@@ -4,6 +4,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Access, Host, Mode, Rule, Target, USUAL_PORTS};
 
 /// Both are privileged ports, which no server of the session's could want.
@@ -12,6 +14,14 @@ pub const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0,
 
 const FIRST: u32 = Ipv4Addr::new(127, 64, 0, 1).to_bits();
 const MAX_NAMES: usize = 10_000;
+
+/// What init sets up in the container.
+#[derive(Serialize, Deserialize)]
+pub struct Relays {
+    /// Listed IP addresses. The container's loopback takes them as its own.
+    pub addresses: BTreeSet<Ipv4Addr>,
+    pub listeners: Vec<SocketAddrV4>,
+}
 
 pub struct Names {
     hosts: Vec<Host>,
@@ -44,7 +54,7 @@ impl Names {
         match host.address() {
             // These need no look-up, so a connection to them stays at that address.
             _ if host.as_str() == "localhost" => Some(Ipv4Addr::LOCALHOST),
-            Some(IpAddr::V4(address)) if address.is_loopback() => Some(address),
+            Some(IpAddr::V4(address)) => Some(address),
             Some(_) => None,
             None => self.indexes.get(host).map(|index| Ipv4Addr::from_bits(FIRST + *index as u32)),
         }
@@ -72,7 +82,7 @@ impl Names {
         let mut listed = self
             .listed
             .iter()
-            .filter(|rule| rule.port == Some(local.port()))
+            .filter(|rule| rule.port.is_none_or(|port| port == local.port()))
             .map(|rule| &rule.host);
         let host =
             assigned.or_else(|| listed.find(|host| self.address_of(host) == Some(*local.ip())))?;
@@ -81,7 +91,7 @@ impl Names {
 
     /// Where to listen. A listed host's port is taken only at that host's address, which leaves
     /// it free on localhost for the session's own servers.
-    pub fn relays(&self) -> Vec<SocketAddrV4> {
+    pub fn relays(&self) -> Relays {
         let of_wildcards =
             self.listed.iter().filter(|rule| rule.is_wildcard).filter_map(|rule| rule.port);
         let everywhere: BTreeSet<u16> = of_wildcards.chain(USUAL_PORTS).collect();
@@ -94,7 +104,14 @@ impl Names {
             .map(|port| SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, *port))
             .chain(single)
             .collect();
-        all.into_iter().filter(|relay| relay.port() != PROXY_ADDRESS.port()).collect()
+        let written = self.listed.iter().filter_map(|rule| self.address_of(&rule.host));
+        Relays {
+            addresses: written.filter(|address| !address.is_loopback()).collect(),
+            listeners: all
+                .into_iter()
+                .filter(|relay| relay.port() != PROXY_ADDRESS.port())
+                .collect(),
+        }
     }
 }
 
@@ -112,7 +129,8 @@ mod tests {
             repo: Some("localhost:3000".parse().unwrap()),
             ..Access::default()
         });
-        let relays: Vec<String> = names.relays().iter().map(ToString::to_string).collect();
+        let relays: Vec<String> =
+            names.relays().listeners.iter().map(ToString::to_string).collect();
         assert_eq!(
             relays,
             [
@@ -121,6 +139,7 @@ mod tests {
                 "0.0.0.0:443",
                 "0.0.0.0:8443",
                 "0.0.0.0:9418",
+                "10.0.0.1:7000",
                 "127.0.0.1:3000",
                 "127.64.0.1:5432"
             ]

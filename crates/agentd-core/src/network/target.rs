@@ -47,6 +47,13 @@ impl Host {
         self.bare().parse().ok()
     }
 
+    /// Whether no public resolver could know this name.
+    pub fn looks_internal(&self) -> bool {
+        let private =
+            ["internal", "local", "localhost", "localdomain", "lan", "home", "corp", "arpa"];
+        self.0.rsplit_once('.').is_none_or(|(_, top)| private.contains(&top))
+    }
+
     /// Whether this names the host's own loopback, with no look-up.
     pub fn is_loopback(&self) -> bool {
         [HOST_LOOPBACK, "localhost"].contains(&self.as_str())

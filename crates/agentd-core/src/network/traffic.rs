@@ -55,6 +55,8 @@ pub enum NetworkEvent {
         tokens: Tokens,
         usd: Option<f64>,
         day: NaiveDate,
+        /// The reply was cut off, so the counts are partly a guess.
+        estimated: bool,
     },
     BudgetExceeded {
         reason: String,

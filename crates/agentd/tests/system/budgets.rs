@@ -31,9 +31,17 @@ fn rig(budget: &str) -> (Rig, Server) {
         };
         Body::from_stream(iter(["data: {}\n\n"]).chain(once(last)).map(Ok::<_, String>))
     };
+    let broken = async || {
+        let cut = async {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            Err("cut off")
+        };
+        Body::from_stream(iter([Ok("data: {}\n\n"); 50]).chain(once(cut)))
+    };
     let routes = scripted_model("")
         .route("/zipped/v1/messages", post(zipped))
         .route("/slow/chat/completions", post(slow))
+        .route("/broken/chat/completions", post(broken))
         .route("/silent/v1/messages", post(async || "{}"))
         .route("/failing/v1/messages", post(async || axum::http::StatusCode::SERVICE_UNAVAILABLE));
     let (mut rig, model) = (Rig::default(), Server::start(routes, None));
@@ -127,4 +135,16 @@ fn the_daily_budget_holds_across_sessions_restarts_and_a_lost_ledger() {
     };
     outcome.ended("budget_exceeded").because("budget.daily_usd is 0.75");
     assert_eq!(calls, 3);
+}
+
+#[test]
+fn a_reply_that_is_cut_off_is_not_free() {
+    let (rig, model) = rig("tokens = 50");
+    let script = format!("{CALL}; call broken/chat/completions || call v1/messages");
+    let session = rig.session(&["run", "dev", "--request", &script]).ended("budget_exceeded");
+    let call = &session.events("model_call")[0];
+    assert_eq!(
+        (&call["estimated"], &call["output_tokens"], model.requests().len()),
+        (&json!(true), &json!(50), 1)
+    );
 }

@@ -42,6 +42,14 @@ fn the_shipped_example_is_valid() {
     let checked =
         rig.cli(&["check", "--json", "--config", example.to_str().unwrap()]).exits(0).json();
     assert!(checked["profiles"].as_array().unwrap().contains(&json!("runa")));
+    for agent in ["claude-code", "codex", "opencode"] {
+        rig.cli(&[
+            "check",
+            "--config",
+            project().join(format!("examples/{agent}.toml")).to_str().unwrap(),
+        ])
+        .exits(0);
+    }
 }
 
 #[test]

@@ -142,22 +142,22 @@ fn the_daemons_own_proxy_carries_everything_but_loopback() {
     );
     rig.env.insert("KEY", "the-real-value".into());
     let more = format!(
-        "network = {{ mode = \"allowlist\", allow = [\"plain.agentd.test\", \"{HOST}:{}\"] }}\n\
+        "network = {{ mode = \"allowlist\", allow = [\"plain.agentd.test\", \"192.0.2.7\", \"{HOST}:{}\"] }}\n\
          credentials = [{{ name = \"KEY\", source = \"KEY\", hosts = [\"api.agentd.test\", \"api.agentd.test:80\"] }}]",
         near.port
     );
     let session = rig.trust(&authority).profile("dev", Image::Host, &more).start().run(&format!(
         "curl -fsS https://plain.agentd.test http://plain.agentd.test http://{HOST}:{}; curl -fsS --noproxy '*' -H \"x-key: $KEY\" https://api.agentd.test
-        curl -sS -H \"x-key: $KEY\" http://api.agentd.test",
+        curl -fsSk --noproxy '*' https://192.0.2.7; curl -sS -H \"x-key: $KEY\" http://api.agentd.test",
         near.port
     ));
     assert!(
-        session.output().starts_with("hello\nfrom the proxy\nhello\nhello\n")
+        session.output().starts_with("hello\nfrom the proxy\nhello\nhello\nhello\n")
             && session.output().ends_with("so use https\n"),
         "{}",
         session.output()
     );
-    assert!(proxy.requests().len() == 3 && proxy.requests().iter().all(|head| head.contains("Basic bWU6cGFzcw==") && !head.contains("the-real-value")));
+    assert!(proxy.requests().len() == 4 && proxy.requests().iter().all(|head| head.contains("Basic bWU6cGFzcw==") && !head.contains("the-real-value")));
     assert!(
         secure.requests()[1].contains("the-real-value")
             && !secure.requests().concat().contains("bWU6cGFzcw")

@@ -39,8 +39,10 @@ fn each_schedule_fires_on_its_own_by_its_own_rules() {
             && states(&rig, "allow") == ["running"; 2])
             .then_some(skipped)
     });
-    assert_eq!(states(&rig, "broken"), ["infrastructure_failure"; 2]);
-    assert_eq!(states(&rig, "queue"), ["running", "queued"]);
+    until("the other fires", || {
+        states(&rig, "broken") == ["infrastructure_failure"; 2]
+            && states(&rig, "queue") == ["running", "queued"]
+    });
     assert_eq!([states(&rig, "skip"), states(&rig, "unchanged")], [["running"], ["success"]]);
     let cause = |profile: &str| {
         skipped.iter().find(|fire: &&Value| fire["profile"] == profile).unwrap()["cause"]

@@ -83,9 +83,9 @@ impl Session {
             }
         }
         passage.entrust(values);
-        let connected = self.connect_network(&passage).await;
+        self.connect_network(&passage).await?;
         self.has_network = true;
-        connected
+        Ok(())
     }
 
     pub(super) fn over_budget(&self) -> Option<String> {

@@ -62,7 +62,10 @@ impl Session {
             self.link = Some(link);
             if !is_stopping && let Err(error) = self.restore_network().await {
                 let (session_id, profile) = (self.id(), &self.entry.summary.profile);
-                tracing::error!(event = "runner.no_network", %session_id, %profile, cause = format!("{error:#}"), "the adopted session has no network");
+                tracing::error!(event = "runner.no_network", %session_id, %profile, cause = format!("{error:#}"), "the adopted session has no network; trying again");
+                self.link = None;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                continue;
             }
             match self.relay().await {
                 Ok(report) => self.report = Some(report),
