@@ -3,6 +3,7 @@
 
 OLDEST_RUST=89
 AGENTS=/var/tmp/agentd-test-agents-$(id -u)
+CONDA_PROGRAMS=/var/tmp/agentd-test-services-$(id -u)
 
 say() { echo "==> $*" >&2; }
 
@@ -72,6 +73,18 @@ install_agents() {
             (umask 022 && npm install --silent --global --prefix "$AGENTS/$agent" "$package")
             echo "$package" >"$AGENTS/$agent/installed"
         fi
+    done
+}
+
+# Debian has none of these programs.
+install_from_conda_forge() {
+    local program action
+    for program; do
+        [ ! -x "$CONDA_PROGRAMS/bin/$program" ] || continue
+        command -v micromamba >/dev/null || { say "Install micromamba, which fetches $program"; return 1; }
+        [ -d "$CONDA_PROGRAMS" ] && action=install || action=create
+        say "Installing $program into $CONDA_PROGRAMS"
+        (umask 022 && micromamba $action -y -q -p "$CONDA_PROGRAMS" -c conda-forge "$program" >/dev/null)
     done
 }
 

@@ -152,6 +152,11 @@ impl Record {
         parse(&self.read(SUMMARY)?)
     }
 
+    /// The SHA-256 of `session.json`, which covers the record and every seal before it.
+    pub fn seal_digest(&self) -> io::Result<String> {
+        Ok(crate::sums::digest(&self.read(SUMMARY)?))
+    }
+
     pub(crate) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         file::read_at_most(file::open_regular(&self.0.join(name))?, MAX_SUMMARY_BYTES)
     }

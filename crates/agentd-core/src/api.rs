@@ -12,6 +12,7 @@ use crate::lifecycle::State;
 use crate::names::{GitRef, InputName, ProfileName, SessionId};
 use crate::network::Target;
 use crate::outcome::Outcome;
+use crate::publish::Publication;
 use crate::repo::RepoUrl;
 use crate::secret::MAX_VARIABLE_BYTES;
 use crate::summary::{Activity, SCHEMA_VERSION, Summary, Trigger};
@@ -171,6 +172,10 @@ pub struct Session {
     /// `usage` and `hosts` of a session that is not sealed yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub so_far: Option<Activity>,
+    /// What the session needs a person for, each as a sentence.
+    pub waiting: Vec<String>,
+    pub stalled: bool,
+    pub publication: Option<Publication>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -232,15 +237,78 @@ pub struct Pruned {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ErrorBody {
     pub error: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
 }
 
-/// A connection that waits for the operator.
+/// Something that waits for `agentd approve` or `deny`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Approval {
     pub number: u64,
     pub session_id: SessionId,
     pub profile: ProfileName,
     #[serde(flatten)]
-    pub target: Target,
-    pub expires: Timestamp,
+    pub wish: Wish,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Wish {
+    Connection {
+        #[serde(flatten)]
+        target: Target,
+        expires: Timestamp,
+    },
+    Publish {
+        branch: String,
+        commit: String,
+    },
+}
+
+impl std::fmt::Display for Wish {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Connection { target, .. } => write!(f, "reach {target}"),
+            Self::Publish { branch, commit } => write!(f, "push {commit:.12} to {branch}"),
+        }
+    }
+}
+
+/// Which schedules are held.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Paused {
+    pub all: bool,
+    pub profiles: std::collections::BTreeSet<ProfileName>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PauseRequest {
+    pub profile: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reloaded {
+    pub profiles: usize,
+    /// Keys that have changed, and keep their old values until then.
+    pub needs_restart: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Say {
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Said {
+    /// The question that the text answers. Without one, it went to the inbox.
+    pub answers: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShellAccess {
+    /// The folder of the socket on which init hands out terminals.
+    pub folder: PathBuf,
 }

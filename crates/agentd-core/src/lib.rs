@@ -16,11 +16,14 @@ pub mod mask;
 pub mod metering;
 pub mod names;
 pub mod network;
+pub mod notice;
 pub mod outcome;
+pub mod publish;
 pub mod repo;
 pub mod schedule;
 pub mod secret;
 pub mod summary;
+pub mod talk;
 pub mod text;
 pub mod units;
 

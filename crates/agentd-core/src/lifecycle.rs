@@ -1,7 +1,7 @@
 //! The life of one session. The supervisor does what the phase calls for, and reports an event.
 //!
 //! ```text
-//! Queued ──▶ Preparing ──▶ Running ──▶ Stopping, OverBudget
+//! Queued ──▶ Preparing ──▶ Running ──▶ Stopping, Halting
 //!   │           │  ▲          │           │
 //!   │           │  └──────────┤           │      init was never started: prepare again
 //!   │ stop      │ stop,       │ report,   │
@@ -25,8 +25,8 @@ pub enum Phase {
     Preparing,
     Running,
     Stopping,
-    /// Stopping, for this reason.
-    OverBudget(String),
+    /// Stopping, because agentd has decided on this ending.
+    Halting(Ending),
     Ended(Ending),
     Sealed,
 }
@@ -40,7 +40,8 @@ pub enum Event {
     /// Init says that it has no job.
     NeverStarted,
     StopRequested,
-    BudgetExceeded(String),
+    /// The budget is spent, or the session has been idle for too long.
+    Halted(Ending),
     Reported(Report),
     /// Init has said nothing long after its deadline, or after a stop.
     Overdue,
@@ -87,17 +88,14 @@ impl Phase {
             (Self::Stopping, Event::Overdue | Event::Vanished(_)) => {
                 ended(Outcome::Cancelled, STOPPED)
             }
-            (Self::Running, Event::BudgetExceeded(reason)) => Self::OverBudget(reason),
-            // However the agent then exits, the refused call is why.
-            (Self::OverBudget(reason), Event::Reported(report)) => Self::Ended(Ending {
-                outcome: Outcome::BudgetExceeded,
-                reason: Some(reason),
-                ..report.into()
-            }),
-            (
-                Self::OverBudget(reason),
-                Event::Overdue | Event::Vanished(_) | Event::NeverStarted,
-            ) => ended(Outcome::BudgetExceeded, &reason),
+            (Self::Running, Event::Halted(ending)) => Self::Halting(ending),
+            // However the agent then exits, the halt is why.
+            (Self::Halting(ending), Event::Reported(report)) => {
+                Self::Ended(Ending { exit_code: Ending::from(report).exit_code, ..ending })
+            }
+            (Self::Halting(ending), Event::Overdue | Event::Vanished(_) | Event::NeverStarted) => {
+                Self::Ended(ending)
+            }
             (Self::Ended(_), Event::SealWritten) => Self::Sealed,
             (unchanged, _) => unchanged,
         }
@@ -108,7 +106,7 @@ impl Phase {
             Self::Queued => State::Queued,
             Self::Preparing => State::Preparing,
             Self::Running => State::Running,
-            Self::Stopping | Self::OverBudget(_) => State::Stopping,
+            Self::Stopping | Self::Halting(_) => State::Stopping,
             Self::Ended(_) => State::Sealing,
             Self::Sealed => State::Sealed,
         }
@@ -192,7 +190,7 @@ mod tests {
                 Event::Reported(finished(Step::Command, 143, Some(Halt::Deadline(Duration::ZERO)))),
                 Event::Overdue,
                 Event::Vanished("gone".into()),
-                Event::BudgetExceeded("spent".into()),
+                Event::Halted(Ending::because(Outcome::BudgetExceeded, "spent")),
                 Event::SealWritten,
             ]),
         )

@@ -21,9 +21,9 @@ use crate::secret::NamedSecret;
 /// A daemon adopts only sessions whose init speaks this version.
 pub const VERSION: u32 = 1;
 
-/// The sockets' names in the link folder. Over the second, init hands the gateway its listeners.
+/// The sockets' names in the link folder. Over the second, init hands out listeners and terminals.
 pub const SOCKET: &str = "init.sock";
-pub const NETWORK_SOCKET: &str = "network.sock";
+pub const HANDOVER_SOCKET: &str = "handover.sock";
 
 /// The time between SIGTERM and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(10);

@@ -50,6 +50,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Enough of the id to name it in a command.
+    pub fn short_id(&self) -> String {
+        format!("{:.8}", self.session_id.to_string())
+    }
+
     /// Whether the set-up got as far as a clone and a container.
     pub fn was_prepared(&self) -> bool {
         self.image_digest.is_some()

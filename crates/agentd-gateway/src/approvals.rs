@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agentd_core::api::Approval;
+use agentd_core::api::{Approval, Wish};
 use agentd_core::network::{NetworkEvent, Target};
 use agentd_core::units::Timestamp;
 use tokio::sync::watch;
@@ -20,14 +20,10 @@ const MOST_WAITING: usize = 20;
 type Answer = watch::Sender<Option<(bool, u32)>>;
 
 pub struct Approvals {
-    waiting: Mutex<Waiting>,
+    waiting: Mutex<BTreeMap<u64, (Approval, Answer)>>,
+    last_number: Mutex<u64>,
     /// A number must not mean another question after a restart.
     counter: PathBuf,
-}
-
-struct Waiting {
-    questions: BTreeMap<u64, (Approval, Answer)>,
-    last_number: u64,
 }
 
 impl Approvals {
@@ -35,22 +31,25 @@ impl Approvals {
         let counter = state_dir.join("last-approval");
         let last_number =
             fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-        Self { waiting: Mutex::new(Waiting { questions: BTreeMap::new(), last_number }), counter }
+        Self { waiting: Mutex::default(), last_number: Mutex::new(last_number), counter }
+    }
+
+    /// Every kind of approval draws from the same numbers.
+    pub fn next_number(&self) -> u64 {
+        let mut number = self.last_number.lock().unwrap();
+        *number += 1;
+        let _ =
+            agentd_host::file::replace_durably(&self.counter, 0o600, number.to_string().as_bytes());
+        *number
     }
 
     pub fn list(&self) -> Vec<Approval> {
-        self.waiting
-            .lock()
-            .unwrap()
-            .questions
-            .values()
-            .map(|(approval, _)| approval.clone())
-            .collect()
+        self.waiting.lock().unwrap().values().map(|(approval, _)| approval.clone()).collect()
     }
 
     /// `None` if no such question waits.
     pub async fn answer(&self, number: u64, approved: bool, uid: u32) -> Option<Approval> {
-        let (approval, answer) = self.waiting.lock().unwrap().questions.get(&number).cloned()?;
+        let (approval, answer) = self.waiting.lock().unwrap().get(&number).cloned()?;
         let is_first = answer.send_if_modified(|answer| {
             answer.is_none() && answer.replace((approved, uid)).is_none()
         });
@@ -64,7 +63,7 @@ struct Posted(Arc<Passage>, u64);
 
 impl Drop for Posted {
     fn drop(&mut self) {
-        self.0.gateway.approvals.waiting.lock().unwrap().questions.remove(&self.1);
+        self.0.gateway.approvals.waiting.lock().unwrap().remove(&self.1);
     }
 }
 
@@ -95,9 +94,8 @@ impl Passage {
     ) -> Option<watch::Receiver<Option<(bool, u32)>>> {
         let (approvals, session_id) = (&self.gateway.approvals, self.terms.session_id);
         let mut waiting = approvals.waiting.lock().unwrap();
-        let own =
-            || waiting.questions.values().filter(|(approval, _)| approval.session_id == session_id);
-        if let Some((_, answer)) = own().find(|(approval, _)| approval.target == *target) {
+        let own = || waiting.values().filter(|(approval, _)| approval.session_id == session_id);
+        if let Some((_, answer)) = own().find(|(approval, _)| matches!(&approval.wish, Wish::Connection { target: asked, .. } if asked == target)) {
             let mut shared = answer.subscribe();
             shared.mark_changed();
             return Some(shared);
@@ -105,19 +103,16 @@ impl Passage {
         if own().count() >= MOST_WAITING {
             return None;
         }
-        waiting.last_number += 1;
-        let (number, target) = (waiting.last_number, target.clone());
-        let _ = agentd_host::file::replace(&approvals.counter, number.to_string().as_bytes());
+        let (number, target) = (approvals.next_number(), target.clone());
         let expires = Timestamp::from(chrono::Utc::now()).plus(patience);
         let (answer, answered) = watch::channel(None);
         let approval = Approval {
             number,
             session_id,
             profile: self.terms.profile.clone(),
-            target: target.clone(),
-            expires,
+            wish: Wish::Connection { target: target.clone(), expires },
         };
-        waiting.questions.insert(number, (approval, answer));
+        waiting.insert(number, (approval, answer));
         drop(waiting);
         self.note(NetworkEvent::ApprovalRequested { number, target: target.clone() });
 

@@ -91,7 +91,7 @@ impl Passage {
         let (earlier, usage) =
             (self.over_budget().borrow().clone(), self.traffic.lock().unwrap().usage.clone());
         if let Some(reason) =
-            earlier.or_else(|| budget.objection(&call, &self.gateway.prices, &usage, spent_today))
+            earlier.or_else(|| budget.objection(&call, &self.terms.prices, &usage, spent_today))
         {
             self.exceed(reason.clone());
             return Err(answer(
@@ -181,7 +181,7 @@ impl Tab {
 
     fn charge(&self, tokens: Tokens, estimated: bool) {
         let models = || self.meter.reading().model.iter().chain(&self.call.model);
-        let price = models().find_map(|model| self.passage.gateway.prices.find(model));
+        let price = models().find_map(|model| self.passage.terms.prices.find(model));
         self.passage.note(NetworkEvent::ModelCall {
             target: self.target.clone(),
             model: models().next().cloned(),

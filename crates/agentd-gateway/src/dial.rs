@@ -231,6 +231,15 @@ pub struct Counted {
     received: u64,
 }
 
+impl Counted {
+    fn count(&mut self, sent: usize, received: usize) {
+        (self.sent, self.received) = (self.sent + sent as u64, self.received + received as u64);
+        if let Some(passage) = self.passage.upgrade() {
+            *passage.terms.last_sign_of_life.lock().unwrap() = std::time::Instant::now();
+        }
+    }
+}
+
 impl Drop for Counted {
     fn drop(&mut self) {
         if let Some(passage) = self.passage.upgrade() {
@@ -254,7 +263,7 @@ impl AsyncRead for Counted {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        self.received += (buffer.filled().len() - before) as u64;
+        self.count(0, buffer.filled().len() - before);
         Poll::Ready(Ok(()))
     }
 }
@@ -266,7 +275,7 @@ impl AsyncWrite for Counted {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let length = ready!(Pin::new(&mut self.stream).poll_write(context, bytes))?;
-        self.sent += length as u64;
+        self.count(length, 0);
         Poll::Ready(Ok(length))
     }
 

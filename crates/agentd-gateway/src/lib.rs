@@ -25,7 +25,6 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
-use agentd_core::metering::Prices;
 use agentd_core::names::ProfileName;
 use anyhow::Result;
 use chrono::NaiveDate;
@@ -42,18 +41,16 @@ pub struct Gateway {
     proxies: Matcher,
     /// Reading the machine's certificates takes a while, and many daemons never need them.
     tls: OnceLock<upstream::Connectors>,
-    prices: Prices,
     spending: Mutex<HashMap<(ProfileName, NaiveDate), f64>>,
 }
 
 impl Gateway {
-    pub fn open(state_dir: &Path, prices: Prices) -> Result<Self> {
+    pub fn open(state_dir: &Path) -> Result<Self> {
         Ok(Self {
             approvals: Approvals::open(state_dir),
             authority: authority::Authority::open(state_dir)?,
             proxies: Matcher::from_env(),
             tls: OnceLock::new(),
-            prices,
             spending: Mutex::default(),
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use agentd_core::metering::Budget;
+use agentd_core::metering::{Budget, Prices};
 use agentd_core::names::{ProfileName, SessionId, VariableName};
 use agentd_core::network::{Access, Names, NetworkEvent, Relays, Traffic};
 use agentd_core::secret::NamedSecret;
@@ -33,6 +33,9 @@ pub struct Terms {
     pub profile: ProfileName,
     pub access: Access,
     pub budget: Budget,
+    pub prices: Prices,
+    /// Set whenever a byte passes.
+    pub last_sign_of_life: Arc<Mutex<std::time::Instant>>,
     /// Hears of each event that belongs in the record.
     pub journal: Box<dyn Fn(&NetworkEvent) + Send + Sync>,
 }

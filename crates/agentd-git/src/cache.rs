@@ -161,6 +161,27 @@ impl Lease {
         Ok(target)
     }
 
+    /// Pushes `commit` out of `bundle` to the new `branch`. `base` is what the bundle builds on.
+    pub async fn publish(
+        &self,
+        bundle: &Path,
+        base: Option<&GitRef>,
+        commit: &str,
+        branch: &str,
+    ) -> Result<()> {
+        self.origin(base).await?;
+        let scratch = self.entry.folder.join(format!("draft-{}", Uuid::new_v4()));
+        let pushed = self
+            .entry
+            .mirror
+            .read()
+            .await
+            .push(&self.remote, &scratch, bundle, commit, branch)
+            .await;
+        let _ = blocking(move || tree::remove(&scratch)).await;
+        pushed
+    }
+
     async fn origin(&self, wanted: Option<&GitRef>) -> Result<Origin> {
         let advertised = self.remote.ask().await?;
         advertised.choose(wanted)?;

@@ -56,6 +56,41 @@ impl Mirror {
         commit_of("refs/agentd/wanted").await
     }
 
+    /// The work goes into `scratch`, so that no later session finds it in the mirror.
+    pub async fn push(
+        &self,
+        remote: &Remote,
+        scratch: &Path,
+        bundle: &Path,
+        commit: &str,
+        branch: &str,
+    ) -> Result<()> {
+        let format =
+            if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+        Git::isolated(scratch).args(["init", "-q", "--bare", "--template=", format]).run().await?;
+        fs::write(
+            scratch.join("objects/info/alternates"),
+            self.0.join("objects").as_os_str().as_encoded_bytes(),
+        )?;
+        file::optional(fs::copy(self.0.join("shallow"), scratch.join("shallow")))?;
+        Git::isolated(scratch).args(["bundle", "unbundle"]).args([bundle]).run().await?;
+        let words = [
+            "push",
+            "--progress",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            "--no-signed",
+            "--",
+            remote.url.as_str(),
+        ];
+        let push = remote
+            .git()?
+            .env("GIT_DIR", scratch)
+            .args(words)
+            .args([format!("{commit}:refs/heads/{branch}")]);
+        push.run().await.map_err(|error| remote.explain(&error))
+    }
+
     pub async fn discard(&self) -> Result<()> {
         let folder = self.0.clone();
         Ok(blocking(move || tree::remove(&folder)).await?)

@@ -85,7 +85,7 @@ impl Remote {
         match token.as_ref().map(|token| token.secret.name.shown()) {
             Some(name) if refused => {
                 anyhow!(
-                    "Authentication failed for {url} with the token in {name}; check that it is current and may read the repository and its submodules ({said})"
+                    "Authentication failed for {url} with the token in {name}; check that it is current and has the rights that this needs ({said})"
                 )
             }
             None if refused => {
@@ -98,7 +98,7 @@ impl Remote {
                     "{url} redirects, and the token in {name} follows no redirect; write the final address, which often ends in .git ({said})"
                 )
             }
-            _ => anyhow!("cannot fetch {url}: {said}"),
+            _ => anyhow!("cannot use {url}: {said}"),
         }
     }
 }

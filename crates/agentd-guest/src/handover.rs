@@ -1,55 +1,99 @@
-//! Init opens the gateway's sockets in the container's network, and hands them to the daemon.
+//! Init opens sockets and terminals inside the container, and hands their descriptors out.
 //!
-//! No byte of traffic then passes through init. It keeps its copies, so while no daemon is there,
-//! connections wait instead of being refused.
+//! No byte of traffic then passes through init. It keeps its copies of the sockets, so while no
+//! daemon is there, connections wait instead of being refused.
 
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::time::Duration;
 
+use agentd_core::container::TALK_SOCKET;
+use agentd_core::link::HANDOVER_SOCKET;
 use agentd_core::network::{DNS_ADDRESS, PROXY_ADDRESS, Relays};
 use nix::libc;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use serde::{Deserialize, Serialize};
+
+use crate::processes::Processes;
 
 /// The most that Linux passes in one message.
 const MOST_SOCKETS: usize = 253;
 
-/// The resolver's socket, then the listeners.
-#[derive(Default)]
-pub(crate) struct Sockets(Vec<OwnedFd>);
+#[derive(Serialize, Deserialize)]
+enum Request {
+    /// Without relays, the session has no gateway.
+    Sockets(Option<Relays>),
+    Terminal(Shell),
+}
 
-impl Sockets {
-    /// Init's side. The sockets are opened for the first daemon that asks.
-    pub fn offer(&mut self, mut daemon: UnixStream) -> io::Result<()> {
-        daemon.set_read_timeout(Some(Duration::from_secs(2)))?;
-        let relays: Relays = serde_json::from_reader(io::BufReader::new(&daemon))?;
-        if self.0.is_empty() {
-            match open(relays) {
-                Ok(sockets) => self.0 = sockets,
-                Err(error) => return write!(daemon, "{error}"),
-            }
-        }
-        let numbers: Vec<RawFd> = self.0.iter().map(AsRawFd::as_raw_fd).collect();
-        let rights = [ControlMessage::ScmRights(&numbers)];
-        sendmsg::<()>(
-            daemon.as_raw_fd(),
-            &[IoSlice::new(b"ok")],
-            &rights,
-            MsgFlags::MSG_NOSIGNAL,
-            None,
-        )?;
-        Ok(())
+#[derive(Serialize, Deserialize)]
+pub struct Shell {
+    /// If it is empty, the image's shell.
+    pub command: Vec<String>,
+    pub term: String,
+    pub rows: u16,
+    pub columns: u16,
+}
+
+pub struct Sockets {
+    pub talk: UnixListener,
+    /// The resolver's socket, and the listeners.
+    pub gateway: Option<(UdpSocket, Vec<TcpListener>)>,
+}
+
+/// Init's side, with the sockets that it opened for the first daemon that asked.
+#[derive(Default)]
+pub(crate) struct Handover(Vec<OwnedFd>);
+
+impl Handover {
+    pub fn serve(
+        &mut self,
+        mut caller: UnixStream,
+        processes: Option<&mut Processes>,
+    ) -> io::Result<()> {
+        caller.set_read_timeout(Some(Duration::from_secs(2)))?;
+        let served = match serde_json::from_reader(io::BufReader::new(&caller))? {
+            Request::Sockets(_) if !self.0.is_empty() => send(&caller, &self.0),
+            Request::Sockets(relays) => open(relays).and_then(|sockets| {
+                self.0 = sockets;
+                send(&caller, &self.0)
+            }),
+            Request::Terminal(shell) => match processes {
+                Some(processes) => processes
+                    .open_terminal(&shell, caller.try_clone()?)
+                    .and_then(|terminal| send(&caller, &[terminal])),
+                None => Err(io::Error::other("the session is not running")),
+            },
+        };
+        served.or_else(|error| write!(caller, "{error}"))
     }
 }
 
-fn open(Relays { addresses, listeners }: Relays) -> io::Result<Vec<OwnedFd>> {
+fn send(caller: &UnixStream, descriptors: &[OwnedFd]) -> io::Result<()> {
+    let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
+    let rights = [ControlMessage::ScmRights(&numbers)];
+    sendmsg::<()>(
+        caller.as_raw_fd(),
+        &[IoSlice::new(b"ok")],
+        &rights,
+        MsgFlags::MSG_NOSIGNAL,
+        None,
+    )?;
+    Ok(())
+}
+
+fn open(relays: Option<Relays>) -> io::Result<Vec<OwnedFd>> {
+    let mut sockets = vec![UnixListener::bind(TALK_SOCKET)?.into()];
+    let Some(Relays { addresses, listeners }) = relays else { return Ok(sockets) };
     let resolver = UdpSocket::bind(DNS_ADDRESS)?;
     for (index, address) in addresses.into_iter().enumerate() {
         add_to_loopback(&resolver, index, address)?;
     }
-    let mut sockets = vec![resolver.into()];
+    sockets.push(resolver.into());
     for address in [PROXY_ADDRESS].into_iter().chain(listeners) {
         let listener = TcpListener::bind(address)
             .map_err(|error| io::Error::other(format!("{address}: {error}")))?;
@@ -76,13 +120,27 @@ fn add_to_loopback(any_socket: &UdpSocket, index: usize, address: Ipv4Addr) -> i
     Ok(())
 }
 
-/// The daemon's side. It blocks.
-pub fn fetch_sockets(
-    mut init: UnixStream,
-    relays: &Relays,
-) -> io::Result<(UdpSocket, Vec<TcpListener>)> {
+/// The daemon's side. `folder` holds init's socket. It blocks.
+pub fn fetch_sockets(folder: &Path, relays: Option<Relays>) -> io::Result<Sockets> {
+    let (_, talk, mut others) = ask(folder, &Request::Sockets(relays))?;
+    let gateway = others.next().map(|resolver| (resolver.into(), others.map(Into::into).collect()));
+    Ok(Sockets { talk: talk.into(), gateway })
+}
+
+/// Starts a shell. Returns its terminal, and a stream that gives its exit code as one byte.
+pub fn fetch_terminal(folder: &Path, shell: Shell) -> io::Result<(File, UnixStream)> {
+    let (init, terminal, _) = ask(folder, &Request::Terminal(shell))?;
+    init.set_read_timeout(None)?;
+    Ok((terminal.into(), init))
+}
+
+fn ask(
+    folder: &Path,
+    request: &Request,
+) -> io::Result<(UnixStream, OwnedFd, impl Iterator<Item = OwnedFd> + use<>)> {
+    let mut init = agentd_host::file::connect_in(folder, HANDOVER_SOCKET)?;
     init.set_read_timeout(Some(Duration::from_secs(30)))?;
-    init.write_all(&serde_json::to_vec(relays)?)?;
+    init.write_all(&serde_json::to_vec(request)?)?;
     init.shutdown(Shutdown::Write)?;
     let (mut text, mut space) = ([0; 512], nix::cmsg_space!([RawFd; MOST_SOCKETS]));
     let mut parts = [IoSliceMut::new(&mut text)];
@@ -92,16 +150,13 @@ pub fn fetch_sockets(
         if let ControlMessageOwned::ScmRights(numbers) = part { numbers } else { Vec::new() }
     });
     // SAFETY: the kernel has just made these descriptors for this process, and nothing else owns them.
-    let mut sockets = numbers
+    let mut received = numbers
         .map(|number| unsafe { OwnedFd::from_raw_fd(number) })
         .collect::<Vec<_>>()
         .into_iter();
     let length = message.bytes;
-    match sockets.next() {
-        Some(resolver) => Ok((resolver.into(), sockets.map(Into::into).collect())),
-        None => Err(io::Error::other(format!(
-            "init could not listen: {}",
-            String::from_utf8_lossy(&text[..length])
-        ))),
-    }
+    let first = received
+        .next()
+        .ok_or_else(|| io::Error::other(String::from_utf8_lossy(&text[..length]).into_owned()))?;
+    Ok((init, first, received))
 }

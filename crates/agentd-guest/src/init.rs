@@ -14,7 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::backlog::Backlog;
-use crate::handover::Sockets;
+use crate::handover::Handover;
 use crate::link::Link;
 use crate::output::Output;
 use crate::processes::{Processes, signal_all};
@@ -35,8 +35,8 @@ enum Stage {
 
 struct Init {
     listener: UnixListener,
-    network_listener: UnixListener,
-    sockets: Sockets,
+    handover_listener: UnixListener,
+    handover: Handover,
     signals: SignalFd,
     link: Option<Link>,
     stage: Stage,
@@ -62,9 +62,9 @@ pub fn run() -> Result<()> {
     };
     let mut init = Init {
         // The daemon takes the second socket as the sign that both are there.
-        network_listener: listen(link::NETWORK_SOCKET)?,
+        handover_listener: listen(link::HANDOVER_SOCKET)?,
         listener: listen(link::SOCKET)?,
-        sockets: Sockets::default(),
+        handover: Handover::default(),
         signals: SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
         link: None,
         stage: Stage::Waiting,
@@ -74,11 +74,18 @@ pub fn run() -> Result<()> {
         backlog_limit: WINDOW_BYTES,
     };
     while !matches!(init.stage, Stage::Released) {
-        let [has_caller, has_signals, wants_sockets] = init.wait();
-        if wants_sockets {
-            // The daemon notices a failure, and decides what it means.
-            let _ =
-                init.network_listener.accept().and_then(|(daemon, _)| init.sockets.offer(daemon));
+        let [has_caller, has_signals, has_request] = init.wait();
+        if has_request {
+            let processes = if let Stage::Running(processes) = &mut init.stage {
+                Some(&mut **processes)
+            } else {
+                None
+            };
+            // The caller notices a failure, and decides what it means.
+            let _ = init
+                .handover_listener
+                .accept()
+                .and_then(|(caller, _)| init.handover.serve(caller, processes));
         }
         if has_signals {
             init.take_signals();
@@ -104,7 +111,7 @@ impl Init {
         let mut watched = vec![
             readable(self.listener.as_fd()),
             readable(self.signals.as_fd()),
-            readable(self.network_listener.as_fd()),
+            readable(self.handover_listener.as_fd()),
         ];
         watched.extend(self.link.as_ref().map(Link::interest));
         let mut timeout = PollTimeout::NONE;

@@ -11,6 +11,8 @@ mod link;
 mod output;
 mod processes;
 mod setup;
+mod talk;
 
-pub use handover::fetch_sockets;
+pub use handover::{Shell, Sockets, fetch_sockets, fetch_terminal};
 pub use init::run;
+pub use talk::talk;

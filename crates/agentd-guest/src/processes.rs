@@ -1,7 +1,10 @@
 //! The job's processes: starting each step, reaping, and ending them all.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -9,10 +12,14 @@ use agentd_core::container;
 use agentd_core::frame::Stream;
 use agentd_core::link::{Exit, GRACE, Halt, Job, Report, Step};
 use agentd_core::mask::Masker;
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
+use nix::pty::{OpenptyResult, Winsize, openpty};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
+use crate::handover::Shell;
 use crate::output::Output;
 
 pub struct Processes {
@@ -24,6 +31,8 @@ pub struct Processes {
     halt: Option<Halt>,
     /// The deadline, and after a halt the end of the grace.
     alarm: Option<Instant>,
+    /// The operator's shells, each with whoever waits for its exit code.
+    shells: Vec<(Pid, UnixStream)>,
 }
 
 enum Main {
@@ -38,7 +47,7 @@ impl Processes {
             [Output::new(Stream::Stdout, &masker)?, Output::new(Stream::Stderr, &masker)?];
         let alarm = Some(Instant::now() + job.timeout);
         let main = spawn(&job, 0, &outputs);
-        Ok(Self { job, outputs, step: 0, main, halt: None, alarm })
+        Ok(Self { job, outputs, step: 0, main, halt: None, alarm, shells: Vec::new() })
     }
 
     pub fn step(&self) -> Step {
@@ -56,6 +65,10 @@ impl Processes {
             self.alarm = Some(Instant::now() + GRACE);
             signal_all(signal);
             signal_all(Signal::SIGCONT);
+            // An interactive shell ignores SIGTERM, and would use up the grace.
+            for (shell, _) in &self.shells {
+                let _ = kill(*shell, Signal::SIGHUP);
+            }
         }
     }
 
@@ -86,6 +99,38 @@ impl Processes {
         })
     }
 
+    /// Starts a shell on a new terminal, and returns the terminal's other end.
+    pub fn open_terminal(&mut self, shell: &Shell, caller: UnixStream) -> io::Result<OwnedFd> {
+        let usual = ["/bin/bash", "/bin/sh"].into_iter().find(|path| Path::new(path).exists());
+        let words = if shell.command.is_empty() {
+            usual.map(|path| vec![path.to_owned()])
+        } else {
+            Some(shell.command.clone())
+        };
+        let words =
+            words.ok_or(io::Error::other("the image has no shell; name a program after --"))?;
+        let size =
+            Winsize { ws_row: shell.rows, ws_col: shell.columns, ws_xpixel: 0, ws_ypixel: 0 };
+        let OpenptyResult { master, slave } = openpty(&size, None)?;
+        for end in [&master, &slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        }
+        let mut command = command(&self.job, &words);
+        command
+            .env("TERM", &shell.term)
+            .stdin(slave.try_clone()?)
+            .stdout(slave.try_clone()?)
+            .stderr(slave);
+        // SAFETY: the closure makes one system call, which takes no pointer.
+        unsafe {
+            command.pre_exec(|| Ok(Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?))
+        };
+        let child =
+            command.spawn().map_err(|error| io::Error::other(format!("{}: {error}", words[0])))?;
+        self.shells.push((Pid::from_raw(child.id() as libc::pid_t), caller));
+        Ok(master)
+    }
+
     /// Says whether any child is left.
     fn reap(&mut self) -> bool {
         loop {
@@ -95,6 +140,14 @@ impl Processes {
             let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) };
             if pid <= 0 {
                 return pid == 0;
+            }
+            for (_, mut caller) in self.shells.extract_if(.., |(shell, _)| shell.as_raw() == pid) {
+                let code = if libc::WIFEXITED(status) {
+                    libc::WEXITSTATUS(status)
+                } else {
+                    128 + libc::WTERMSIG(status)
+                };
+                let _ = caller.write_all(&[code as u8]);
             }
             if matches!(self.main, Main::Running(main) if main == pid) {
                 self.main = Main::Exited(match libc::WIFEXITED(status) {
@@ -111,26 +164,30 @@ pub fn signal_all(signal: Signal) {
     let _ = kill(Pid::from_raw(-1), signal);
 }
 
+fn command(job: &Job, words: &[String]) -> Command {
+    let credentials =
+        job.credentials.iter().map(|secret| (secret.name.as_str(), secret.value.expose()));
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).current_dir(container::repo(&job.user.name));
+    command.env_clear().envs(&job.env).envs(credentials);
+    // SAFETY: the closure makes two system calls and allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            nix::unistd::setsid()?;
+            Ok(SigSet::empty().thread_set_mask()?)
+        });
+    }
+    command
+}
+
 fn spawn(job: &Job, step: usize, [stdout, stderr]: &[Output; 2]) -> Main {
     let words = &job.steps[step].1;
     let start = || {
-        let credentials =
-            job.credentials.iter().map(|secret| (secret.name.as_str(), secret.value.expose()));
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir(container::repo(&job.user.name));
-        command.env_clear().envs(&job.env).envs(credentials);
-        command
+        command(job, words)
             .stdin(Stdio::null())
             .stdout(stdout.writer.try_clone()?)
-            .stderr(stderr.writer.try_clone()?);
-        // SAFETY: the closure makes two system calls and allocates nothing.
-        unsafe {
-            command.pre_exec(|| {
-                nix::unistd::setsid()?;
-                Ok(SigSet::empty().thread_set_mask()?)
-            });
-        }
-        command.spawn()
+            .stderr(stderr.writer.try_clone()?)
+            .spawn()
     };
     match start() {
         Ok(child) => Main::Running(child.id() as libc::pid_t),

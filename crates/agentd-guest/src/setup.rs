@@ -16,23 +16,30 @@ use anyhow::{Context, Result};
 use caps::CapSet;
 
 pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
-    edit("/etc/passwd", |file| accounts::passwd_with(file, user))?;
-    edit("/etc/group", |file| accounts::group_with(file, user))?;
+    edit("/etc/passwd", 0o644, |file| accounts::passwd_with(file, user))?;
+    edit("/etc/group", 0o644, |file| accounts::group_with(file, user))?;
     // In a container with a network of its own, the engine's file has this already.
     let own_names = format!(
         "127.0.0.1 localhost {}::1 localhost\n",
         fs::read_to_string("/proc/sys/kernel/hostname")?
     );
-    edit("/etc/hosts", |file| format!("{file}\n{own_names}"))?;
+    edit("/etc/hosts", 0o644, |file| format!("{file}\n{own_names}"))?;
     if let Some(places) = image_certificates {
         // It is often a link into /run, which is empty here.
         let _ = fs::remove_file("/etc/resolv.conf");
-        edit("/etc/resolv.conf", |_| format!("nameserver {}\n", DNS_ADDRESS.ip()))?;
+        edit("/etc/resolv.conf", 0o644, |_| format!("nameserver {}\n", DNS_ADDRESS.ip()))?;
         let of_image =
             places.iter().find_map(|place| fs::read_to_string(place).ok()).unwrap_or_default();
         let ours = fs::read_to_string(Path::new(container::GUEST).join(container::TRUST_FILE))?;
-        edit(container::CA_BUNDLE, |_| ours + "\n" + &of_image)?;
+        edit(container::CA_BUNDLE, 0o644, |_| ours + "\n" + &of_image)?;
     }
+    let guest = Path::new(container::GUEST);
+    let loader = Some(guest.join(container::LOADER)).filter(|loader| loader.exists());
+    let interpreter = loader.map(|loader| format!("{} ", loader.display())).unwrap_or_default();
+    let _ = fs::remove_file(container::TALK_COMMAND);
+    edit(container::TALK_COMMAND, 0o755, |_| {
+        format!("#!{interpreter}{}/agentd\n", guest.display())
+    })?;
     let home = container::home(&user.name);
     own_home(&home, user)
         .with_context(|| format!("cannot give {} to the session's user", home.display()))?;
@@ -42,12 +49,17 @@ pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
     drop_capabilities().context("cannot drop init's capabilities")
 }
 
-fn edit(path: &str, change: impl FnOnce(&str) -> String) -> Result<()> {
+/// `mode` is for a file that is new.
+fn edit(path: &str, mode: u32, change: impl FnOnce(&str) -> String) -> Result<()> {
     let rewrite = || -> io::Result<()> {
         let old = optional(fs::read(path))?;
-        fs::create_dir_all("/etc")?;
+        Path::new(path).parent().map(fs::create_dir_all).transpose()?;
         fs::write(path, change(&String::from_utf8_lossy(old.as_deref().unwrap_or_default())))?;
-        if old.is_none() { lchown(path, Some(0), Some(0)) } else { Ok(()) }
+        if old.is_none() {
+            set_mode(Path::new(path), mode)?;
+            lchown(path, Some(0), Some(0))?;
+        }
+        Ok(())
     };
     match rewrite() {
         // The operator has mounted their own.

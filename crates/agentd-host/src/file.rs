@@ -2,7 +2,9 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
@@ -76,4 +78,10 @@ pub fn sync(path: &Path) -> io::Result<()> {
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
     let disk = nix::sys::statvfs::statvfs(path)?;
     Ok(disk.blocks_available().saturating_mul(disk.fragment_size()))
+}
+
+/// Connects to a socket, even in a folder whose path is longer than a socket's can be.
+pub fn connect_in(folder: &Path, socket: &str) -> io::Result<UnixStream> {
+    let handle = File::open(folder)?;
+    UnixStream::connect(format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd()))
 }

@@ -68,6 +68,7 @@ impl Service {
         // A kept connection would go stale when the service restarts, and a new one costs nothing.
         let http = reqwest::Client::builder()
             .unix_socket(socket.clone())
+            .tls_certs_only([])
             .pool_max_idle_per_host(0)
             .build()?;
         Ok(Self { socket: socket.clone(), http, process })

@@ -12,6 +12,7 @@ use crate::cli::Failure;
 
 const SYSTEM_FILE: &str = "/etc/agentd/agentd.toml";
 
+#[derive(Clone)]
 pub struct ConfigFile {
     pub path: PathBuf,
     /// Whether the user chose the path.
@@ -40,10 +41,12 @@ fn runtime_dir() -> PathBuf {
     folder_in("XDG_RUNTIME_DIR").or(usual).unwrap_or_else(state_home)
 }
 
+pub fn config_home() -> PathBuf {
+    folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| home().join(".config"))
+}
+
 fn user_file() -> PathBuf {
-    folder_in("XDG_CONFIG_HOME")
-        .unwrap_or_else(|| home().join(".config"))
-        .join("agentd/agentd.toml")
+    config_home().join("agentd/agentd.toml")
 }
 
 impl ConfigFile {
@@ -93,7 +96,7 @@ impl ConfigFile {
         let hint = if self.path.exists() {
             ""
         } else {
-            "; write one there, name another with --config, or try agentd demo"
+            "; agentd init writes one, and --config names another"
         };
         read().map_err(|error| {
             Failure::usage(format!("cannot read the config {}: {error}{hint}", self.path.display()))

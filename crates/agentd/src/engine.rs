@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use agentd_core::config::Config;
-use agentd_core::container::GUEST;
+use agentd_core::container::{GUEST, LOADER};
 use agentd_core::text::short_digest;
 use agentd_host::{file, tree};
 use agentd_podman::{Podman, Settings};
@@ -17,7 +17,6 @@ use anyhow::{Context, Result};
 use nix::libc;
 
 const EXECUTABLE: &str = "/proc/self/exe";
-const LOADER: &str = "ld.so";
 
 /// The engine for a daemon, and the folder under `guests` that its containers mount.
 pub fn for_daemon(config: &Config, guests: &Path) -> Result<(Podman, PathBuf)> {

@@ -7,14 +7,20 @@ mod engine;
 
 use std::process::ExitCode;
 
+use agentd_core::container::{INIT_COMMAND, TALK_COMMAND};
 use agentd_core::units::Timestamp;
 
 pub fn main() -> ExitCode {
-    // Before anything else, so that init starts no threads and parses no options.
-    if std::env::args_os().nth(1).is_some_and(|word| word == agentd_core::container::INIT_COMMAND) {
-        return agentd_guest::run().map_or_else(|error| cli::fail(&error), |()| ExitCode::SUCCESS);
+    // In a container, before anything else, so that init starts no threads and parses no options.
+    let words: Vec<String> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    match words.first().map(String::as_str) {
+        Some(INIT_COMMAND) => {
+            agentd_guest::run().map_or_else(|error| cli::fail(&error), |()| ExitCode::SUCCESS)
+        }
+        Some(TALK_COMMAND) => agentd_guest::talk(&words[1..]),
+        _ => cli::main(),
     }
-    cli::main()
 }
 
 fn now() -> Timestamp {

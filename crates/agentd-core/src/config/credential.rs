@@ -66,16 +66,20 @@ pub(super) fn read_credentials(
 fn read_source(table: &mut Table, host: &Host) -> Option<Source> {
     let variable = table.text("source", source_variable).map(Source::Variable);
     let file = table.text("file", |text| host.path(text)).map(Source::File);
-    let command = table.get("command", argv).map(|mut words| {
-        if words[0].contains('/') {
-            words[0] = host.absolute(&words[0]).display().to_string();
-        }
-        Source::Command(words)
-    });
+    let command =
+        table.get("command", argv).map(|words| Source::Command(host_command(words, host)));
     if ["source", "file", "command"].iter().filter(|key| table.has(key)).count() != 1 {
         table.refuse("name", "a credential needs exactly one of source, file and command");
     }
     variable.or(file).or(command)
+}
+
+/// A program named by a path is found like any other path of the config.
+pub(super) fn host_command(mut words: Vec<String>, host: &Host) -> Vec<String> {
+    if words[0].contains('/') {
+        words[0] = host.absolute(&words[0]).display().to_string();
+    }
+    words
 }
 
 pub(super) fn source_variable(text: &str) -> Result<VariableName, String> {

@@ -56,6 +56,20 @@ impl DaemonConfig {
         document.finish(daemon)
     }
 
+    /// Takes on what can change while the daemon runs, and names the other keys that differ.
+    pub fn reloaded(&self, new: &Self) -> (Self, Vec<&'static str>) {
+        let keys = [
+            ("socket_path", self.socket_path != new.socket_path),
+            ("pid_file", self.pid_file != new.pid_file),
+            ("audit_root", self.audit_root != new.audit_root),
+            ("state_dir", self.state_dir != new.state_dir),
+            ("podman_socket", self.podman.configured != new.podman.configured),
+        ];
+        let merged =
+            Self { max_sessions: new.max_sessions, keep_records: new.keep_records, ..self.clone() };
+        (merged, keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect())
+    }
+
     pub(super) fn read(top: &mut Table, host: &Host) -> Self {
         let written = top.table("daemon", "[daemon]", |table| {
             let socket = |text: &str| host.path(text).and_then(fits_socket);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{DaemonConfig, Host};
 
 /// Real paths, each with what it is.
+#[derive(Clone, Debug)]
 pub struct Protected(BTreeMap<PathBuf, &'static str>);
 
 impl Protected {

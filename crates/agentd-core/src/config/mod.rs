@@ -5,6 +5,7 @@ mod daemon;
 mod exposure;
 mod mounts;
 mod network;
+mod notify;
 mod profile;
 mod reader;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use crate::names::ProfileName;
 pub use credential::{Credential, Source};
 pub use daemon::{DaemonConfig, PodmanSockets};
 pub use exposure::Protected;
+pub use notify::{Channel, Email, Encryption, Format, Receiver};
 pub use profile::{Limits, Overlap, Profile, RepoToken};
 use reader::{Document, Place};
 
@@ -32,6 +34,8 @@ pub struct Config {
     /// In the order of the file.
     pub profiles: Vec<Profile>,
     pub prices: Prices,
+    pub notify: Vec<Receiver>,
+    pub protected: Protected,
     /// The config file's folder.
     pub folder: PathBuf,
 }
@@ -118,7 +122,14 @@ impl Config {
                     top.report(&place, &problem);
                 }
             }
-            Self { daemon, profiles, prices, folder: host.folder.clone() }
+            Self {
+                daemon,
+                profiles,
+                prices,
+                notify: notify::read(top, host),
+                protected,
+                folder: host.folder.clone(),
+            }
         });
         document.finish(config)
     }
@@ -136,14 +147,5 @@ impl Config {
             };
             format!("there is no profile {name:?}; {hint}")
         })
-    }
-
-    pub fn protected(&self, host: &Host) -> Protected {
-        let credentials = self.profiles.iter().flat_map(|profile| &profile.credentials);
-        let files = credentials.filter_map(|credential| match &credential.source {
-            Source::File(path) => Some(path.clone()),
-            _ => None,
-        });
-        Protected::new(&self.daemon, &files.collect::<Vec<_>>(), host)
     }
 }

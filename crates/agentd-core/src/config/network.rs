@@ -15,7 +15,7 @@ use crate::text::without_url_secrets;
 const DEFAULT_ASK_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Init hands over every listener in one message, which Linux limits to 253 descriptors.
-const MAX_RELAYS: usize = 250;
+const MAX_RELAYS: usize = 240;
 
 const MODEL_KEYS: [&str; 5] = [
     "ANTHROPIC_API_KEY",
@@ -25,7 +25,7 @@ const MODEL_KEYS: [&str; 5] = [
     "OPENAI_API_KEY",
 ];
 
-fn each<T: std::str::FromStr<Err = String>>(value: &DeValue) -> Result<Vec<T>, String> {
+pub(super) fn each<T: std::str::FromStr<Err = String>>(value: &DeValue) -> Result<Vec<T>, String> {
     let parse = |text: &String| {
         text.parse().map_err(|problem| format!("{:?}: {problem}", without_url_secrets(text)))
     };

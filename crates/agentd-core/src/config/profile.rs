@@ -16,12 +16,14 @@ use crate::link::Step;
 use crate::metering::Budget;
 use crate::names::{GitRef, ImageName, ProfileName, VariableName};
 use crate::network::Access;
+use crate::publish::Publish;
 use crate::repo::RepoUrl;
 use crate::schedule::Schedule;
 use crate::secret::MAX_VARIABLE_BYTES;
 use crate::units::{parse_size, show_size};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+const DEFAULT_STALL: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -41,6 +43,9 @@ pub struct Profile {
     pub retries: u32,
     pub request: Option<String>,
     pub timeout: Duration,
+    pub idle_timeout: Option<Duration>,
+    pub stalled_after: Duration,
+    pub publish: Publish,
     pub limits: Limits,
     pub network: Access,
     pub budget: Budget,
@@ -104,6 +109,11 @@ impl Profile {
             Ok(text.to_owned())
         });
         let timeout = table.text("timeout", parse_timeout);
+        let idle_timeout = table.text("idle_timeout", parse_timeout);
+        let stalled_after = table.text("stalled_after", parse_timeout).unwrap_or(DEFAULT_STALL);
+        let publish = table.text("publish", |text| {
+            text.trim().parse().or(Err("write never, branch or approve".into()))
+        });
         let limits = table.table("limits", "limits", read_limits);
         let env = read_env(table);
         let credentials = read_credentials(table, &env, host, seen);
@@ -127,6 +137,9 @@ impl Profile {
             retries: retries.unwrap_or(0),
             request,
             timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            idle_timeout,
+            stalled_after,
+            publish: publish.unwrap_or_default(),
             limits: limits.unwrap_or_default(),
             network,
             budget,

@@ -13,7 +13,11 @@ use super::Problem;
 use crate::text::{closest, printable, resembles_token, shorten, without_url_secrets};
 
 /// Keys where people put a secret, by design or by mistake.
-const HIDDEN: [&str; 9] = [
+const HIDDEN: [&str; 13] = [
+    "webhook",
+    "password_source",
+    "notify",
+    "email",
     "source",
     "repo_token_source",
     "repo_token_user",

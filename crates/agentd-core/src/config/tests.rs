@@ -230,3 +230,25 @@ fn a_budget_or_a_broker_that_could_not_work_is_an_error() {
         1
     );
 }
+
+#[test]
+fn a_receiver_has_one_channel_and_its_secrets_are_never_shown() {
+    for (keys, expected) in [
+        ("on = [\"failure\"]", "exactly one of"),
+        ("webhook = \"hooks.example/hunter2\"", "https://"),
+        ("command = [\"a\"]\non = [\"fail\"]", "\"fail\": write failure"),
+        ("email = { to = \"a@b\", smtp = \"smtp://me:hunter2@b\" }", "password_source"),
+        ("email = { to = \"a@b\\nBcc: c@d\" }", "one address"),
+    ] {
+        let found = problems(&format!("[[notify]]\n{keys}"));
+        assert!(
+            found.len() == 1 && found[0].contains(expected) && !found[0].contains("hunter2"),
+            "{keys} gave {found:?}"
+        );
+    }
+    let config = parse("[[notify]]\nemail = { to = \"a@b\", smtp = \"smtp://mail.example\" }");
+    assert!(matches!(
+        &config.notify[0].channel,
+        Channel::Email(Email { port: 587, encryption: Encryption::StartTls, .. })
+    ));
+}

@@ -8,7 +8,7 @@ use agentd_core::names::{GitRef, ProfileName};
 use agentd_core::outcome::Outcome;
 use agentd_core::units::{Timestamp, parse_duration};
 use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, NaiveTime};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// Leave AI agents working unattended, each in a throwaway rootless Podman container.
 ///
@@ -62,15 +62,57 @@ pub enum Command {
     Apply { id: String },
     /// Start a new session from an ended one's work and runa/ state
     Resume(Resume),
-    /// List the connections that wait for approval
+    /// List the connections and pushes that wait for approval
     Approvals {
         #[command(flatten)]
         format: Format,
     },
-    /// Let a session reach the host and port that it asked for
+    /// Allow a connection or a push that waits
     Approve { number: u64 },
-    /// Refuse a session the host and port that it asked for
+    /// Refuse a connection or a push that waits
     Deny { number: u64 },
+    /// Answer a session's question, or leave it a message
+    Say {
+        id: String,
+        #[arg(required = true, allow_hyphen_values = true)]
+        text: Vec<String>,
+    },
+    /// Open a terminal in a running session, as its user
+    Shell {
+        id: String,
+        /// A program to run in place of the shell
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Try a failed push of a session's work again
+    Publish { id: String },
+    /// Sum up what ran, changed, cost and failed, and what waits for you
+    Report {
+        /// A time, a date, or a duration
+        #[arg(long, value_name = "T", value_parser = time_or_age, default_value = "24h")]
+        since: Timestamp,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Make the daemon read its config again
+    Reload,
+    /// Hold every schedule, or one profile's
+    Pause { profile: Option<String> },
+    /// Let every schedule fire again, or one profile's
+    Unpause { profile: Option<String> },
+    /// Write a first config
+    Init {
+        /// [default: asks on a terminal, else claude-code]
+        agent: Option<Agent>,
+    },
+    /// Run the daemon under systemd
+    #[command(subcommand)]
+    Service(Service),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     /// Check and prune records
     #[command(subcommand)]
     Audit(Audit),
@@ -172,6 +214,20 @@ pub struct Schedule {
     pub count: u32,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Agent {
+    #[value(alias = "claude")]
+    ClaudeCode,
+    Codex,
+    Opencode,
+}
+
+#[derive(Subcommand)]
+pub enum Service {
+    /// Write, enable and start a systemd user unit
+    Install,
 }
 
 #[derive(Subcommand)]

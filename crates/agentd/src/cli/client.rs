@@ -30,7 +30,8 @@ pub struct Lost {
 
 impl Client {
     pub fn new(socket: PathBuf) -> Result<Self> {
-        let http = reqwest::Client::builder().unix_socket(socket.clone()).build()?;
+        let http =
+            reqwest::Client::builder().unix_socket(socket.clone()).tls_certs_only([]).build()?;
         Ok(Self { socket, http })
     }
 
@@ -42,7 +43,16 @@ impl Client {
         self.json(self.http.get(url(path)?).query(query)).await
     }
 
-    /// Every POST can be repeated safely, and is if a restart cuts it off.
+    /// For a request that must not be made twice.
+    pub async fn post_once<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.json(self.http.post(url(path)?).json(body)).await
+    }
+
+    /// Repeats the request if a restart cuts it off.
     pub async fn post<T: DeserializeOwned>(
         &self,
         path: &[&str],
@@ -50,7 +60,7 @@ impl Client {
     ) -> Result<T> {
         let mut outage = Outage::default();
         loop {
-            match self.json(self.http.post(url(path)?).json(body)).await {
+            match self.post_once(path, body).await {
                 Err(error)
                     if outage.since.is_some()
                         || error.downcast_ref::<Lost>().is_some_and(|lost| lost.was_connected) =>
@@ -82,13 +92,16 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
-        let message = response.json().await.map_or(status.to_string(), |ErrorBody { error }| error);
-        Err(if status.is_client_error() {
-            Failure::usage(message)
+        let ErrorBody { error, details } = response
+            .json()
+            .await
+            .unwrap_or(ErrorBody { error: status.to_string(), details: Vec::new() });
+        let failure = if status.is_client_error() {
+            Failure::usage(error)
         } else {
-            Failure::infrastructure(message)
-        }
-        .into())
+            Failure::infrastructure(error)
+        };
+        Err(Failure { details, ..failure }.into())
     }
 
     pub fn lost(&self, error: &reqwest::Error) -> anyhow::Error {

@@ -1,14 +1,17 @@
 //! The command line.
 
-mod approvals;
 mod arguments;
 mod audit;
 mod client;
 mod demo;
 mod follow;
+mod install;
+mod operator;
 mod render;
+mod report;
 mod sessions;
 mod setup;
+mod shell;
 mod work;
 
 use std::io::{self, Write};
@@ -16,11 +19,11 @@ use std::process::ExitCode;
 
 use agentd_core::text::printable;
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::config_file::ConfigFile;
 use crate::daemon;
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Command, Service};
 use client::Client;
 
 /// An error with an exit code of its own. Any other exits 1.
@@ -63,7 +66,7 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Daemon => {
             let config = file.load()?;
             daemon::logging::start();
-            daemon::run(config, file.host()).await?;
+            daemon::run(config, file.clone()).await?;
         }
         Command::Run(run) => return sessions::run(&client()?, run).await,
         Command::Resume(resume) => return sessions::resume(&client()?, resume).await,
@@ -74,9 +77,26 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Logs { id, follow } => sessions::logs(&client()?, &id, follow).await?,
         Command::Diff { id } => work::diff(&client()?, &id).await?,
         Command::Apply { id } => work::apply(&client()?, &file.load_daemon_table()?, &id).await?,
-        Command::Approvals { format } => approvals::list(&client()?, format).await?,
-        Command::Approve { number } => approvals::answer(&client()?, number, true).await?,
-        Command::Deny { number } => approvals::answer(&client()?, number, false).await?,
+        Command::Approvals { format } => operator::approvals(&client()?, format).await?,
+        Command::Approve { number } => operator::answer(&client()?, number, true).await?,
+        Command::Deny { number } => operator::answer(&client()?, number, false).await?,
+        Command::Say { id, text } => operator::say(&client()?, &id, text.join(" ")).await?,
+        Command::Shell { id, command } => return shell::open(&client()?, &id, command).await,
+        Command::Publish { id } => operator::publish(&client()?, &id).await?,
+        Command::Report { since, format } => {
+            report::print_report(&client()?, since, format).await?
+        }
+        Command::Reload => operator::reload(&client()?).await?,
+        Command::Pause { profile } => operator::pause(&client()?, "pause", profile).await?,
+        Command::Unpause { profile } => operator::pause(&client()?, "unpause", profile).await?,
+        Command::Init { agent } => install::init(file, agent)?,
+        Command::Service(Service::Install) => install::service(file)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "agentd", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+        Command::ManPages { folder } => clap_mangen::generate_to(Arguments::command(), folder)?,
         Command::Audit(command) => {
             return audit::execute(&file.load_daemon_table()?, command).await;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use agentd_core::api::{Session, SkippedFire};
+use agentd_core::api::{Paused, Session, SkippedFire};
 use agentd_core::metering::Usage;
 use agentd_core::network::HostTraffic;
 use agentd_core::summary::{Masking, Summary};
@@ -21,7 +21,7 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
     table.trim_fmt()
 }
 
-fn local_time(time: Timestamp) -> String {
+pub fn local_time(time: Timestamp) -> String {
     time.utc().with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M:%S").to_string()
 }
 
@@ -37,24 +37,39 @@ fn time_taken(summary: &Summary) -> Option<String> {
     Some(duration(end.since(summary.start_timestamp?)))
 }
 
-fn short_id(summary: &Summary) -> String {
-    format!("{:.8}", summary.session_id.to_string())
+/// The outcome, or what the session is doing.
+pub fn status(session: &Session) -> String {
+    match &session.summary.result {
+        Some(result) => result.ending.outcome.to_string(),
+        None if !session.waiting.is_empty() => "waiting".into(),
+        None if session.stalled => "stalled".into(),
+        None => session.state.to_string(),
+    }
+}
+
+pub fn paused(Paused { all, profiles }: &Paused) -> Option<String> {
+    let names: Vec<&str> = profiles.iter().map(|name| name.as_str()).collect();
+    let what = if *all {
+        Some("every schedule".to_owned())
+    } else {
+        (!names.is_empty()).then(|| names.join(", "))
+    };
+    what.map(|what| format!("Paused: {what}. agentd unpause lets them fire again."))
 }
 
 pub fn sessions(sessions: &[Session]) -> String {
-    let row = |Session { summary, state, .. }: &Session| {
-        let task = summary.work_unit.as_ref().or(summary.request.as_ref());
+    let row = |session: &Session| {
+        let summary = &session.summary;
+        let task =
+            session.waiting.first().or(summary.work_unit.as_ref()).or(summary.request.as_ref());
         [
-            short_id(summary),
+            summary.short_id(),
             summary.profile.to_string(),
-            summary
-                .result
-                .as_ref()
-                .map_or(state.to_string(), |result| result.ending.outcome.to_string()),
+            status(session),
             summary.trigger.to_string(),
             summary.start_timestamp.map_or("-".into(), local_time),
             time_taken(summary).unwrap_or("-".into()),
-            task.map(|task| shorten(task, 40).into_owned()).unwrap_or_default(),
+            task.map(|task| shorten(task, 70).into_owned()).unwrap_or_default(),
         ]
     };
     let header =
@@ -82,7 +97,7 @@ pub fn ending(summary: &Summary) -> String {
 
 pub fn changes(summary: &Summary) -> String {
     let Some(result) = &summary.result else { return "saved when the session ends".into() };
-    let (changes, id) = (&result.changes, short_id(summary));
+    let (changes, id) = (&result.changes, summary.short_id());
     let others = match changes.refs.len() {
         0 if changes.kept_checkout.is_some() => return "none could be saved in the record".into(),
         0 => return "none: the session changed nothing".into(),
@@ -160,7 +175,9 @@ fn hosts(hosts: &[HostTraffic]) -> String {
     )
 }
 
-pub fn description(Session { summary, state, record, so_far }: &Session) -> String {
+pub fn description(
+    Session { summary, state, record, so_far, waiting, stalled, publication }: &Session,
+) -> String {
     let result = summary.result.as_ref();
     let list = |words: Vec<String>| Some(words.join(", ")).filter(|list| !list.is_empty());
     let at = summary.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
@@ -187,7 +204,8 @@ pub fn description(Session { summary, state, record, so_far }: &Session) -> Stri
     let rows = [
         ("Session", Some(summary.session_id.to_string())),
         ("Profile", Some(summary.profile.to_string())),
-        ("State", Some(state.to_string())),
+        ("State", Some(format!("{state}{}", if *stalled { ", and stalled" } else { "" }))),
+        ("Waiting", list(waiting.clone()).filter(|_| result.is_none())),
         ("Outcome", result.map(|_| ending(summary))),
         ("Trigger", Some(summary.trigger.to_string())),
         ("Resumes", summary.parent.map(|id| id.to_string())),
@@ -209,6 +227,7 @@ pub fn description(Session { summary, state, record, so_far }: &Session) -> Stri
         ("Ended", result.map(|result| local_time(result.end_timestamp))),
         ("Output", output),
         ("Changes", Some(changes(summary))),
+        ("Publishing", publication.as_ref().map(|publication| publication.sentence(summary))),
         ("Left out", left_out),
         ("Record", summary.start_timestamp.map(|_| record.display().to_string())),
     ];

@@ -131,6 +131,7 @@ fn conclude(session: &Session, format: Format) -> Result<ExitCode> {
         tell(&render::changes(summary));
     }
     render::warnings(summary).iter().for_each(|warning| tell(warning));
+    session.publication.iter().for_each(|publication| tell(&publication.sentence(summary)));
     if let Some(activity) = summary.result.as_ref().map(|result| &result.activity) {
         render::usage(&activity.usage).inspect(|usage| tell(usage));
         let refused: Vec<String> = activity
@@ -215,6 +216,7 @@ pub async fn ps(
         (true, true) => print("No session matches.")?,
         (false, _) => print(render::sessions(&sessions))?,
     }
+    render::paused(&client.get(&["pause"], &()).await?).map(print).transpose()?;
     if is_history
         && outcome.is_none()
         && let (total @ 1.., newest) = skipped_fires(5).await?

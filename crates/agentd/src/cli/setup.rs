@@ -86,7 +86,7 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
         Err(_) if file.is_absent() => Finding::ok("config", "none yet").unless(
             true,
             Verdict::Warning,
-            &format!("write {}", file.path.display()),
+            "agentd init writes one",
         ),
         Err(error) => Finding::ok("config", error.to_string()).unless(
             true,
@@ -94,14 +94,12 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
             "agentd check lists the problems",
         ),
     }];
-    let config = loaded.or_else(|_| {
-        anyhow::Ok(Config {
-            daemon: file.load_daemon_table()?,
-            profiles: Vec::new(),
-            prices: Default::default(),
-            folder: file.host().folder,
-        })
+    // Without a usable config, the machine can still be examined.
+    let mut config = loaded.or_else(|_| {
+        Config::parse("", &file.host())
+            .map_err(|_| anyhow::anyhow!("the default settings are not usable"))
     })?;
+    config.daemon = file.load_daemon_table().unwrap_or(config.daemon);
     let podman = crate::engine::for_command(&config);
     findings.extend(
         podman

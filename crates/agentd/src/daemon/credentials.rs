@@ -84,7 +84,7 @@ pub fn problems(config: &Config) -> Vec<String> {
     problems
 }
 
-fn from_variable(name: &VariableName) -> Result<Secret> {
+pub fn from_variable(name: &VariableName) -> Result<Secret> {
     let shown = name.shown();
     let value = std::env::var_os(name.as_str()).with_context(|| {
         format!("the variable {shown} is not set; set it in the daemon's environment")

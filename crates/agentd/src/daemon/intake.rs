@@ -76,7 +76,12 @@ impl Daemon {
         id: SessionId,
     ) -> anyhow::Result<Entry> {
         let not_before = Some(now().plus(back_off(failed.attempt)));
-        let entry = Entry { phase: Phase::Queued, summary: failed.retry(id, now()), not_before };
+        let entry = Entry {
+            phase: Phase::Queued,
+            summary: failed.retry(id, now()),
+            not_before,
+            publication: None,
+        };
         self.stage(entry, self.inputs_of(failed).await?).await
     }
 
@@ -85,7 +90,8 @@ impl Daemon {
         request: &RunRequest,
         trigger: Trigger,
     ) -> Result<Summary, Refusal> {
-        let profile = self.config.profile(&request.profile).map_err(Refusal::Unknown)?;
+        let config = self.config();
+        let profile = config.profile(&request.profile).map_err(Refusal::Unknown)?;
         request
             .summary(profile, trigger, request.session_id.unwrap_or_else(SessionId::new_v4), now())
             .map_err(Refusal::Invalid)
@@ -117,7 +123,10 @@ impl Daemon {
             );
             daemon.audit.check_space()?;
             let entry = daemon
-                .stage(Entry { phase: Phase::Queued, summary, not_before: None }, inputs)
+                .stage(
+                    Entry { phase: Phase::Queued, summary, not_before: None, publication: None },
+                    inputs,
+                )
                 .await?;
             let Summary { session_id, profile, trigger, .. } = &entry.summary;
             if let Err(error) = daemon.ledger.put(vec![entry.clone()]).await {

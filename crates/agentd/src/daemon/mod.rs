@@ -6,19 +6,24 @@ mod instance;
 mod intake;
 mod ledger;
 pub mod logging;
+mod notify;
+mod operation;
+mod publisher;
 mod retention;
 mod scheduler;
 mod session;
 mod state_dir;
 mod supervisor;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agentd_audit::{AuditRoot, Chain};
-use agentd_core::api::Session;
-use agentd_core::config::{Config, Host, Protected};
+use agentd_core::api::{Approval, Paused, Session};
+use agentd_core::config::{Config, Protected};
 use agentd_core::container::TRUST_FILE;
+use agentd_core::names::SessionId;
+use agentd_core::publish::Status;
 use agentd_core::summary::Summary;
 use agentd_core::text::certificates_in;
 use agentd_gateway::Gateway;
@@ -26,7 +31,11 @@ use agentd_git::Cache;
 use agentd_podman::Podman;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::config_file::ConfigFile;
 
 pub use credentials::problems as credential_problems;
 use instance::Instance;
@@ -35,9 +44,16 @@ use state_dir::StateDir;
 use supervisor::Board;
 
 struct Daemon {
-    config: Config,
-    host: Host,
+    /// A reload replaces it. A session keeps the one that it started with.
+    config: watch::Sender<Arc<Config>>,
+    file: ConfigFile,
+    /// As at start-up, because the paths in use stay those even if a reload names others.
     protected: Protected,
+    paused: Mutex<Paused>,
+    /// Changes when the outbox has something new.
+    mail: watch::Sender<()>,
+    /// One decision on a publication at a time, so that none is made twice.
+    deciding: tokio::sync::Mutex<()>,
     state: StateDir,
     audit: AuditRoot,
     chain: Chain,
@@ -50,12 +66,12 @@ struct Daemon {
     intake: tokio::sync::Mutex<()>,
 }
 
-pub async fn run(config: Config, host: Host) -> Result<()> {
+pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     // Sessions of a root daemon must be able to read what it writes. The folders above are private.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files.min(1 << 16), most_files)?;
-    let [mut interrupt, mut terminate, mut quit, _hangup] = [
+    let [mut interrupt, mut terminate, mut quit, mut hangup] = [
         SignalKind::interrupt(),
         SignalKind::terminate(),
         SignalKind::quit(),
@@ -65,8 +81,8 @@ pub async fn run(config: Config, host: Host) -> Result<()> {
     .map(|signal| signal.expect("these signals can be handled"));
 
     let instance = Instance::acquire(&config.daemon)?;
-    let daemon = Arc::new(Daemon::open(config, host)?);
-    for problem in credentials::problems(&daemon.config) {
+    let daemon = Arc::new(Daemon::open(config, file)?);
+    for problem in credentials::problems(&daemon.config()) {
         tracing::warn!(event = "config.credential_missing", "{problem}");
     }
     daemon.recall_spending().await?;
@@ -75,8 +91,19 @@ pub async fn run(config: Config, host: Host) -> Result<()> {
     let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
     tokio::spawn(retention::run(Arc::clone(&daemon)));
     tokio::spawn(Arc::clone(&daemon).warm_up());
-    let socket = daemon.config.daemon.socket_path.display();
-    tracing::info!(event = "daemon.started", version = env!("CARGO_PKG_VERSION"), %socket, profiles = daemon.config.profiles.len(), "listening");
+    tokio::spawn(notify::run(Arc::clone(&daemon)));
+    tokio::spawn(Arc::clone(&daemon).finish_interrupted_pushes());
+    tokio::spawn(Arc::clone(&daemon).feed_watchdog());
+    let reloading = Arc::clone(&daemon);
+    tokio::spawn(async move {
+        while hangup.recv().await.is_some() {
+            let _ = reloading.reload();
+        }
+    });
+    let config = daemon.config();
+    let socket = config.daemon.socket_path.display();
+    tracing::info!(event = "daemon.started", version = env!("CARGO_PKG_VERSION"), %socket, profiles = config.profiles.len(), "listening");
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let mut asked_to_end =
         async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
@@ -98,13 +125,13 @@ pub async fn run(config: Config, host: Host) -> Result<()> {
 }
 
 impl Daemon {
-    fn open(config: Config, host: Host) -> Result<Self> {
+    fn open(config: Config, file: ConfigFile) -> Result<Self> {
         let state =
             StateDir::create(&config.daemon.state_dir).context("cannot set up the state folder")?;
         let audit = AuditRoot::at(config.daemon.audit_root.clone());
         let chain = Chain::open(&config.daemon.state_dir, audit.clone())?;
         let (podman, guest) = crate::engine::for_daemon(&config, &state.guests())?;
-        let gateway = Arc::new(Gateway::open(state.root(), config.prices.clone())?);
+        let gateway = Arc::new(Gateway::open(state.root())?);
         // Behind a proxy that ends TLS itself, tunnelled connections need its authority too.
         let chosen =
             std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read_to_string(path).ok());
@@ -116,12 +143,15 @@ impl Daemon {
             state.discard_all_in(&state.guests(), |path| path != guest)?;
         }
         Ok(Self {
-            protected: config.protected(&host),
+            protected: config.protected.clone(),
+            paused: Mutex::new(operation::recall_paused(&state)),
+            mail: Default::default(),
+            deciding: Default::default(),
             cache: Cache::open(state.cache())?,
             board: Board::default(),
             intake: Default::default(),
-            config,
-            host,
+            config: watch::Sender::new(Arc::new(config)),
+            file,
             state,
             audit,
             chain,
@@ -129,6 +159,19 @@ impl Daemon {
             podman,
             gateway,
         })
+    }
+
+    fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.config.borrow())
+    }
+
+    /// Tells systemd that the runtime turns and that the board is not locked up.
+    async fn feed_watchdog(self: Arc<Self>) {
+        while let Some(limit) = sd_notify::watchdog_enabled() {
+            self.board.queued();
+            let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+            tokio::time::sleep(limit / 3).await;
+        }
     }
 
     /// Today's sealed sessions. The unfinished ones recall their own.
@@ -151,26 +194,25 @@ impl Daemon {
 
     /// Removes the containers that an earlier run left, and gets the images ready.
     async fn warm_up(self: Arc<Self>) {
-        let warn = |what: &str, error: anyhow::Error| {
-            tracing::warn!(event = "daemon.not_ready", cause = format!("{error:#}"), "{what}")
-        };
         let is_wanted = |name: &str| {
             session::id_of_container(name).is_some_and(|id| self.board.live(id).is_some())
         };
         if let Err(error) = self.podman.remove_leftovers(is_wanted).await {
-            return warn("runs fail until Podman works; see agentd doctor", error);
+            return not_ready("runs fail until Podman works; see agentd doctor", error);
         }
-        let mut images = std::collections::HashSet::new();
-        for profile in
-            self.config.profiles.iter().filter(|profile| images.insert(&profile.base_image))
-        {
+        self.prepare_images().await;
+    }
+
+    async fn prepare_images(&self) {
+        let (config, mut images) = (self.config(), std::collections::HashSet::new());
+        for profile in config.profiles.iter().filter(|profile| images.insert(&profile.base_image)) {
             if self.board.is_draining() {
                 return;
             }
             if let Err(error) =
                 self.podman.prepare_image(&profile.base_image, &profile.name, drop).await
             {
-                warn(&format!("the image of profile {} is not ready", profile.name), error);
+                not_ready(&format!("the image of profile {} is not ready", profile.name), error);
             }
         }
     }
@@ -188,15 +230,44 @@ impl Daemon {
     }
 
     /// An entry as clients see it. An outcome counts only once it is sealed.
-    fn present(&self, Entry { mut summary, phase, .. }: Entry) -> Session {
+    fn present(&self, Entry { mut summary, phase, publication, .. }: Entry) -> Session {
         summary.result.take_if(|_| summary.seal.is_none());
         let live = summary.result.is_none().then(|| self.board.live(summary.session_id)).flatten();
-        let passage = live.and_then(|live| live.status.borrow().passage.clone());
+        let status = live.as_ref().map(|live| live.status.borrow().clone()).unwrap_or_default();
+        let push = publication
+            .iter()
+            .filter(|publication| matches!(publication.status, Status::Waiting { .. }));
+        let mut waiting: Vec<String> =
+            push.map(|publication| publication.sentence(&summary)).collect();
+        waiting.extend(live.iter().flat_map(|_| self.waits_of(summary.session_id, &status)));
         Session {
             record: self.record_of(&summary).path().into(),
             state: phase.state(),
-            so_far: passage.map(|passage| passage.activity()),
+            so_far: status.passage.map(|passage| passage.activity()),
+            stalled: status.is_stalled,
+            waiting,
+            publication,
             summary,
         }
     }
+
+    /// What a running session needs a person for.
+    fn waits_of(&self, id: SessionId, status: &session::Status) -> Vec<String> {
+        let questions = status
+            .talk
+            .iter()
+            .flat_map(|talk| talk.questions())
+            .map(|question| format!("asks: {question}"));
+        let connections =
+            self.gateway.approvals.list().into_iter().filter(|approval| approval.session_id == id);
+        questions
+            .chain(connections.map(|Approval { number, wish, .. }| {
+                format!("wants to {wish}: agentd approve {number}")
+            }))
+            .collect()
+    }
+}
+
+fn not_ready(what: &str, error: anyhow::Error) {
+    tracing::warn!(event = "daemon.not_ready", cause = format!("{error:#}"), "{what}");
 }

@@ -15,8 +15,9 @@ use crate::now;
 const PERIOD: Duration = Duration::from_secs(3600);
 
 pub async fn run(daemon: Arc<Daemon>) {
-    let keep = daemon.config.daemon.keep_records;
+    let mut config = daemon.config.subscribe();
     loop {
+        let keep = config.borrow_and_update().daemon.keep_records;
         let pass = async {
             if let Some(keep) = keep {
                 daemon.prune(now().minus(keep), "keep_records".into()).await?;
@@ -32,7 +33,11 @@ pub async fn run(daemon: Arc<Daemon>) {
             );
         }
         daemon.state.empty_trash().await;
-        tokio::time::sleep(keep.unwrap_or(PERIOD).clamp(Duration::from_secs(1), PERIOD)).await;
+        let _ = tokio::time::timeout(
+            keep.unwrap_or(PERIOD).clamp(Duration::from_secs(1), PERIOD),
+            config.changed(),
+        )
+        .await;
     }
 }
 
@@ -45,6 +50,9 @@ impl Daemon {
         let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
         for parent in self.ledger.unfinished().iter().filter_map(|entry| entry.summary.parent) {
             ids.remove(&parent);
+        }
+        for entry in self.ledger.unpublished().await? {
+            ids.remove(&entry.summary.session_id);
         }
         // A daily budget is recalled from today's records.
         let today = Filter { since: Some(now().start_of_day()), ..Filter::default() };

@@ -1,5 +1,6 @@
 //! Fires schedules into the intake.
 
+use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -30,54 +31,66 @@ pub async fn run(daemon: Arc<Daemon>) {
 }
 
 async fn keep_firing(daemon: &Arc<Daemon>) -> Result<()> {
-    let last_fires = daemon.ledger.last_fires().await?;
-    let schedules = daemon.config.profiles.iter().filter_map(|profile| {
-        // Held while a fire is decided, so that a slow remote cannot make two overtake each other.
-        let key = (profile.name.clone(), Arc::new(Mutex::new(())));
-        Some((key, profile.schedule.clone()?, last_fires.get(&profile.name).copied()))
-    });
-    let mut timetable = Timetable::new(schedules, Utc::now());
-    while let Some(wake) = timetable.next_wake() {
-        sleep_until(wake).await?;
-        let due = timetable.take_due(Utc::now());
-        if let Err(error) = daemon
-            .ledger
-            .note_fires(due.iter().map(|((name, _), time)| (name.clone(), *time)).collect())
-            .await
-        {
-            tracing::warn!(
-                event = "scheduler.not_noted",
-                cause = format!("{error:#}"),
-                "cannot note the time of a fire"
-            );
-        }
-        for ((name, turn), time) in due {
-            let daemon = Arc::clone(daemon);
-            tokio::spawn(async move {
-                let fired = match turn.try_lock() {
-                    Ok(_turn) => fire(&daemon, &name).await,
-                    Err(_) => Err(anyhow::anyhow!("the last fire is still asking the remote")),
-                };
-                if let Err(cause) = fired {
-                    skip(
-                        &daemon,
-                        SkippedFire {
-                            profile: name,
-                            timestamp: time.into(),
-                            cause: format!("{cause:#}"),
-                        },
-                    )
-                    .await;
-                }
-            });
+    let (mut configs, mut now) = (daemon.config.subscribe(), Utc::now());
+    let mut turns: HashMap<ProfileName, Arc<Mutex<()>>> = HashMap::new();
+    loop {
+        let config = Arc::clone(&configs.borrow_and_update());
+        let last_fires = daemon.ledger.last_fires().await.unwrap_or_default();
+        let schedules = config.profiles.iter().filter_map(|profile| {
+            Some((
+                profile.name.clone(),
+                profile.schedule.clone()?,
+                last_fires.get(&profile.name).copied(),
+            ))
+        });
+        // From the last look at the clock, so that a reload loses no fire.
+        let mut timetable = Timetable::new(schedules, now);
+        let mut is_current = true;
+        while is_current {
+            let wake = timetable.next_wake();
+            tokio::select! {
+                slept = sleep_until(wake.unwrap_or_default()), if wake.is_some() => slept?,
+                _ = configs.changed() => is_current = false,
+            }
+            now = Utc::now();
+            let due = timetable.take_due(now);
+            if let Err(error) = daemon.ledger.note_fires(due.clone()).await {
+                tracing::warn!(
+                    event = "scheduler.not_noted",
+                    cause = format!("{error:#}"),
+                    "cannot note the time of a fire"
+                );
+            }
+            for (name, time) in due {
+                let turn = Arc::clone(turns.entry(name.clone()).or_default());
+                tokio::spawn(fire_or_skip(Arc::clone(daemon), name, time, turn));
+            }
         }
     }
-    Ok(())
+}
+
+/// `turn` is held while a fire is decided, so that a slow remote cannot make two overtake each other.
+async fn fire_or_skip(
+    daemon: Arc<Daemon>,
+    profile: ProfileName,
+    time: DateTime<Utc>,
+    turn: Arc<Mutex<()>>,
+) {
+    let fired = match turn.try_lock() {
+        Ok(_turn) => fire(&daemon, &profile).await,
+        Err(_) => Err(anyhow::anyhow!("the last fire is still asking the remote")),
+    };
+    if let Err(cause) = fired {
+        skip(&daemon, SkippedFire { profile, timestamp: time.into(), cause: format!("{cause:#}") })
+            .await;
+    }
 }
 
 /// The error is the cause for which the fire is skipped.
 async fn fire(daemon: &Arc<Daemon>, name: &ProfileName) -> Result<()> {
-    let profile = daemon.config.profile(name.as_str()).map_err(anyhow::Error::msg)?;
+    let config = daemon.config();
+    let profile = config.profile(name.as_str()).map_err(anyhow::Error::msg)?;
+    anyhow::ensure!(!daemon.is_paused(name), "the schedule is paused");
     let request = RunRequest { profile: name.to_string(), ..RunRequest::default() };
     let (one_waits, one_runs) = daemon.board.fires(name);
     if let Some(cause) = skip_cause(profile.overlap, one_waits, one_runs) {

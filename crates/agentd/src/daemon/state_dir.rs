@@ -37,6 +37,10 @@ impl StateDir {
         self.root.join("ledger.sqlite")
     }
 
+    pub fn paused(&self) -> PathBuf {
+        self.root.join("paused.json")
+    }
+
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
     }

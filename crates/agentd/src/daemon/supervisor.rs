@@ -129,6 +129,13 @@ impl Daemon {
         }
     }
 
+    /// The limits may have changed.
+    pub(super) fn reconsider_queue(self: &Arc<Self>) {
+        let mut lists = self.board.lists.lock().unwrap();
+        lists.queued.iter_mut().for_each(|(claim, entry)| *claim = self.claim(entry));
+        self.dispatch(&mut lists);
+    }
+
     /// Asks a session to stop. It does nothing to one that has ended.
     pub(super) fn stop(self: &Arc<Self>, id: SessionId, uid: u32) {
         let mut lists = self.board.lists.lock().unwrap();
@@ -144,7 +151,8 @@ impl Daemon {
 
     fn claim(&self, entry: &Entry) -> Claim {
         let summary = &entry.summary;
-        let profile = self.config.profile(summary.profile.as_str()).ok();
+        let config = self.config();
+        let profile = config.profile(summary.profile.as_str()).ok();
         Claim {
             id: summary.session_id,
             profile: summary.profile.clone(),
@@ -175,7 +183,7 @@ impl Daemon {
         }
         let queued = lists.queued.iter().map(|(claim, _)| claim);
         let admitted =
-            admit(queued, lists.running.values(), self.config.daemon.max_sessions, now());
+            admit(queued, lists.running.values(), self.config().daemon.max_sessions, now());
         let starting: Vec<_> =
             lists.queued.extract_if(.., |(claim, _)| admitted.contains(&claim.id)).collect();
         starting.into_iter().for_each(|(claim, entry)| self.start(lists, claim, entry));

@@ -1,6 +1,7 @@
 //! The socket: HTTP and JSON, for the daemon's own user.
 
 mod feed;
+mod operator;
 mod routes;
 
 use std::sync::Arc;
@@ -26,6 +27,25 @@ const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// The uid at the other end of the connection.
 #[derive(Clone, Copy)]
 struct Caller(u32);
+
+impl Caller {
+    fn did(
+        self,
+        action: &str,
+        session: Option<agentd_core::names::SessionId>,
+        profile: Option<&str>,
+    ) {
+        let session_id = session.map(|id| id.to_string());
+        tracing::info!(
+            event = "operator.action",
+            action,
+            uid = self.0,
+            session_id,
+            profile,
+            "operator action"
+        );
+    }
+}
 
 pub async fn serve(listener: UnixListener, daemon: Arc<Daemon>) {
     let routes = routes::all(daemon);
@@ -53,11 +73,11 @@ pub async fn serve(listener: UnixListener, daemon: Arc<Daemon>) {
     }
 }
 
-struct ApiError(StatusCode, String);
+pub struct ApiError(StatusCode, String);
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(ErrorBody { error: self.1 })).into_response()
+        (self.0, Json(ErrorBody { error: self.1, details: Vec::new() })).into_response()
     }
 }
 

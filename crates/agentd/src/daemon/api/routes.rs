@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use agentd_core::api::{
-    Approval, FeedQuery, Filter, PruneRequest, Pruned, ResumeRequest, RunRequest, Session,
-    SkippedFire,
+    FeedQuery, Filter, PruneRequest, Pruned, ResumeRequest, RunRequest, Session, SkippedFire,
 };
 use agentd_core::frame::Frame;
 use agentd_core::summary::Trigger;
@@ -15,13 +14,13 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use futures_util::TryStreamExt;
 
-use super::{ApiError, Body, Caller, Query, feed};
+use super::{ApiError, Body, Caller, Query, feed, operator};
 use crate::daemon::Daemon;
 use crate::daemon::intake::Refusal;
 use crate::daemon::ledger::Entry;
 
-type Shared = State<Arc<Daemon>>;
-type Answer<T> = Result<Json<T>, ApiError>;
+pub type Shared = State<Arc<Daemon>>;
+pub type Answer<T> = Result<Json<T>, ApiError>;
 type Accepted = Result<(StatusCode, Json<Session>), ApiError>;
 
 pub fn all(daemon: Arc<Daemon>) -> Router {
@@ -32,8 +31,15 @@ pub fn all(daemon: Arc<Daemon>) -> Router {
         .route("/v1/sessions/{id}/feed", get(framed_feed))
         .route("/v1/sessions/{id}/stop", post(stop))
         .route("/v1/sessions/{id}/resume", post(resume))
-        .route("/v1/approvals", get(approvals))
-        .route("/v1/approvals/{number}/{answer}", post(answer))
+        .route("/v1/sessions/{id}/say", post(operator::say))
+        .route("/v1/sessions/{id}/shell", post(operator::shell))
+        .route("/v1/sessions/{id}/publish", post(operator::publish))
+        .route("/v1/unpublished", get(operator::unpublished))
+        .route("/v1/approvals", get(operator::approvals))
+        .route("/v1/approvals/{number}/{answer}", post(operator::answer))
+        .route("/v1/reload", post(operator::reload))
+        .route("/v1/pause", get(operator::paused).post(operator::pause))
+        .route("/v1/unpause", post(operator::unpause))
         .route("/v1/skipped-fires", get(skipped_fires))
         .route("/v1/prune", post(prune))
         .fallback(async || {
@@ -46,7 +52,7 @@ pub fn all(daemon: Arc<Daemon>) -> Router {
 }
 
 /// The session that the path names: by its id, a prefix of that, or `last`.
-struct Named(Entry);
+pub struct Named(pub Entry);
 
 impl FromRequestParts<Arc<Daemon>> for Named {
     type Rejection = ApiError;
@@ -73,9 +79,8 @@ impl FromRequestParts<Arc<Daemon>> for Named {
     }
 }
 
-fn accepted(daemon: &Daemon, action: &str, Caller(uid): Caller, entry: Entry) -> Accepted {
-    let (session_id, profile) = (entry.summary.session_id, &entry.summary.profile);
-    tracing::info!(event = "operator.action", action, uid, %session_id, %profile, "operator action");
+fn accepted(daemon: &Daemon, action: &str, caller: Caller, entry: Entry) -> Accepted {
+    caller.did(action, Some(entry.summary.session_id), Some(entry.summary.profile.as_str()));
     Ok((StatusCode::ACCEPTED, Json(daemon.present(entry))))
 }
 
@@ -144,31 +149,6 @@ async fn output(
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], axum::body::Body::from_stream(text)))
 }
 
-async fn approvals(State(daemon): Shared) -> Answer<Vec<Approval>> {
-    Ok(Json(daemon.gateway.approvals.list()))
-}
-
-async fn answer(
-    State(daemon): Shared,
-    Extension(Caller(uid)): Extension<Caller>,
-    Path((number, action)): Path<(String, String)>,
-) -> Answer<Approval> {
-    let answered = match (number.parse(), action.as_str()) {
-        (Ok(number), "approve" | "deny") => {
-            daemon.gateway.approvals.answer(number, action == "approve", uid).await
-        }
-        _ => None,
-    };
-    let approval = answered.ok_or_else(|| {
-        Refusal::Unknown(format!(
-            "nothing waits under the number {number}; agentd approvals lists what does"
-        ))
-    })?;
-    let Approval { session_id, profile, target, .. } = &approval;
-    tracing::info!(event = "operator.action", action, uid, %session_id, %profile, %target, "operator action");
-    Ok(Json(approval))
-}
-
 async fn skipped_fires(State(daemon): Shared) -> Answer<Vec<SkippedFire>> {
     Ok(Json(daemon.ledger.skipped().await?))
 }
@@ -181,7 +161,7 @@ async fn prune(
     if request.dry_run {
         return Ok(Json(Pruned { records: daemon.prunable(request.ended_before).await?.len() }));
     }
-    tracing::info!(event = "operator.action", action = "prune", uid, "operator action");
+    Caller(uid).did("prune", None, None);
     // A task of its own, because a client that vanishes must not stop this half way.
     let pruning =
         tokio::spawn(async move { daemon.prune(request.ended_before, format!("uid {uid}")).await });

@@ -3,6 +3,7 @@
 //! The records are the truth. A ledger that is missing or corrupt is rebuilt from them, at
 //! start-up or whenever the damage shows.
 
+mod outbox;
 mod queries;
 mod rebuild;
 
@@ -21,6 +22,7 @@ use rusqlite_migration::{M, Migrations};
 use serde::{Deserialize, Serialize};
 
 use super::state_dir::StateDir;
+pub use outbox::Letter;
 
 const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
 
@@ -30,6 +32,7 @@ pub struct Entry {
     pub summary: Summary,
     /// A retry waits until then.
     pub not_before: Option<Timestamp>,
+    pub publication: Option<agentd_core::publish::Publication>,
 }
 
 #[derive(Clone)]
@@ -86,9 +89,15 @@ impl Ledger {
 
     /// Adds or replaces the entries, all or none.
     pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
+        self.put_and_post(entries, Vec::new()).await
+    }
+
+    /// The letters that tell of a change are stored with it, so that no crash loses them.
+    pub async fn put_and_post(&self, entries: Vec<Entry>, letters: Vec<Letter>) -> Result<()> {
         self.with_store(move |store| {
             let transaction = store.connection.transaction()?;
             entries.iter().try_for_each(|entry| put(&transaction, entry))?;
+            letters.iter().try_for_each(|letter| outbox::post(&transaction, letter))?;
             transaction.commit()?;
             for entry in &entries {
                 match entry.phase {

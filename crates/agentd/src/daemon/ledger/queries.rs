@@ -17,7 +17,7 @@ use super::{Entry, Ledger};
 const SKIPPED_FIRES_KEPT: u32 = 1000;
 
 /// The rows of a query whose only column is JSON.
-fn json_rows<T: DeserializeOwned>(
+pub(super) fn json_rows<T: DeserializeOwned>(
     connection: &Connection,
     sql: &str,
     params: impl Params,
@@ -103,6 +103,13 @@ impl Ledger {
             )
         });
         Ok(found.await?.pop().and_then(|entry| entry.summary.commit))
+    }
+
+    /// The sessions whose push waits for approval, is under way or has failed.
+    pub async fn unpublished(&self) -> Result<Vec<Entry>> {
+        let sql = "SELECT entry FROM sessions
+                   WHERE entry ->> '$.publication.status' IN ('waiting', 'pushing', 'failed') ORDER BY position";
+        self.with(|connection| json_rows(connection, sql, [])).await
     }
 
     pub async fn ended_before(&self, time: Timestamp) -> Result<Vec<SessionId>> {

@@ -80,7 +80,7 @@ fn gather(
         } else {
             continue;
         };
-        entries.insert(id, Entry { phase, summary, not_before: None });
+        entries.insert(id, Entry { phase, summary, not_before: None, publication: None });
     }
     entries.extend(known.clone());
     Ok(entries)

@@ -19,3 +19,16 @@ CREATE TABLE skipped_fires (
     position INTEGER PRIMARY KEY,
     fire     TEXT NOT NULL
 ) STRICT;
+
+CREATE INDEX sessions_to_publish ON sessions (position)
+    WHERE entry ->> '$.publication.status' IN ('waiting', 'pushing', 'failed');
+
+-- A receiver is known by a digest of its settings, and failing that by its place in the config.
+CREATE TABLE outbox (
+    position INTEGER PRIMARY KEY,
+    receiver TEXT NOT NULL,
+    place    INTEGER NOT NULL,
+    queued   INTEGER NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    notice   TEXT NOT NULL
+) STRICT;

@@ -1,13 +1,12 @@
 //! The daemon's end of the link to init.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::Duration;
 
 use agentd_core::frame::Frame;
-use agentd_core::link::{FromInit, NETWORK_SOCKET, SOCKET, ToInit, VERSION};
+use agentd_core::link::{FromInit, HANDOVER_SOCKET, SOCKET, ToInit, VERSION};
 use agentd_core::secret::NamedSecret;
 use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -35,7 +34,7 @@ impl Link {
                 connected => {
                     let (link, _) = connected?;
                     let hide = |name| fs::rename(folder.link().join(name), folder.0.join(name));
-                    return hide(SOCKET).and_then(|()| hide(NETWORK_SOCKET)).map(|()| link);
+                    return hide(SOCKET).and_then(|()| hide(HANDOVER_SOCKET)).map(|()| link);
                 }
             }
             pause = pause.mul_f32(1.1).min(Duration::from_millis(50));
@@ -47,7 +46,9 @@ impl Link {
     }
 
     async fn connect_in(folder: &Path) -> io::Result<(Self, Greeting)> {
-        let stream = connect(folder, SOCKET).await?;
+        let stream = agentd_host::file::connect_in(folder, SOCKET)?;
+        stream.set_nonblocking(true)?;
+        let stream = UnixStream::from_std(stream)?;
         let mut link = Self { stream, inbox: BytesMut::new(), outbox: BytesMut::new() };
         match link.receive().await? {
             Frame::Message(FromInit::Hello { version: VERSION, credentials }) => {
@@ -90,12 +91,6 @@ impl Link {
         let closed = async { while self.receive().await.is_ok() {} };
         let _ = tokio::time::timeout(Duration::from_secs(2), closed).await;
     }
-}
-
-pub async fn connect(folder: &Path, socket: &str) -> io::Result<UnixStream> {
-    // The folder's own path may be longer than a socket's can be.
-    let handle = File::open(folder)?;
-    UnixStream::connect(format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd())).await
 }
 
 pub fn is_nobody_there(error: &io::Error) -> bool {

@@ -3,9 +3,11 @@
 //! `agentd_core::lifecycle` draws the phases. This loop stores the phase, does the work that it
 //! calls for, and feeds the resulting event back in. Every ending goes through `teardown`.
 
+mod idleness;
 mod link;
 mod network;
 mod prepare;
+mod talk;
 mod teardown;
 mod watch;
 
@@ -14,11 +16,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_audit::{OutputLog, OutputView, Record};
-use agentd_core::config::Profile;
+use agentd_core::config::{Config, Profile};
 use agentd_core::frame::Chunk;
 use agentd_core::lifecycle::{Event, Phase};
 use agentd_core::link::{Job, Report};
 use agentd_core::names::SessionId;
+use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
 use agentd_gateway::Passage;
 use anyhow::Result;
@@ -31,6 +34,7 @@ use super::ledger::Entry;
 use super::state_dir::SessionDir;
 use crate::now;
 use link::Link;
+pub use talk::Talk;
 
 /// A failure that passes within this time, such as a restart of Podman, does not bother clients.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -54,6 +58,8 @@ pub struct Status {
     pub progress: Vec<String>,
     pub output: OutputView,
     pub passage: Option<Arc<Passage>>,
+    pub talk: Option<Arc<Talk>>,
+    pub is_stalled: bool,
     /// Why the session cannot be sealed at present.
     pub trouble: Option<String>,
     pub is_sealed: bool,
@@ -74,6 +80,7 @@ impl Live {
 
 pub struct Session {
     daemon: Arc<Daemon>,
+    config: Arc<Config>,
     live: Arc<Live>,
     entry: Entry,
     record: Record,
@@ -83,7 +90,8 @@ pub struct Session {
     /// Init sends it once for each connection, so it is kept until it has been acted on.
     report: Option<Report>,
     passage: Option<Arc<Passage>>,
-    has_network: bool,
+    is_connected: bool,
+    last_sign_of_life: Arc<std::sync::Mutex<std::time::Instant>>,
     /// Ready, and waiting until the ledger says that the session runs.
     job: Option<Job>,
     /// The values that the session was given, while they are known.
@@ -118,13 +126,15 @@ impl Session {
             } else {
                 Container::MayExist
             },
+            config: daemon.config(),
             daemon,
             live,
             entry,
             link: None,
             report: None,
             passage: None,
-            has_network: false,
+            is_connected: false,
+            last_sign_of_life: Arc::new(std::time::Instant::now().into()),
             job: None,
             credentials: None,
             output: None,
@@ -151,15 +161,18 @@ impl Session {
                     Event::StopRequested
                 }
                 Phase::Queued => Event::Admitted,
-                Phase::Running if over_budget.is_some() => {
-                    Event::BudgetExceeded(over_budget.unwrap_or_default())
-                }
+                Phase::Running if over_budget.is_some() => Event::Halted(Ending::because(
+                    Outcome::BudgetExceeded,
+                    over_budget.unwrap_or_default(),
+                )),
                 Phase::Preparing | Phase::Running => {
-                    let (live, budget_spent) = (Arc::clone(&self.live), self.budget_spent());
+                    let (live, budget_spent, idle) =
+                        (Arc::clone(&self.live), self.budget_spent(), self.idle_for_too_long());
                     let event = tokio::select! {
                         event = self.work() => event,
                         () = live.stop_requested() => continue,
                         () = budget_spent => continue,
+                        ending = idle => Event::Halted(ending),
                     };
                     // An agent can exit on a refused call before the refusal is noticed here.
                     if self.entry.phase == Phase::Running && self.over_budget().is_some() {
@@ -168,7 +181,7 @@ impl Session {
                     event
                 }
                 Phase::Stopping => self.watch(true).await,
-                Phase::OverBudget(_) => {
+                Phase::Halting(_) => {
                     match tokio::time::timeout(LAST_WORDS, self.watch(false)).await {
                         Ok(event) => event,
                         Err(_) => self.watch(true).await,
@@ -254,8 +267,8 @@ impl Session {
         format!("{CONTAINER_PREFIX}{}", self.id())
     }
 
-    fn profile<'a>(&self, daemon: &'a Daemon) -> Result<&'a Profile> {
-        daemon.config.profile(self.entry.summary.profile.as_str()).map_err(anyhow::Error::msg)
+    fn profile(&self) -> Result<&Profile> {
+        self.config.profile(self.entry.summary.profile.as_str()).map_err(anyhow::Error::msg)
     }
 
     /// Adds a line to `events.jsonl`. A full disk shows in the writes that matter more.

@@ -1,15 +1,17 @@
-//! Connects a session to the gateway, when it starts and again when it is adopted.
+//! Connects a session to the gateway and to its operator, when it starts and again when it is adopted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agentd_core::link::NETWORK_SOCKET;
+use agentd_core::mask::Masker;
 use agentd_core::network::NetworkEvent;
+use agentd_core::notice::Occasion;
+use agentd_core::secret::NamedSecret;
 use agentd_gateway::{Passage, Terms};
 use agentd_host::blocking;
 use anyhow::{Context, Result};
 
-use super::{Session, link};
+use super::Session;
 use crate::daemon::credentials;
 use crate::now;
 
@@ -18,12 +20,17 @@ impl Session {
     pub(super) fn open_passage(&mut self) -> Arc<Passage> {
         let summary = &self.entry.summary;
         let (session_id, profile) = (summary.session_id, summary.profile.clone());
-        let (record, live) = (self.record.clone(), Arc::downgrade(&self.live));
+        let (record, live, daemon) =
+            (self.record.clone(), Arc::downgrade(&self.live), Arc::clone(&self.daemon));
         let journal = move |event: &NetworkEvent| {
             let _ = record.log(now(), event);
             if let NetworkEvent::ApprovalRequested { number, target } = event {
                 tracing::info!(event = "gateway.approval_requested", %session_id, %profile, number, %target, "a connection waits for approval");
-                live.upgrade().inspect(|live| live.report(format!("the session asks to reach {target}: agentd approve {number}, or agentd deny {number}")));
+                let text = format!(
+                    "the session asks to reach {target}: agentd approve {number}, or agentd deny {number}"
+                );
+                live.upgrade().inspect(|live| live.report(text.clone()));
+                daemon.announce(session_id, Occasion::Approval, text);
             }
         };
         let terms = Terms {
@@ -31,46 +38,47 @@ impl Session {
             profile: summary.profile.clone(),
             access: summary.network.clone(),
             budget: summary.budget,
+            prices: self.config.prices.clone(),
+            last_sign_of_life: Arc::clone(&self.last_sign_of_life),
             journal: Box::new(journal),
         };
         let passage = Passage::new(Arc::clone(&self.daemon.gateway), terms, self.record.logged());
         self.live.status.send_modify(|status| status.passage = Some(Arc::clone(&passage)));
-        (self.passage, self.has_network) = (Some(Arc::clone(&passage)), false);
+        (self.passage, self.is_connected) = (Some(Arc::clone(&passage)), false);
         passage
     }
 
-    pub(super) async fn connect_network(&self, passage: &Arc<Passage>) -> Result<()> {
-        if !self.entry.summary.network.mode.uses_gateway() {
-            return Ok(());
-        }
+    /// `held` are the credentials whose values the session has.
+    pub(super) async fn connect(&self, passage: &Arc<Passage>, held: &[NamedSecret]) -> Result<()> {
+        let (folder, relays) = (
+            self.folder.0.clone(),
+            self.entry.summary.network.mode.uses_gateway().then(|| passage.relays()),
+        );
         let connect = async {
-            let (init, relays) = (
-                link::connect(&self.folder.0, NETWORK_SOCKET).await?.into_std()?,
-                passage.relays(),
-            );
-            init.set_nonblocking(false)?;
-            let (resolver, listeners) =
-                blocking(move || agentd_guest::fetch_sockets(init, &relays)).await?;
-            passage.serve(resolver, listeners)
+            let sockets = blocking(move || agentd_guest::fetch_sockets(&folder, relays)).await?;
+            sockets
+                .gateway
+                .map(|(resolver, listeners)| passage.serve(resolver, listeners))
+                .transpose()?;
+            self.open_talk(sockets.talk, Masker::new(&[held, &passage.entrusted()].concat()))
         };
-        connect.await.context("cannot connect the container to the gateway")
+        connect.await.context("cannot connect to the container's sockets")
     }
 
     /// The brokered values were only in the last daemon's memory, so they are read anew.
     pub(super) async fn restore_network(&mut self) -> Result<()> {
-        let Some(passage) = self.passage.clone().filter(|_| !self.has_network) else {
+        let Some(passage) = self.passage.clone().filter(|_| !self.is_connected) else {
             return Ok(());
         };
         let brokered = &self.entry.summary.network.brokered;
         let mut values = BTreeMap::new();
-        for credential in self.profile(&self.daemon).iter().flat_map(|profile| &profile.credentials)
-        {
+        for credential in self.profile().iter().flat_map(|profile| &profile.credentials) {
             // The session keeps its hosts. A value that is now meant for others must not go to them.
             if brokered
                 .get(&credential.name)
                 .is_some_and(|hosts| hosts.iter().all(|host| credential.hosts.contains(host)))
             {
-                let value = credentials::read(credential, &self.daemon.config.folder).await;
+                let value = credentials::read(credential, &self.config.folder).await;
                 values.insert(
                     credential.name.clone(),
                     value.map_err(|_| {
@@ -83,8 +91,8 @@ impl Session {
             }
         }
         passage.entrust(values);
-        self.connect_network(&passage).await?;
-        self.has_network = true;
+        self.connect(&passage, self.credentials.as_deref().unwrap_or_default()).await?;
+        self.is_connected = true;
         Ok(())
     }
 

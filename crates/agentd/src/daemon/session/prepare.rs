@@ -4,8 +4,7 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentd_audit::Verifier;
-use agentd_core::config::Profile;
+use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
 use agentd_core::lifecycle::Event;
@@ -39,9 +38,10 @@ impl Session {
     }
 
     async fn try_prepare(&mut self) -> Result<()> {
-        let daemon = Arc::clone(&self.daemon);
+        let (daemon, config) = (Arc::clone(&self.daemon), Arc::clone(&self.config));
         self.start_afresh().await?;
-        let profile = self.profile(&daemon)?;
+        let profile =
+            config.profile(self.entry.summary.profile.as_str()).map_err(anyhow::Error::msg)?;
         self.entry.summary.follow(profile);
         self.open_record().await?;
         self.note("preparing", json!({ "trigger": self.entry.summary.trigger }));
@@ -50,7 +50,7 @@ impl Session {
             daemon.cache.lease(&profile.name, credentials::remote(profile, &summary.repo_url)?)?;
         let workspace = self.folder.workspace();
         let (credentials, image, ()) = tokio::try_join!(
-            credentials::read_all(profile, &daemon.config.folder),
+            credentials::read_all(profile, &config.folder),
             self.image(profile),
             lease.claim(&workspace)
         )?;
@@ -84,7 +84,7 @@ impl Session {
         let launched = self.launch(plan);
         let connected = async {
             let link = self.link(launched).await?;
-            self.connect_network(&passage).await.map(|()| link)
+            self.connect(&passage, &credentials).await.map(|()| link)
         };
         let digest = async {
             let digest = blocking(move || {
@@ -101,7 +101,7 @@ impl Session {
             (Some(image.digest.clone()), methodology_digest);
         self.record.update(summary).context("cannot write the record")?;
         self.job = Some(job(summary, profile, image, credentials.clone()));
-        (self.link, self.credentials, self.has_network) = (Some(link), Some(credentials), true);
+        (self.link, self.credentials, self.is_connected) = (Some(link), Some(credentials), true);
         Ok(())
     }
 
@@ -154,7 +154,9 @@ impl Session {
         });
         for mount in methodology.into_iter().chain(profile.mounts.clone()) {
             // Again now, because a link may have been changed since the config was read.
-            let checked = self.daemon.protected.check(&mount.source, &self.daemon.host);
+            let check =
+                |protected: &Protected| protected.check(&mount.source, &self.daemon.file.host());
+            let checked = check(&self.daemon.protected).and_then(|_| check(&self.config.protected));
             let source = checked
                 .map_err(|problem| anyhow!("cannot mount {}: {problem}", mount.source.display()))?;
             mounts.push(Mount { source, ..mount });
@@ -246,9 +248,7 @@ impl Session {
                 .with_context(|| format!("the record of {id} is gone"))?
                 .summary;
         }
-        let (state, audit, summary) =
-            (self.daemon.state.root().to_owned(), self.daemon.audit.clone(), parent.clone());
-        blocking(move || Verifier::open(&state, audit)?.vouch_for(&summary)).await?;
+        self.daemon.vouch_for(&parent).await?;
         Ok(Some(parent))
     }
 }

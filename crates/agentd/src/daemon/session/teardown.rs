@@ -51,13 +51,26 @@ impl Session {
             }
             _ => None,
         };
+        let publication = self
+            .profile()
+            .ok()
+            .and_then(|profile| self.daemon.plan_publication(&self.entry.summary, profile));
         let sealed = Entry {
             phase: self.entry.phase.clone().after(Event::SealWritten),
+            publication,
             ..self.entry.clone()
         };
-        self.daemon.ledger.put([sealed].into_iter().chain(retry.clone()).collect()).await?;
+        let mut letters = self.daemon.obituary(&sealed).await?;
+        letters.extend(self.daemon.publication_letters(&sealed));
+        self.daemon
+            .ledger
+            .put_and_post([sealed.clone()].into_iter().chain(retry.clone()).collect(), letters)
+            .await?;
         let _ = self.daemon.state.discard(&self.folder.0);
         self.log_end(&result.ending);
+        // If its result cannot be stored, the next daemon pushes again.
+        let _ = Arc::clone(&self.daemon).push(sealed).await;
+        self.daemon.mail.send_replace(());
         Ok(retry)
     }
 
@@ -72,6 +85,7 @@ impl Session {
         if let Some(passage) = &self.passage {
             passage.close().await;
         }
+        self.close_talk();
         self.open_record().await?;
         let Scrubbed { bytes, mut left_out } =
             self.scrub(&masker).await.context("cannot make runa/ fit to seal")?;
@@ -137,9 +151,8 @@ impl Session {
             return (known.clone(), Masking::Complete);
         }
         let mut current = Vec::new();
-        for credential in self.profile(&self.daemon).iter().flat_map(|profile| &profile.credentials)
-        {
-            current.extend(credentials::read(credential, &self.daemon.config.folder).await);
+        for credential in self.profile().iter().flat_map(|profile| &profile.credentials) {
+            current.extend(credentials::read(credential, &self.config.folder).await);
         }
         (current, Masking::Incomplete)
     }
@@ -170,7 +183,7 @@ impl Session {
     }
 
     fn deserves_retry(&self, outcome: Outcome) -> bool {
-        let retries = self.profile(&self.daemon).map_or(0, |profile| profile.retries);
+        let retries = self.profile().map_or(0, |profile| profile.retries);
         outcome == Outcome::InfrastructureFailure
             && self.entry.summary.attempt <= retries
             && self.live.stopped_by.borrow().is_none()

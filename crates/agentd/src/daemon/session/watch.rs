@@ -150,6 +150,8 @@ impl Session {
         }
         self.link.iter_mut().for_each(|link| link.send(ToInit::Ack(end)));
         self.recovered();
+        *self.last_sign_of_life.lock().unwrap() = std::time::Instant::now();
+        self.live.status.send_if_modified(|status| std::mem::take(&mut status.is_stalled));
         self.publish_output()
     }
 }

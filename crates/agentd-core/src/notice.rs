@@ -1,0 +1,160 @@
+//! What the operator is told, and who is told it.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Session;
+use crate::outcome::{Ending, Outcome};
+use crate::text::{printable, shorten};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Occasion {
+    Failure,
+    /// Any ending that is not a failure.
+    Success,
+    Stalled,
+    Question,
+    Note,
+    Approval,
+    Published,
+    PublishFailed,
+}
+
+/// An entry of `on`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interest {
+    Outcome(Outcome),
+    Occasion(Occasion),
+}
+
+impl Interest {
+    pub const USUAL: [Self; 4] = [
+        Self::Occasion(Occasion::Failure),
+        Self::Occasion(Occasion::Stalled),
+        Self::Occasion(Occasion::Question),
+        Self::Occasion(Occasion::Approval),
+    ];
+
+    pub fn covers(self, occasion: Occasion, outcome: Option<Outcome>) -> bool {
+        match (self, occasion) {
+            (Self::Outcome(wanted), Occasion::Failure | Occasion::Success) => {
+                outcome == Some(wanted)
+            }
+            (Self::Occasion(Occasion::Failure), Occasion::PublishFailed)
+            | (Self::Occasion(Occasion::Question), Occasion::Note) => true,
+            (interest, occasion) => interest == Self::Occasion(occasion),
+        }
+    }
+}
+
+impl FromStr for Interest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let known = "write failure, stalled, question, note, approval, published, publish_failed, or an outcome such as success";
+        text.parse()
+            .map(Self::Outcome)
+            .or_else(|_| text.parse().map(Self::Occasion))
+            .or(Err(known.into()))
+    }
+}
+
+/// The JSON that a webhook or a command gets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notice {
+    pub event: Occasion,
+    /// One sentence, which may quote the session.
+    pub text: String,
+    /// The SHA-256 of the sealed `session.json`.
+    pub seal_digest: Option<String>,
+    #[serde(flatten)]
+    pub session: Session,
+}
+
+impl Notice {
+    pub fn title(&self) -> String {
+        format!(
+            "agentd: {}, session {}",
+            self.session.summary.profile,
+            self.session.summary.short_id()
+        )
+    }
+
+    /// For people. The session's words stay on their one line.
+    pub fn body(&self) -> String {
+        let seal =
+            self.seal_digest.as_ref().map(|digest| format!("\nSeal: {digest}")).unwrap_or_default();
+        format!(
+            "{}\nSession: {}{seal}",
+            printable(&shorten(&self.text, 3000)),
+            self.session.summary.session_id
+        )
+    }
+
+    /// In a code block, where neither Slack nor Zulip sees a mention, a link or markup.
+    pub fn chat_text(&self) -> String {
+        let quoted = self
+            .body()
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('`', "'");
+        format!("{}\n```\n{quoted}\n```", self.title())
+    }
+}
+
+/// Whether `ending` only repeats one of `earlier`, which are the day's endings since the last that
+/// was no failure. Numbers and ids in the reasons do not count, but for the exit code.
+pub fn is_repeat<'a>(ending: &Ending, mut earlier: impl Iterator<Item = &'a Ending>) -> bool {
+    let words = |ending: &Ending| -> Vec<String> {
+        let words = ending.reason.iter().flat_map(|reason| reason.split_whitespace());
+        words
+            .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+            .map(str::to_owned)
+            .collect()
+    };
+    earlier.any(|other| {
+        (other.outcome, other.exit_code, words(other))
+            == (ending.outcome, ending.exit_code, words(ending))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_interest_covers_what_its_name_says() {
+        for (interest, occasion, outcome, expected) in [
+            ("failure", Occasion::Failure, Some(Outcome::TimedOut), true),
+            ("failure", Occasion::PublishFailed, Some(Outcome::Success), true),
+            ("failure", Occasion::Success, Some(Outcome::Blocked), false),
+            ("Success", Occasion::Success, Some(Outcome::Success), true),
+            ("success", Occasion::Success, Some(Outcome::NothingReady), false),
+            ("success", Occasion::Published, Some(Outcome::Success), false),
+            ("timed_out", Occasion::Failure, Some(Outcome::TimedOut), true),
+            ("question", Occasion::Note, None, true),
+            ("note", Occasion::Question, None, false),
+        ] {
+            assert_eq!(
+                interest.parse::<Interest>().unwrap().covers(occasion, outcome),
+                expected,
+                "{interest} on {occasion}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_failure_repeats_if_only_its_numbers_differ() {
+        let failed = |reason: &str| Ending::because(Outcome::InfrastructureFailure, reason);
+        let earlier = [failed("no answer after 31 ms from the forge")];
+        assert!(is_repeat(&failed("no answer after 7 ms from the forge"), earlier.iter()));
+        assert!(!is_repeat(&failed("the disk is full"), earlier.iter()));
+    }
+}

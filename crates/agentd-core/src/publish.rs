@@ -1,0 +1,89 @@
+//! Whether a session's work is pushed, and how that stands.
+
+use serde::{Deserialize, Serialize};
+
+use crate::outcome::Outcome;
+use crate::summary::{Masking, Summary};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Publish {
+    #[default]
+    Never,
+    Branch,
+    Approve,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publication {
+    pub branch: String,
+    /// An approval is for this commit, and no other is pushed.
+    pub commit: String,
+    #[serde(flatten)]
+    pub status: Status,
+    /// Who approved, denied or retried it.
+    pub uid: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Status {
+    Waiting {
+        number: u64,
+    },
+    Pushing,
+    Published,
+    Failed {
+        reason: String,
+    },
+    /// No retry changes this.
+    Withheld {
+        reason: String,
+    },
+    Denied,
+}
+
+impl Publication {
+    /// The push for a session that succeeded with work to show, and otherwise `None`.
+    pub fn of(summary: &Summary) -> Option<Self> {
+        let result =
+            summary.result.as_ref().filter(|result| result.ending.outcome == Outcome::Success)?;
+        // A stash is what the session chose to leave out.
+        let saved =
+            result.changes.refs.first().filter(|saved| !saved.source.starts_with("stash"))?;
+        let objection = match result.changes.credentials_found.first() {
+            Some(name) => Some(format!("it contains the credential {name}")),
+            None if result.masking == Masking::Incomplete => {
+                Some("its masking is incomplete, so it may contain a credential".into())
+            }
+            None => result
+                .changes
+                .kept_checkout
+                .as_ref()
+                .map(|kept| format!("only a part of it is in the record: {}", kept.reason)),
+        };
+        Some(Self {
+            branch: format!("agentd/{}/{}", summary.profile, summary.session_id),
+            commit: saved.commit.clone(),
+            status: objection.map_or(Status::Pushing, |reason| Status::Withheld { reason }),
+            uid: None,
+        })
+    }
+
+    pub fn sentence(&self, summary: &Summary) -> String {
+        let (branch, id) = (&self.branch, summary.short_id());
+        match &self.status {
+            Status::Waiting { number } => format!(
+                "{:.12} waits to be pushed: see agentd diff {id}, then agentd approve {number}",
+                self.commit
+            ),
+            Status::Pushing => format!("the work is being pushed to {branch}"),
+            Status::Published => format!("the work is on the branch {branch}"),
+            Status::Failed { reason } => {
+                format!("the push failed: {reason}; agentd publish {id} tries again")
+            }
+            Status::Withheld { reason } => format!("the work is not published, because {reason}"),
+            Status::Denied => "the operator denied the push".into(),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What a session and its operator say to each other.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::units::Timestamp;
+
+pub const MAX_TEXT_BYTES: usize = 16 << 10;
+const MOST_PER_MINUTE: usize = 10;
+const MOST_IN_ALL: usize = 200;
+
+/// One line of JSON from `agentd tell`, `ask` or `inbox`. The reply is one too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    Tell(String),
+    /// The id stays the same when the question is repeated to a new daemon.
+    Ask {
+        id: Uuid,
+        text: String,
+    },
+    Inbox,
+}
+
+/// The lines to print, or an error.
+pub type Reply = Result<Vec<String>, String>;
+
+/// Lines of `events.jsonl`, from which a new daemon recalls the conversation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum TalkEvent {
+    Note { text: String },
+    Question { id: Uuid, text: String },
+    QuestionWithdrawn { id: Uuid },
+    Message { text: String, uid: u32, answers: Option<Uuid> },
+    InboxRead,
+    Stalled,
+}
+
+#[derive(Default)]
+pub struct Conversation {
+    /// Oldest first.
+    pub questions: Vec<(Uuid, String)>,
+    pub answers: HashMap<Uuid, String>,
+    pub unread: Vec<String>,
+    pub has_stalled: bool,
+    spoken: usize,
+    recent: VecDeque<Timestamp>,
+}
+
+pub fn check_text(text: &str) -> Result<(), String> {
+    match text.len() {
+        _ if text.trim().is_empty() => Err("the text is empty".into()),
+        ..=MAX_TEXT_BYTES => Ok(()),
+        _ => Err(format!("the text is longer than {MAX_TEXT_BYTES} bytes; shorten it")),
+    }
+}
+
+impl Conversation {
+    pub fn add(&mut self, event: TalkEvent) {
+        self.spoken +=
+            usize::from(matches!(event, TalkEvent::Note { .. } | TalkEvent::Question { .. }));
+        match event {
+            TalkEvent::Note { .. } => {}
+            TalkEvent::Question { id, text } => self.questions.push((id, text)),
+            TalkEvent::QuestionWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
+            TalkEvent::Message { text, answers: Some(id), .. } => {
+                self.questions.retain(|(open, _)| *open != id);
+                self.answers.insert(id, text);
+            }
+            TalkEvent::Message { text, answers: None, .. } => self.unread.push(text),
+            TalkEvent::InboxRead => self.unread.clear(),
+            TalkEvent::Stalled => self.has_stalled = true,
+        }
+    }
+
+    pub fn knows(&self, id: Uuid) -> bool {
+        self.answers.contains_key(&id) || self.questions.iter().any(|(open, _)| *open == id)
+    }
+
+    /// Whether the session may say one more thing now.
+    pub fn take_turn(&mut self, now: Timestamp) -> Result<(), String> {
+        self.recent.retain(|time| *time <= now && now.since(*time) < Duration::from_secs(60));
+        if self.spoken >= MOST_IN_ALL {
+            Err(format!("a session may send {MOST_IN_ALL} notes and questions in all"))
+        } else if self.recent.len() >= MOST_PER_MINUTE {
+            Err(format!(
+                "a session may send {MOST_PER_MINUTE} notes and questions a minute; wait, then try again"
+            ))
+        } else {
+            self.recent.push_back(now);
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_recovers_and_the_total_does_not() {
+        let (mut conversation, start) =
+            (Conversation::default(), Timestamp::from(chrono::DateTime::UNIX_EPOCH));
+        let mut spoken_in = |minute: u64| {
+            let now = start.plus(Duration::from_secs(60 * minute));
+            let mut speak = || {
+                conversation
+                    .take_turn(now)
+                    .map(|()| conversation.add(TalkEvent::Note { text: "a".into() }))
+            };
+            (0..15).filter(|_| speak().is_ok()).count()
+        };
+        assert_eq!(
+            (0..22).map(&mut spoken_in).collect::<Vec<_>>(),
+            [vec![10; 20], vec![0; 2]].concat()
+        );
+    }
+}

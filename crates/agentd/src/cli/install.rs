@@ -1,0 +1,166 @@
+//! `agentd init` and `agentd service install`.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use super::arguments::Agent;
+use super::{Failure, print, tell};
+use crate::config_file::{ConfigFile, config_home};
+
+macro_rules! shipped {
+    ($path:literal) => {
+        include_str!(concat!("../../../../", $path))
+    };
+}
+
+const CREDENTIALS_HEADER: &str = "# The daemon's secret variables, as NAME=value. After a change: systemctl --user restart agentd\n";
+
+/// Says whether the file is new.
+fn create(path: &Path, mode: u32, content: &str) -> Result<bool> {
+    let write = || {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        match File::options().write(true).create_new(true).mode(mode).open(path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            file => file?.write_all(content.as_bytes()).map(|()| true),
+        }
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn choose_agent() -> Result<Agent> {
+    if !io::stdin().is_terminal() {
+        return Ok(Agent::ClaudeCode);
+    }
+    write!(io::stderr(), "Which agent: claude-code, codex or opencode? [claude-code] ")?;
+    match io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
+        "" => Ok(Agent::ClaudeCode),
+        answer => Ok(Agent::from_str(answer, true)
+            .map_err(|_| Failure::usage("answer claude-code, codex or opencode"))?),
+    }
+}
+
+pub fn init(file: &ConfigFile, agent: Option<Agent>) -> Result<()> {
+    let exists = || {
+        Failure::usage(format!(
+            "{} exists, and is left as it is; name another with --config",
+            file.path.display()
+        ))
+    };
+    ensure!(file.path.symlink_metadata().is_err(), exists());
+    let (name, example, containerfile) = match agent.map_or_else(choose_agent, Ok)? {
+        Agent::ClaudeCode => (
+            "claude-code",
+            shipped!("examples/claude-code.toml"),
+            shipped!("images/claude-code/Containerfile"),
+        ),
+        Agent::Codex => {
+            ("codex", shipped!("examples/codex.toml"), shipped!("images/codex/Containerfile"))
+        }
+        Agent::Opencode => (
+            "opencode",
+            shipped!("examples/opencode.toml"),
+            shipped!("images/opencode/Containerfile"),
+        ),
+    };
+    ensure!(
+        create(&file.path, 0o600, &[example, shipped!("examples/unattended.toml.part")].concat())?,
+        exists()
+    );
+    let images = file.host().folder.join("images");
+    create(&images.join("base/Containerfile"), 0o644, shipped!("images/base/Containerfile"))?;
+    create(&images.join(name).join("Containerfile"), 0o644, containerfile)?;
+    let profile = file.load()?.profiles.remove(0);
+    let variable = profile.secret_variables().next().context("the example names a key")?;
+    let credentials = config_home().join("agentd/credentials.env");
+    create(&credentials, 0o600, &format!("{CREDENTIALS_HEADER}{variable}=\n"))?;
+    let (config, images, credentials, profile) =
+        (file.path.display(), images.display(), credentials.display(), &profile.name);
+    print(format!(
+        "Wrote {config}. Next:
+
+  1. Build the image:
+       podman build -t localhost/agentd-base '{images}/base'
+       podman build -t localhost/agentd-{name} '{images}/{name}'
+  2. Put your key after {variable}= in {credentials}
+  3. agentd doctor
+  4. agentd service install
+  5. agentd run {profile} PATH_OR_URL --request 'Fix one failing test'
+
+The end of the config shows how to add a schedule, publishing and alerts."
+    ))
+}
+
+/// One word of a unit's command line, in which `%` and `$` mean nothing.
+fn quoted(path: &Path) -> Result<String> {
+    let text = path
+        .to_str()
+        .filter(|text| !text.contains(char::is_control))
+        .with_context(|| format!("systemd cannot take the path {}", path.display()))?;
+    Ok(format!(
+        "\"{}\"",
+        text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$")
+    ))
+}
+
+fn run(program: &str, words: &[&str]) -> Result<()> {
+    let output = Command::new(program)
+        .args(words)
+        .output()
+        .with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} {}: {}",
+        words.join(" "),
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
+}
+
+pub fn service(file: &ConfigFile) -> Result<()> {
+    ensure!(
+        !agentd_host::is_root(),
+        Failure::usage(
+            "this installs a user unit, so run it as the user who is to own the sessions"
+        )
+    );
+    file.load()?;
+    let systemctl = |words: &[&str]| run("systemctl", &[&["--user"], words].concat());
+    systemctl(&["show", "--property=Version"]).context("no systemd runs for this user; log in as the user (su and sudo are not enough), or run `sudo loginctl enable-linger USER` and set XDG_RUNTIME_DIR")?;
+
+    let command =
+        format!("{} --config {}", quoted(&std::env::current_exe()?)?, quoted(&file.path)?);
+    let (unit, credentials) = (
+        config_home().join("systemd/user/agentd.service"),
+        config_home().join("agentd/credentials.env"),
+    );
+    unit.parent().map(fs::create_dir_all).transpose()?;
+    agentd_host::file::replace(
+        &unit,
+        shipped!("packaging/agentd.service").replace("/usr/bin/agentd", &command).as_bytes(),
+    )?;
+    create(&credentials, 0o600, CREDENTIALS_HEADER)?;
+    systemctl(&["daemon-reload"])?;
+    if let Err(error) = systemctl(&["enable", "--now", "podman.socket"]) {
+        tell(&format!("warning: agentd will start Podman's service itself ({error:#})"));
+    }
+    let user = nix::unistd::geteuid().to_string();
+    if let Err(error) = run("loginctl", &["--no-ask-password", "enable-linger", &user]) {
+        tell(&format!(
+            "warning: a logout ends the daemon until you run `sudo loginctl enable-linger $USER` ({error:#})"
+        ));
+    }
+    systemctl(&["enable", "agentd.service"])?;
+    systemctl(&["restart", "agentd.service"])
+        .context("the daemon did not start; see journalctl --user -u agentd")?;
+    print(format!(
+        "agentd is running, from {}.\nIts secret variables are in {}.\nIts log: journalctl --user -u agentd",
+        unit.display(),
+        credentials.display()
+    ))
+}

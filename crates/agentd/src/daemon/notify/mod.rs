@@ -1,0 +1,156 @@
+//! Tells the operator: puts notices into the outbox, and delivers them from there.
+
+mod deliver;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::admission::back_off;
+use agentd_core::api::Filter;
+use agentd_core::config::Config;
+use agentd_core::names::SessionId;
+use agentd_core::notice::{Notice, Occasion, is_repeat};
+use agentd_core::summary::SessionResult;
+use anyhow::{Context, Result};
+use tokio::task::JoinSet;
+
+use super::Daemon;
+use super::ledger::{Entry, Letter};
+use crate::now;
+
+const GIVE_UP_AFTER: Duration = Duration::from_secs(7 * 86_400);
+
+/// Each receiver has a task of its own, so a dead one delays nothing else.
+pub async fn run(daemon: Arc<Daemon>) {
+    let mut configs = daemon.config.subscribe();
+    loop {
+        let config = Arc::clone(&configs.borrow_and_update());
+        let mut couriers: JoinSet<()> = (0..config.notify.len())
+            .map(|place| carry(Arc::clone(&daemon), Arc::clone(&config), place))
+            .collect();
+        let _ = configs.changed().await;
+        couriers.shutdown().await;
+    }
+}
+
+async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
+    let receivers: Vec<String> = config.notify.iter().map(|receiver| receiver.identity()).collect();
+    let (mut mail, mut failures) = (daemon.mail.subscribe(), 0);
+    loop {
+        let attempt = async {
+            let Some((position, notice)) = daemon.ledger.next_letter(&receivers, place).await?
+            else {
+                return Ok(mail.changed().await?);
+            };
+            let delivered =
+                deliver::deliver(&config.notify[place].channel, &notice, &config.folder).await;
+            daemon.ledger.settle_letter(position, delivered.is_ok()).await.and(delivered)
+        };
+        let Err(error) = attempt.await else {
+            failures = 0;
+            continue;
+        };
+        failures += 1;
+        let given_up =
+            daemon.ledger.drop_letters_before(now().minus(GIVE_UP_AFTER)).await.unwrap_or(0);
+        tracing::warn!(
+            event = "notify.failed",
+            receiver = place + 1,
+            cause = format!("{error:#}"),
+            given_up,
+            "a notice was not delivered; trying again"
+        );
+        tokio::time::sleep(back_off(failures)).await;
+    }
+}
+
+impl Daemon {
+    /// One for each receiver that wants to hear of it.
+    pub(super) fn letters(&self, event: Occasion, text: &str, entry: &Entry) -> Vec<Letter> {
+        let config = self.config();
+        let outcome = entry.summary.result.as_ref().map(|result| result.ending.outcome);
+        let interested = config.notify.iter().enumerate().filter(|(_, receiver)| {
+            receiver.on.iter().any(|interest| interest.covers(event, outcome))
+        });
+        let notice = || Notice {
+            event,
+            text: text.to_owned(),
+            seal_digest: entry
+                .summary
+                .seal
+                .as_ref()
+                .and_then(|_| self.record_of(&entry.summary).seal_digest().ok()),
+            session: self.present(entry.clone()),
+        };
+        interested
+            .map(|(place, receiver)| Letter {
+                receiver: receiver.identity(),
+                place,
+                notice: notice(),
+            })
+            .collect()
+    }
+
+    /// Tells of something in a running session, without making that wait.
+    pub(super) fn announce(self: &Arc<Self>, id: SessionId, event: Occasion, text: String) {
+        let daemon = Arc::clone(self);
+        tokio::spawn(async move {
+            let post = async {
+                let entry = daemon.ledger.get(id).await?.context("the session is gone")?;
+                daemon.ledger.put_and_post(Vec::new(), daemon.letters(event, &text, &entry)).await
+            };
+            match post.await {
+                Ok(()) => daemon.mail.send_replace(()),
+                Err(error) => tracing::warn!(
+                    event = "notify.failed",
+                    cause = format!("{error:#}"),
+                    "a notice was lost"
+                ),
+            }
+        });
+    }
+
+    /// The letters about a session's end. A failure that will be retried is not the end.
+    pub(super) async fn obituary(&self, sealed: &Entry) -> Result<Vec<Letter>> {
+        let summary = &sealed.summary;
+        let Some(SessionResult { ending, retried_as: None, .. }) = &summary.result else {
+            return Ok(Vec::new());
+        };
+        let text = format!(
+            "{}{}",
+            ending.outcome,
+            ending.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
+        );
+        if !ending.outcome.is_failure() {
+            return Ok(self.letters(Occasion::Success, &text, sealed));
+        }
+        let letters = self.letters(
+            Occasion::Failure,
+            &format!("{text}. The same failure is not reported again today."),
+            sealed,
+        );
+        if letters.is_empty() {
+            return Ok(letters);
+        }
+        let today = Filter {
+            profile: Some(summary.profile.clone()),
+            since: Some(now().start_of_day()),
+            ..Filter::default()
+        };
+        let today = self.ledger.list(today).await?;
+        let others = today
+            .iter()
+            .rev()
+            .map(|entry| &entry.summary)
+            .filter(|other| other.seal.is_some() && other.session_id != summary.session_id);
+        let endings = others
+            .filter_map(|other| other.result.as_ref())
+            .filter(|result| result.retried_as.is_none())
+            .map(|result| &result.ending);
+        Ok(if is_repeat(ending, endings.take_while(|other| other.outcome.is_failure())) {
+            Vec::new()
+        } else {
+            letters
+        })
+    }
+}

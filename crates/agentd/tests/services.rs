@@ -1,0 +1,143 @@
+//! From the installed package to a mailbox and a branch, with real systemd, Gitea and mailpit.
+//! `scripts/test-services` runs this in the namespaces of `scripts/with-systemd`.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, Stdio};
+
+use agentd_testkit::{Image, Process, Ran, Rig, eventually, until};
+use serde_json::Value;
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn serve(rig: &Rig, script: &str, port: u16) -> Process {
+    let process = Process::spawn(
+        Command::new("sh")
+            .args(["-c", script])
+            .current_dir(&rig.dir)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null()),
+    );
+    until(script, || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    process
+}
+
+/// A forge with the private repository `owner/site`, and a token for it.
+fn gitea(rig: &Rig, programs: &str) -> (Process, String, String) {
+    let (port, dir) = (free_port(), rig.dir.display());
+    let settings = format!(
+        "WORK_PATH = {dir}/gitea\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
+         [database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n"
+    );
+    fs::write(rig.dir.join("gitea.ini"), settings).unwrap();
+    let gitea = format!("{programs}/gitea -c {dir}/gitea.ini");
+    let token = rig.sh(&format!(
+        "{gitea} migrate >/dev/null; {gitea} admin user create --username owner --random-password --email owner@agentd.invalid --must-change-password=false >/dev/null
+        {gitea} admin user generate-access-token --username owner --scopes all --raw | tail -1"
+    ));
+    let (token, process, base) = (
+        token.text(),
+        serve(rig, &format!("exec {gitea} web"), port),
+        format!("http://127.0.0.1:{port}"),
+    );
+    rig.sh(&format!("curl -fsS -u owner:{token} --json '{{\"name\": \"site\", \"private\": true, \"auto_init\": true}}' {base}/api/v1/user/repos")).exits(0);
+    (process, base, token)
+}
+
+#[test]
+fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
+    let programs =
+        std::env::var("AGENTD_TEST_SERVICES").expect("scripts/test-services runs this test");
+    let rig = Rig::default();
+    let agentd =
+        |words: &[&str]| Ran::of(Command::new("/usr/bin/agentd").current_dir(&rig.dir).args(words));
+    agentd(&["demo"]).exits(0).says("all is intact");
+    rig.sh("test -s /usr/share/man/man1/agentd-run.1.gz; test -s /usr/share/bash-completion/completions/agentd").exits(0);
+
+    let (_forge, forge, token) = gitea(&rig, &programs);
+    let (smtp, web) = (free_port(), free_port());
+    let _mailpit = serve(
+        &rig,
+        &format!(
+            "exec {programs}/mailpit --disable-version-check --smtp-disable-rdns --smtp 127.0.0.1:{smtp} --listen 127.0.0.1:{web}"
+        ),
+        web,
+    );
+
+    agentd(&["init", "codex"]).exits(0);
+    let folder = std::env::home_dir().unwrap().join(".config/agentd");
+    let profile = |name: &str, script: &str| {
+        format!(
+            "[[profiles]]\nname = \"{name}\"\nbase_image = \"{}\"\ncommand = [\"sh\", \"-c\", \"{script}\"]\nrepo = \"{forge}/owner/site.git\"\n\
+             repo_token_source = \"REPO_TOKEN\"\npublish = \"branch\"\n",
+            Image::Busybox.name()
+        )
+    };
+    let opener = agentd_testkit::project().join("examples/open-pull-request");
+    let notify = format!(
+        "[[notify]]\nemail = {{ to = \"me@agentd.invalid\", smtp = \"smtp://127.0.0.1:{smtp}\" }}\n\
+         [[notify]]\ncommand = [\"{}\", \"{forge}/api/v1/repos/owner/site\"]\non = [\"published\"]\n",
+        opener.display()
+    );
+    fs::write(folder.join("credentials.env"), format!("REPO_TOKEN={token}\n")).unwrap();
+    let config = profile("asking", "agentd ask Ready") + &notify;
+    fs::write(folder.join("agentd.toml"), &config).unwrap();
+    agentd(&["service", "install"]).exits(0);
+    let property = |name: &str| {
+        rig.sh(&format!("systemctl --user show agentd --value --property {name}")).text()
+    };
+    assert_eq!([property("ActiveState"), property("UnitFileState")], ["active", "enabled"]);
+    assert_eq!(rig.sh("systemctl --user is-active podman.socket").text(), "active");
+    until("the watchdog to be fed", || property("WatchdogTimestampMonotonic") != "0");
+
+    let (asking, pid) = (agentd(&["run", "asking", "--detach"]).text(), property("MainPID"));
+    until("the question", || agentd(&["ps"]).stdout.contains("asks: Ready"));
+    rig.sh("timeout 20 systemctl --user restart agentd").exits(0);
+    assert!(property("MainPID") != pid && property("Result") == "success");
+    agentd(&["say", &asking, "Go"]).exits(0);
+    agentd(&["wait", &asking]).exits(0);
+
+    let scheduled =
+        [profile("good", "echo mended > fix"), profile("bad", "agentd tell Stuck; exit 5")]
+            .map(|profile| profile + "schedule = \"* * * * *\"\n");
+    fs::write(folder.join("agentd.toml"), config + &scheduled.concat()).unwrap();
+    rig.sh("systemctl --user reload agentd").exits(0);
+    let get = |url: String| rig.sh(&format!("curl -fsS -u owner:{token} '{url}'")).json();
+    let pull = eventually("a pull request", || {
+        get(format!("{forge}/api/v1/repos/owner/site/pulls")).get(0).cloned()
+    });
+    let branch = pull["head"]["ref"].as_str().unwrap();
+    assert!(
+        branch.starts_with("agentd/good/")
+            && get(format!("{forge}/api/v1/repos/owner/site/contents/fix?ref={branch}"))["size"]
+                == 7
+    );
+
+    let mails: Vec<Value> = eventually("two mails", || {
+        let found =
+            get(format!("http://127.0.0.1:{web}/api/v1/search?query=subject:bad"))["messages"]
+                .as_array()
+                .unwrap()
+                .clone();
+        (found.len() == 2).then_some(found)
+    });
+    let threads = mails.iter().map(|mail| {
+        get(format!(
+            "http://127.0.0.1:{web}/api/v1/message/{}/headers",
+            mail["ID"].as_str().unwrap()
+        ))["References"]
+            .clone()
+    });
+    assert!(threads.reduce(|a, b| if a == b { a } else { Value::Null }).unwrap().is_array());
+    assert!(
+        mails.iter().any(|mail| mail["Snippet"]
+            .as_str()
+            .is_some_and(|text| text.contains("work_failed") && text.contains("Seal: "))),
+        "{mails:#?}"
+    );
+    agentd(&["pause"]).exits(0);
+    until("the sessions to end", || agentd(&["ps", "--json"]).text() == "[]");
+    agentd(&["audit", "verify"]).exits(0);
+}

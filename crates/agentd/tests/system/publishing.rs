@@ -1,0 +1,78 @@
+//! Work reaches a branch of its own, and nothing else does.
+
+use agentd_testkit::{Image, Rig, Signal};
+use serde_json::json;
+
+const BRANCHES: &str = "git -C origin for-each-ref --format='%(refname:short) %(objectname)'";
+
+#[test]
+fn only_a_clean_success_with_changes_is_pushed() {
+    let rig = Rig::with(
+        Image::Glibc,
+        "publish = \"branch\"\ncredentials = [{ name = \"KEY\", command = [\"echo\", \"the-secret-value\"] }]",
+    );
+    let before = rig.sh(BRANCHES).text();
+    assert!(rig.run("true").json["publication"].is_null());
+    assert!(
+        rig.session(&["run", "dev", "--request", "echo x > x; exit 5"]).json["publication"]
+            .is_null()
+    );
+    rig.cli(&["publish", "last"]).exits(2).says("nothing to publish");
+    assert_eq!(rig.run("echo $KEY > x").json["publication"]["status"], "withheld");
+    rig.cli(&["publish", "last"]).exits(1).says("contains the credential KEY");
+    assert_eq!(rig.sh(BRANCHES).text(), before);
+
+    let session = rig.run("git switch -qc side; git commit -q --allow-empty -m side; git tag t; git switch -q main; echo x > x");
+    let commit = session.json["changes"]["refs"][0]["commit"].as_str().unwrap();
+    assert_eq!(rig.sh(BRANCHES).text(), format!("agentd/dev/{} {commit}\n{before}", session.id));
+}
+
+#[test]
+fn a_failed_push_is_reported_never_forced_and_can_be_retried() {
+    let mut rig = Rig::default();
+    rig.profiles += "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> notices\"]\n";
+    rig.profile("dev", Image::Busybox, "publish = \"branch\"").start();
+    let session = rig.paused("dev", "echo x > x; pause");
+    let branch = format!("agentd/dev/{}", session.id);
+    rig.sh(&format!("cd origin; git commit -q --allow-empty -m theirs; git branch {branch}"))
+        .exits(0);
+    let taken = rig.sh(BRANCHES).text();
+    rig.release(&session);
+    rig.cli(&["wait", "last"]).exits(0).says("the push failed");
+    rig.cli(&["report"]).says("tries again");
+    agentd_testkit::until("the notice", || rig.sh("grep publish_failed notices").code == 0);
+    assert_eq!(rig.sh(BRANCHES).text(), taken);
+    rig.sh(&format!("git -C origin branch -D {branch}")).exits(0);
+    rig.cli(&["publish", "last"]).exits(0).says(&branch);
+    assert_eq!(rig.sh(&format!("git -C origin show {branch}:x")).text(), "x");
+}
+
+#[test]
+fn an_approval_outlasts_a_restart_and_is_for_that_exact_commit() {
+    let mut rig = Rig::with(Image::Busybox, "publish = \"approve\"");
+    let before = rig.sh(BRANCHES).text();
+    let [wanted, _unwanted, altered] =
+        ["a", "b", "c"].map(|name| rig.run(&format!("touch {name}")));
+    rig.end(Signal::SIGKILL);
+    let approvals = rig.start().cli(&["approvals", "--json"]).json();
+    assert_eq!(
+        (&approvals[0]["commit"], &approvals[2]["number"]),
+        (&wanted.json["changes"]["refs"][0]["commit"], &json!(3))
+    );
+    rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).says("Pruned 0");
+    rig.cli(&["publish", &wanted.id]).says("agentd approve 1");
+    rig.cli(&["deny", "2"]).exits(0);
+    rig.sh(&format!(
+        "cd {}/agentd; chmod u+w changes.bundle; echo >> changes.bundle",
+        altered.record.display()
+    ))
+    .exits(0);
+    rig.cli(&["approve", "3"]).exits(1).says("does not verify");
+    assert_eq!(rig.sh(BRANCHES).text(), before);
+    rig.cli(&["approve", "1"]).exits(0).says("is on the branch");
+    assert_eq!(
+        rig.sh(BRANCHES).text(),
+        format!("agentd/dev/{} {}\n{before}", wanted.id, approvals[0]["commit"].as_str().unwrap())
+    );
+    rig.cli(&["approve", "2"]).exits(2);
+}

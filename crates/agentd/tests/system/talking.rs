@@ -1,0 +1,120 @@
+//! A session and its operator talk, and notices reach their receivers.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use agentd_testkit::{Image, Rig, Server, Signal, eventually, sh, until};
+use axum::Router;
+use axum::http::{StatusCode, Uri};
+use serde_json::Value;
+
+const KEY: &str = "credentials = [{ name = \"KEY\", command = [\"echo\", \"the-secret-value\"] }]";
+
+#[test]
+fn questions_and_messages_are_masked_recorded_and_survive_a_restart() {
+    let mut rig = Rig::with(Image::Glibc, &format!("network = {{ mode = \"none\" }}\n{KEY}"));
+    let id = rig.detach("dev", "agentd tell found $KEY; echo \"got $(agentd ask \"May I use $KEY?\")\"; until [ -e .runa/go ]; do sleep 0.02; done; agentd inbox; agentd inbox");
+    until("the question", || rig.cli(&["ps"]).stdout.contains("asks: May I use [masked:KEY]?"));
+    rig.end(Signal::SIGKILL);
+    rig.start();
+    until("the question again", || rig.cli(&["show", &id]).stdout.contains("asks: May I"));
+    rig.cli(&["say", &id, "Yes,", "do"]).exits(0).says("Answered: May I");
+    rig.cli(&["say", &id, "Hurry"]).exits(0).says("inbox");
+    rig.end(Signal::SIGKILL);
+    rig.start();
+    rig.release(&rig.session(&["show", &id]));
+    let session = rig.wait(&id).ended("success");
+    assert_eq!(session.output(), "got Yes, do\nHurry\n");
+    assert_eq!(["note", "question", "message"].map(|kind| session.events(kind).len()), [1, 1, 2]);
+    assert_eq!(rig.files_with("the-secret-value"), "./agentd.toml\n");
+    rig.cli(&["say", &id, "Late"]).exits(2).says("not running");
+}
+
+#[test]
+fn talking_needs_no_shell_is_rate_limited_and_a_dead_asker_takes_no_answer() {
+    let mut rig = Rig::default();
+    rig.profile("bare", Image::Bare, "command = [\"agentd\", \"tell\", \"hello\"]")
+        .profile("dev", Image::Busybox, "")
+        .start();
+    rig.cli(&["run", "bare"]).exits(0).says("the session says: hello");
+    let flood = rig.run("for n in $(seq 12); do agentd tell $n || true; done");
+    assert_eq!((flood.events("note").len(), flood.output().matches("a minute").count()), (10, 2));
+
+    let session = rig.paused("dev", "timeout 1 agentd ask Anyone || true; pause; agentd inbox");
+    until("the question to go", || {
+        rig.session(&["show", "last"]).events("question_withdrawn").len() == 1
+    });
+    rig.cli(&["say", "last", "Here"]).says("inbox");
+    rig.release(&session);
+    assert!(rig.wait("last").output().ends_with("Here\n"));
+}
+
+/// A webhook that fails while `is_down`, and keeps the path and body of what it accepts.
+fn receiver(is_down: &Arc<AtomicBool>) -> (Server, Arc<Mutex<Vec<(String, String)>>>) {
+    let accepted = Arc::<Mutex<Vec<_>>>::default();
+    let (seen, is_down) = (Arc::clone(&accepted), Arc::clone(is_down));
+    let accept = async move |uri: Uri, body: String| {
+        if is_down.load(Ordering::SeqCst) {
+            return StatusCode::BAD_GATEWAY;
+        }
+        seen.lock().unwrap().push((uri.path().to_owned(), body));
+        StatusCode::OK
+    };
+    (Server::start(Router::new().fallback(accept), None), accepted)
+}
+
+#[test]
+fn a_notice_waits_out_a_dead_receiver_and_a_restart_and_carries_the_seal() {
+    let (mut rig, is_down) = (Rig::default(), Arc::new(AtomicBool::new(true)));
+    let (server, accepted) = receiver(&is_down);
+    for format in ["json", "slack", "ntfy"] {
+        rig.profiles += &format!(
+            "[[notify]]\nwebhook = \"http://127.0.0.1:{}/{format}?secret-part\"\nformat = \"{format}\"\n",
+            server.port
+        );
+    }
+    rig.profiles += "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> notices\"]\non = [\"success\", \"work_failed\"]\n";
+    rig.profile("dev", Image::Busybox, "").start().run("true");
+    let failed = rig.session(&["run", "dev", "--request", "agentd tell '<!channel> ```'; exit 5"]);
+    until("the live receiver", || rig.sh("wc -l < notices").stdout == "2\n");
+    until("a retry", || server.requests().len() > 3);
+    rig.end(Signal::SIGKILL);
+    is_down.store(false, Ordering::SeqCst);
+    rig.start();
+    let accepted = eventually("the notices", || {
+        Some(accepted.lock().unwrap().clone()).filter(|accepted| accepted.len() == 6)
+    });
+    let body = |path: &str, text: &str| {
+        accepted.iter().find(|(at, body)| at == path && body.contains(text)).unwrap().1.clone()
+    };
+
+    let digest = sh(&failed.record, "sha256sum agentd/session.json").text()[..64].to_owned();
+    let json: Value = serde_json::from_str(&body("/json", "\"failure\"")).unwrap();
+    assert!(
+        json["seal_digest"] == *digest
+            && json["session_id"] == *failed.id
+            && json["outcome"] == "work_failed"
+            && json["state"] == "sealed"
+    );
+    assert!(
+        body("/ntfy", &digest).starts_with("work_failed: ")
+            && body("/slack", &digest).starts_with("{\"text\":")
+    );
+    assert!(body("/slack", "says").contains("&lt;!channel&gt; '''"));
+    assert!(rig.log().contains("notify.failed") && !rig.log().contains("secret-part"));
+}
+
+#[test]
+fn the_same_failure_is_reported_once_until_something_changes() {
+    let mut rig = Rig::default();
+    rig.profiles += "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> notices\"]\n";
+    rig.profile("dev", Image::Busybox, "").start();
+    for code in [5, 5, 9, 5, 9, 0, 5, 5, 42] {
+        rig.cli(&["run", "dev", "--request", &format!("exit {code}")]).exits(code);
+    }
+    let codes = eventually("the last notice", || {
+        Some(rig.sh("grep -o '\"exit_code\":[0-9]*' notices | cut -d: -f2 | xargs").stdout)
+            .filter(|codes| codes.contains("42"))
+    });
+    assert_eq!(codes, "5 9 5 42\n");
+}
