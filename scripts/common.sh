@@ -102,7 +102,7 @@ prepare_rootless() {
     fi
     if [ ! -d "/run/user/$uid" ]; then
         say "Creating /run/user/$uid"
-        as_root install -d -m 700 -o "$user" "/run/user/$uid"
+        as_root install -d -m 700 -o "$user" -g "$(id -g "$user")" "/run/user/$uid"
     fi
     # Only for a user who has never used Podman: the driver cannot be changed afterwards.
     if [ ! -e "$home/.local/share/containers" ] && [ ! -e "$home/.config/containers" ]; then

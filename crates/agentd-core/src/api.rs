@@ -118,6 +118,7 @@ impl RunRequest {
             limits: profile.limits,
             network: profile.network.clone(),
             budget: profile.budget,
+            publish: profile.publish,
             queued_timestamp: now,
             start_timestamp: None,
             commit: None,

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Session;
-use crate::outcome::{Ending, Outcome};
-use crate::text::{printable, shorten};
+use crate::outcome::Outcome;
+use crate::text::{printable, short_digest, shorten};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::Display,
@@ -86,6 +86,13 @@ impl Notice {
         )
     }
 
+    /// For trouble that may come again and again: the same for each time that it does.
+    pub fn trouble(&self) -> Option<String> {
+        let exit_code = self.session.summary.result.as_ref()?.ending.exit_code;
+        matches!(self.event, Occasion::Failure | Occasion::PublishFailed)
+            .then(|| likeness(exit_code, &self.text))
+    }
+
     /// For people. The session's words stay on their one line.
     pub fn body(&self) -> String {
         let seal =
@@ -109,20 +116,13 @@ impl Notice {
     }
 }
 
-/// Whether `ending` only repeats one of `earlier`, which are the day's endings since the last that
-/// was no failure. Numbers and ids in the reasons do not count, but for the exit code.
-pub fn is_repeat<'a>(ending: &Ending, mut earlier: impl Iterator<Item = &'a Ending>) -> bool {
-    let words = |ending: &Ending| -> Vec<String> {
-        let words = ending.reason.iter().flat_map(|reason| reason.split_whitespace());
-        words
-            .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
-            .map(str::to_owned)
-            .collect()
-    };
-    earlier.any(|other| {
-        (other.outcome, other.exit_code, words(other))
-            == (ending.outcome, ending.exit_code, words(ending))
-    })
+/// Numbers and ids in the text do not count.
+fn likeness(exit_code: Option<u8>, text: &str) -> String {
+    let words: Vec<&str> = text
+        .split_whitespace()
+        .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+        .collect();
+    short_digest(format!("{exit_code:?} {words:?}").as_bytes())
 }
 
 #[cfg(test)]
@@ -152,9 +152,9 @@ mod tests {
 
     #[test]
     fn a_failure_repeats_if_only_its_numbers_differ() {
-        let failed = |reason: &str| Ending::because(Outcome::InfrastructureFailure, reason);
-        let earlier = [failed("no answer after 31 ms from the forge")];
-        assert!(is_repeat(&failed("no answer after 7 ms from the forge"), earlier.iter()));
-        assert!(!is_repeat(&failed("the disk is full"), earlier.iter()));
+        let first = likeness(None, "no answer after 31 ms");
+        assert_eq!(likeness(None, "no answer after 7 ms"), first);
+        assert_ne!(likeness(None, "the disk is full"), first);
+        assert_ne!(likeness(Some(6), "no answer after 31 ms"), first);
     }
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::outcome::Outcome;
 use crate::summary::{Masking, Summary};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
 #[strum(ascii_case_insensitive)]
 pub enum Publish {
     #[default]
@@ -80,7 +81,7 @@ impl Publication {
             Status::Pushing => format!("the work is being pushed to {branch}"),
             Status::Published => format!("the work is on the branch {branch}"),
             Status::Failed { reason } => {
-                format!("the push failed: {reason}; agentd publish {id} tries again")
+                format!("the push failed (agentd publish {id} tries again): {reason}")
             }
             Status::Withheld { reason } => format!("the work is not published, because {reason}"),
             Status::Denied => "the operator denied the push".into(),

@@ -7,6 +7,7 @@ use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::network::{Access, HostTraffic};
 use crate::outcome::Ending;
+use crate::publish::Publish;
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 
@@ -36,6 +37,7 @@ pub struct Summary {
     pub limits: Limits,
     pub network: Access,
     pub budget: Budget,
+    pub publish: Publish,
     pub queued_timestamp: Timestamp,
     pub start_timestamp: Option<Timestamp>,
     /// What the checkout started from. An empty repository has no commit.
@@ -73,6 +75,7 @@ impl Summary {
         self.limits = profile.limits;
         self.network = profile.network.clone();
         self.budget = profile.budget;
+        self.publish = profile.publish;
     }
 
     /// The same run once more, as a new session.

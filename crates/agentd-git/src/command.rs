@@ -227,7 +227,10 @@ async fn last_words(mut stderr: ChildStderr, patience: Duration) -> Result<Strin
     }
     let text = String::from_utf8_lossy(&tail);
     let lines = text.split(['\r', '\n']).map(|line| line.trim().trim_start_matches("fatal: "));
-    Ok(lines.filter(|line| !line.is_empty() && !line.contains("% (")).collect::<Vec<_>>().join(" "))
+    Ok(lines
+        .filter(|line| !line.is_empty() && !line.contains("% (") && !line.starts_with("hint:"))
+        .collect::<Vec<_>>()
+        .join(" "))
 }
 
 /// The installed git's major and minor version.

@@ -7,8 +7,9 @@ use super::credential::{host_command, source_variable};
 use super::network::each;
 use super::reader::{Table, argv};
 use crate::names::VariableName;
-use crate::notice::Interest;
+use crate::notice::{Interest, Occasion};
 use crate::secret::Secret;
+use crate::summary::Summary;
 use crate::text::short_digest;
 
 #[derive(Clone, Debug)]
@@ -56,14 +57,20 @@ pub enum Encryption {
 }
 
 impl Receiver {
-    /// The same for the same destination, wherever it stands in the file.
+    pub fn wants(&self, occasion: Occasion, summary: &Summary) -> bool {
+        let outcome = summary.result.as_ref().map(|result| result.ending.outcome);
+        self.on.iter().any(|interest| interest.covers(occasion, outcome))
+    }
+
+    /// The same for the same settings, wherever it stands in the file.
     pub fn identity(&self) -> String {
         let url = if let Channel::Webhook { url, .. } = &self.channel { url.expose() } else { "" };
-        short_digest(format!("{:?} {url}", self.channel).as_bytes())
+        short_digest(format!("{self:?} {url}").as_bytes())
     }
 }
 
 pub(super) fn read(top: &mut Table, host: &Host) -> Vec<Receiver> {
+    let mut identities = std::collections::BTreeSet::new();
     top.tables("notify", "[[notify]]", |table| {
         let url = table.text("webhook", |text| match Url::parse(text.trim()) {
             Ok(url) if ["http", "https"].contains(&url.scheme()) => {
@@ -86,7 +93,11 @@ pub(super) fn read(top: &mut Table, host: &Host) -> Vec<Receiver> {
             table.refuse("format", "only a webhook has a format");
         }
         let on = table.get("on", each).unwrap_or(Interest::USUAL.into());
-        Some(Receiver { channel: webhook.or(command).or(email)?, on })
+        let receiver = Receiver { channel: webhook.or(command).or(email)?, on };
+        if !identities.insert(receiver.identity()) {
+            table.refuse("on", "this repeats an earlier receiver; remove it");
+        }
+        Some(receiver)
     })
 }
 

@@ -53,8 +53,13 @@ pub async fn print_report(client: &Client, since: Timestamp, format: Format) -> 
     let mut report =
         Report { skipped_fires, paused: client.get(&["pause"], &()).await?, ..Report::default() };
     sessions.iter().for_each(|session| report.add(session));
-    // However old, these still need someone.
-    for session in &unpublished {
+    // However old, an approval still needs someone. A failed push is told of once.
+    let is_recent = |session: &Session| {
+        session.summary.result.as_ref().is_some_and(|result| result.end_timestamp >= since)
+    };
+    for session in
+        unpublished.iter().filter(|session| !session.waiting.is_empty() || is_recent(session))
+    {
         report.waiting.extend(
             session
                 .publication

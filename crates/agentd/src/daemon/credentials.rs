@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use agentd_core::config::{Config, Credential, Profile, Source};
+use agentd_core::config::{Channel, Config, Credential, Email, Profile, Source};
 use agentd_core::names::VariableName;
 use agentd_core::repo::RepoUrl;
 use agentd_core::secret::{MAX_VARIABLE_BYTES, NamedSecret, Secret};
@@ -81,13 +81,24 @@ pub fn problems(config: &Config) -> Vec<String> {
                 .map(|problem| format!("runs of profile {} will fail: {problem}", profile.name)),
         );
     }
+    for receiver in &config.notify {
+        if let Channel::Email(Email { login: Some((_, source)), to, .. }) = &receiver.channel {
+            problems.extend(
+                from_variable(source)
+                    .err()
+                    .map(|problem| format!("mail to {to} will fail: {problem}")),
+            );
+        }
+    }
     problems
 }
 
 pub fn from_variable(name: &VariableName) -> Result<Secret> {
     let shown = name.shown();
     let value = std::env::var_os(name.as_str()).with_context(|| {
-        format!("the variable {shown} is not set; set it in the daemon's environment")
+        format!(
+            "the variable {shown} is not set; set it in the daemon's environment, and restart that"
+        )
     })?;
     Secret::new(value.into_vec()).map_err(|problem| anyhow!("the variable {shown} {problem}"))
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use agentd_audit::Verifier;
 use agentd_core::api::{Approval, Wish};
-use agentd_core::config::Profile;
 use agentd_core::names::SessionId;
 use agentd_core::notice::Occasion;
 use agentd_core::publish::{Publication, Publish, Status};
@@ -27,15 +26,11 @@ fn approval_for(entry: &Entry) -> Option<Approval> {
 }
 
 impl Daemon {
-    /// What `profile` wants done with the work of a session that has just been sealed.
-    pub(super) fn plan_publication(
-        &self,
-        summary: &Summary,
-        profile: &Profile,
-    ) -> Option<Publication> {
+    /// What is to become of the work of a session that has just been sealed.
+    pub(super) fn plan_publication(&self, summary: &Summary) -> Option<Publication> {
         let mut publication =
-            Publication::of(summary).filter(|_| profile.publish != Publish::Never)?;
-        if profile.publish == Publish::Approve && publication.status == Status::Pushing {
+            Publication::of(summary).filter(|_| summary.publish != Publish::Never)?;
+        if summary.publish == Publish::Approve && publication.status == Status::Pushing {
             publication.status = Status::Waiting { number: self.gateway.approvals.next_number() };
         }
         Some(publication)
@@ -86,11 +81,8 @@ impl Daemon {
     ) -> Result<Entry, Refusal> {
         let turn = self.deciding.lock().await;
         let mut entry = self.ledger.get(id).await?.context("the session is gone")?;
-        let config = self.config();
-        let profile = config.profile(entry.summary.profile.as_str()).map_err(Refusal::Unknown)?;
-        let planned = || {
-            self.plan_publication(&entry.summary, profile).filter(|_| entry.summary.seal.is_some())
-        };
+        let planned =
+            || self.plan_publication(&entry.summary).filter(|_| entry.summary.seal.is_some());
         let nothing = || {
             Refusal::Invalid(format!(
                 "session {id} has nothing to publish; that takes a success with changes, and publish in its profile"

@@ -51,8 +51,8 @@ impl Daemon {
         for parent in self.ledger.unfinished().iter().filter_map(|entry| entry.summary.parent) {
             ids.remove(&parent);
         }
-        for entry in self.ledger.unpublished().await? {
-            ids.remove(&entry.summary.session_id);
+        for approval in self.pushes_to_approve().await? {
+            ids.remove(&approval.session_id);
         }
         // A daily budget is recalled from today's records.
         let today = Filter { since: Some(now().start_of_day()), ..Filter::default() };

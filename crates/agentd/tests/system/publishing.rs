@@ -76,3 +76,22 @@ fn an_approval_outlasts_a_restart_and_is_for_that_exact_commit() {
     );
     rig.cli(&["approve", "2"]).exits(2);
 }
+
+#[test]
+fn neither_a_resume_nor_a_restart_publishes_what_was_held_back() {
+    let mut rig = Rig::with(
+        Image::Busybox,
+        "publish = \"approve\"\ncredentials = [{ name = \"KEY\", file = \"key\" }]",
+    );
+    rig.sh("echo the-first-value > key").exits(0);
+    let (leaky, running) = (rig.run("echo $KEY > x"), rig.paused("dev", "pause; touch y"));
+    rig.end(Signal::SIGQUIT);
+    rig.sh("echo the-second-value > key").exits(0);
+    rig.profiles = rig.profiles.replace("approve", "branch");
+    rig.start().release(&running);
+    assert_eq!(rig.wait(&running.id).json["publication"]["status"], "waiting");
+    assert_eq!(
+        rig.session(&["resume", &leaky.id, "--request", "touch z"]).json["publication"]["status"],
+        "withheld"
+    );
+}

@@ -49,9 +49,11 @@ fn talking_needs_no_shell_is_rate_limited_and_a_dead_asker_takes_no_answer() {
     assert!(rig.wait("last").output().ends_with("Here\n"));
 }
 
+type Accepted = Arc<Mutex<Vec<(String, String)>>>;
+
 /// A webhook that fails while `is_down`, and keeps the path and body of what it accepts.
-fn receiver(is_down: &Arc<AtomicBool>) -> (Server, Arc<Mutex<Vec<(String, String)>>>) {
-    let accepted = Arc::<Mutex<Vec<_>>>::default();
+fn receiver(is_down: &Arc<AtomicBool>) -> (Server, Accepted) {
+    let accepted = Accepted::default();
     let (seen, is_down) = (Arc::clone(&accepted), Arc::clone(is_down));
     let accept = async move |uri: Uri, body: String| {
         if is_down.load(Ordering::SeqCst) {
@@ -107,8 +109,13 @@ fn a_notice_waits_out_a_dead_receiver_and_a_restart_and_carries_the_seal() {
 #[test]
 fn the_same_failure_is_reported_once_until_something_changes() {
     let mut rig = Rig::default();
+    rig.profile("dev", Image::Busybox, "")
+        .start()
+        .cli(&["run", "dev", "--request", "exit 5"])
+        .exits(5);
     rig.profiles += "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> notices\"]\n";
-    rig.profile("dev", Image::Busybox, "").start();
+    rig.write_config();
+    rig.cli(&["reload"]).exits(0);
     for code in [5, 5, 9, 5, 9, 0, 5, 5, 42] {
         rig.cli(&["run", "dev", "--request", &format!("exit {code}")]).exits(code);
     }

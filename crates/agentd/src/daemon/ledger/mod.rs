@@ -97,6 +97,7 @@ impl Ledger {
         self.with_store(move |store| {
             let transaction = store.connection.transaction()?;
             entries.iter().try_for_each(|entry| put(&transaction, entry))?;
+            entries.iter().try_for_each(|entry| outbox::note_recovery(&transaction, entry))?;
             letters.iter().try_for_each(|letter| outbox::post(&transaction, letter))?;
             transaction.commit()?;
             for entry in &entries {

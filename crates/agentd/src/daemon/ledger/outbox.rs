@@ -1,12 +1,13 @@
 //! Notices that have not been delivered yet.
 
-use agentd_core::notice::Notice;
+use agentd_core::notice::{Notice, Occasion};
+use agentd_core::publish::Status;
 use agentd_core::units::Timestamp;
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
-use super::Ledger;
 use super::queries::json_rows;
+use super::{Entry, Ledger};
 
 pub struct Letter {
     pub receiver: String,
@@ -14,15 +15,51 @@ pub struct Letter {
     pub notice: Notice,
 }
 
+/// A letter that only repeats a trouble is dropped, so that a failing profile floods nobody.
 pub(super) fn post(
     connection: &Connection,
     Letter { receiver, place, notice }: &Letter,
 ) -> Result<()> {
+    if let Some(trouble) = notice.trouble() {
+        let today = crate::now().start_of_day().micros();
+        connection.execute("DELETE FROM told WHERE day != ?", [today])?;
+        let told = params![
+            notice.session.summary.profile.as_str(),
+            notice.event.to_string(),
+            receiver,
+            trouble,
+            today
+        ];
+        if connection.execute("INSERT OR IGNORE INTO told VALUES (?, ?, ?, ?, ?)", told)? == 0 {
+            return Ok(());
+        }
+    }
     let row =
         params![receiver, *place as i64, crate::now().micros(), serde_json::to_string(notice)?];
     Ok(connection
         .execute("INSERT INTO outbox (receiver, place, queued, notice) VALUES (?, ?, ?, ?)", row)
         .map(drop)?)
+}
+
+/// After something has gone well, the same trouble is news again.
+pub(super) fn note_recovery(
+    connection: &Connection,
+    Entry { summary, publication, .. }: &Entry,
+) -> Result<()> {
+    let ended_well = summary.seal.is_some()
+        && summary.result.as_ref().is_some_and(|result| !result.ending.outcome.is_failure());
+    let was_pushed =
+        publication.as_ref().is_some_and(|publication| publication.status == Status::Published);
+    for (_, event) in [(ended_well, Occasion::Failure), (was_pushed, Occasion::PublishFailed)]
+        .into_iter()
+        .filter(|(is_mended, _)| *is_mended)
+    {
+        connection.execute(
+            "DELETE FROM told WHERE profile = ? AND event = ?",
+            [summary.profile.as_str(), &event.to_string()],
+        )?;
+    }
+    Ok(())
 }
 
 impl Ledger {

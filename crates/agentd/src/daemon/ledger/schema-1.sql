@@ -32,3 +32,13 @@ CREATE TABLE outbox (
     attempts INTEGER NOT NULL DEFAULT 0,
     notice   TEXT NOT NULL
 ) STRICT;
+
+-- The trouble that each receiver has been told of today, and that has not been mended since.
+CREATE TABLE told (
+    profile  TEXT NOT NULL,
+    event    TEXT NOT NULL,
+    receiver TEXT NOT NULL,
+    trouble  TEXT NOT NULL,
+    day      INTEGER NOT NULL,
+    PRIMARY KEY (profile, event, receiver, trouble)
+) STRICT;

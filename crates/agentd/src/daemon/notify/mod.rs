@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_core::admission::back_off;
-use agentd_core::api::Filter;
 use agentd_core::config::Config;
 use agentd_core::names::SessionId;
-use agentd_core::notice::{Notice, Occasion, is_repeat};
+use agentd_core::notice::{Notice, Occasion};
 use agentd_core::summary::SessionResult;
-use anyhow::{Context, Result};
+use anyhow::Context;
 use tokio::task::JoinSet;
 
 use super::Daemon;
@@ -28,13 +27,18 @@ pub async fn run(daemon: Arc<Daemon>) {
         let mut couriers: JoinSet<()> = (0..config.notify.len())
             .map(|place| carry(Arc::clone(&daemon), Arc::clone(&config), place))
             .collect();
-        let _ = configs.changed().await;
+        // A delivery under way is cut short only if the receivers have changed.
+        drop(configs.wait_for(|new| identities(new) != identities(&config)).await);
         couriers.shutdown().await;
     }
 }
 
+fn identities(config: &Config) -> Vec<String> {
+    config.notify.iter().map(|receiver| receiver.identity()).collect()
+}
+
 async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
-    let receivers: Vec<String> = config.notify.iter().map(|receiver| receiver.identity()).collect();
+    let receivers = identities(&config);
     let (mut mail, mut failures) = (daemon.mail.subscribe(), 0);
     loop {
         let attempt = async {
@@ -42,8 +46,13 @@ async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
             else {
                 return Ok(mail.changed().await?);
             };
-            let delivered =
-                deliver::deliver(&config.notify[place].channel, &notice, &config.folder).await;
+            // It may have been meant for a receiver that stood at this place before.
+            let delivered = match &config.notify[place] {
+                receiver if receiver.wants(notice.event, &notice.session.summary) => {
+                    deliver::deliver(&receiver.channel, &notice, &config.folder).await
+                }
+                _ => Ok(()),
+            };
             daemon.ledger.settle_letter(position, delivered.is_ok()).await.and(delivered)
         };
         let Err(error) = attempt.await else {
@@ -60,7 +69,9 @@ async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
             given_up,
             "a notice was not delivered; trying again"
         );
-        tokio::time::sleep(back_off(failures)).await;
+        // A new notice need not wait for one that the receiver will never take.
+        tokio::time::sleep(back_off(0)).await;
+        let _ = tokio::time::timeout(back_off(failures) - back_off(0), mail.changed()).await;
     }
 }
 
@@ -68,10 +79,11 @@ impl Daemon {
     /// One for each receiver that wants to hear of it.
     pub(super) fn letters(&self, event: Occasion, text: &str, entry: &Entry) -> Vec<Letter> {
         let config = self.config();
-        let outcome = entry.summary.result.as_ref().map(|result| result.ending.outcome);
-        let interested = config.notify.iter().enumerate().filter(|(_, receiver)| {
-            receiver.on.iter().any(|interest| interest.covers(event, outcome))
-        });
+        let interested = config
+            .notify
+            .iter()
+            .enumerate()
+            .filter(|(_, receiver)| receiver.wants(event, &entry.summary));
         let notice = || Notice {
             event,
             text: text.to_owned(),
@@ -111,46 +123,15 @@ impl Daemon {
     }
 
     /// The letters about a session's end. A failure that will be retried is not the end.
-    pub(super) async fn obituary(&self, sealed: &Entry) -> Result<Vec<Letter>> {
-        let summary = &sealed.summary;
-        let Some(SessionResult { ending, retried_as: None, .. }) = &summary.result else {
-            return Ok(Vec::new());
+    pub(super) fn ending_letters(&self, sealed: &Entry) -> Vec<Letter> {
+        let Some(SessionResult { ending, retried_as: None, .. }) = &sealed.summary.result else {
+            return Vec::new();
         };
-        let text = format!(
-            "{}{}",
-            ending.outcome,
-            ending.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default()
-        );
-        if !ending.outcome.is_failure() {
-            return Ok(self.letters(Occasion::Success, &text, sealed));
-        }
-        let letters = self.letters(
-            Occasion::Failure,
-            &format!("{text}. The same failure is not reported again today."),
-            sealed,
-        );
-        if letters.is_empty() {
-            return Ok(letters);
-        }
-        let today = Filter {
-            profile: Some(summary.profile.clone()),
-            since: Some(now().start_of_day()),
-            ..Filter::default()
+        let reason = ending.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let (occasion, more) = match ending.outcome.is_failure() {
+            true => (Occasion::Failure, ". The same failure is not reported again today."),
+            false => (Occasion::Success, ""),
         };
-        let today = self.ledger.list(today).await?;
-        let others = today
-            .iter()
-            .rev()
-            .map(|entry| &entry.summary)
-            .filter(|other| other.seal.is_some() && other.session_id != summary.session_id);
-        let endings = others
-            .filter_map(|other| other.result.as_ref())
-            .filter(|result| result.retried_as.is_none())
-            .map(|result| &result.ending);
-        Ok(if is_repeat(ending, endings.take_while(|other| other.outcome.is_failure())) {
-            Vec::new()
-        } else {
-            letters
-        })
+        self.letters(occasion, &format!("{}{reason}{more}", ending.outcome), sealed)
     }
 }

@@ -1,7 +1,7 @@
 //! Connects a session to the gateway and to its operator, when it starts and again when it is adopted.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex};
 
 use agentd_core::mask::Masker;
 use agentd_core::network::NetworkEvent;
@@ -15,6 +15,9 @@ use super::Session;
 use crate::daemon::credentials;
 use crate::now;
 
+/// A client that keeps trying, or tries many hosts, must not flood the operator.
+const MOST_ANNOUNCED: usize = 20;
+
 impl Session {
     /// Picks up from the record's events, if there are any.
     pub(super) fn open_passage(&mut self) -> Arc<Passage> {
@@ -22,6 +25,7 @@ impl Session {
         let (session_id, profile) = (summary.session_id, summary.profile.clone());
         let (record, live, daemon) =
             (self.record.clone(), Arc::downgrade(&self.live), Arc::clone(&self.daemon));
+        let announced = Mutex::new(HashSet::new());
         let journal = move |event: &NetworkEvent| {
             let _ = record.log(now(), event);
             if let NetworkEvent::ApprovalRequested { number, target } = event {
@@ -30,7 +34,10 @@ impl Session {
                     "the session asks to reach {target}: agentd approve {number}, or agentd deny {number}"
                 );
                 live.upgrade().inspect(|live| live.report(text.clone()));
-                daemon.announce(session_id, Occasion::Approval, text);
+                let mut announced = announced.lock().unwrap();
+                if announced.len() < MOST_ANNOUNCED && announced.insert(target.clone()) {
+                    daemon.announce(session_id, Occasion::Approval, text);
+                }
             }
         };
         let terms = Terms {

@@ -199,6 +199,9 @@ impl Session {
     async fn check_out(&self, lease: Lease, owner: Option<(u32, u32)>) -> Result<Target> {
         let (summary, workspace) = (&self.entry.summary, self.folder.workspace());
         let parent = self.parent().await?;
+        if let Some(parent) = &parent {
+            self.daemon.vouch_for(parent).await?;
+        }
         // The saved work needs the commit that it was made on. Without any, the newest serves better.
         let saved = parent
             .as_ref()
@@ -229,26 +232,23 @@ impl Session {
         Ok(target)
     }
 
-    async fn parent(&self) -> Result<Option<Summary>> {
-        let Some(id) = self.entry.summary.parent else { return Ok(None) };
-        let mut parent = self
-            .daemon
-            .ledger
-            .get(id)
-            .await?
-            .with_context(|| format!("the record of the parent, {id}, is gone"))?
-            .summary;
-        // A resume that never got to run holds nothing of what it was to carry on.
-        while let Some(id) = parent.parent.filter(|_| !parent.was_prepared()) {
-            parent = self
+    /// The session whose work this one carries on.
+    pub(super) async fn parent(&self) -> Result<Option<Summary>> {
+        let mut next = self.entry.summary.parent;
+        while let Some(id) = next {
+            let parent = self
                 .daemon
                 .ledger
                 .get(id)
                 .await?
-                .with_context(|| format!("the record of {id} is gone"))?
+                .with_context(|| format!("the record of the parent, {id}, is gone"))?
                 .summary;
+            // A resume that never got to run holds nothing of what it was to carry on.
+            next = parent.parent.filter(|_| !parent.was_prepared());
+            if next.is_none() {
+                return Ok(Some(parent));
+            }
         }
-        self.daemon.vouch_for(&parent).await?;
-        Ok(Some(parent))
+        Ok(None)
     }
 }

@@ -144,7 +144,10 @@ impl Talk {
         let (mut connections, mut conversation) = (JoinSet::new(), self.conversation.subscribe());
         loop {
             tokio::select! {
-                Ok((stream, _)) = listener.accept(), if connections.len() < MOST_CONNECTIONS => drop(connections.spawn(Arc::clone(&self).serve(stream))),
+                accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+                    Ok((stream, _)) => drop(connections.spawn(Arc::clone(&self).serve(stream))),
+                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                },
                 Some(_) = connections.join_next() => {}
                 () = async { drop(conversation.wait_for(Option::is_none).await) } => return,
             }

@@ -51,16 +51,13 @@ impl Session {
             }
             _ => None,
         };
-        let publication = self
-            .profile()
-            .ok()
-            .and_then(|profile| self.daemon.plan_publication(&self.entry.summary, profile));
+        let publication = self.daemon.plan_publication(&self.entry.summary);
         let sealed = Entry {
             phase: self.entry.phase.clone().after(Event::SealWritten),
             publication,
             ..self.entry.clone()
         };
-        let mut letters = self.daemon.obituary(&sealed).await?;
+        let mut letters = self.daemon.ending_letters(&sealed);
         letters.extend(self.daemon.publication_letters(&sealed));
         self.daemon
             .ledger
@@ -75,9 +72,8 @@ impl Session {
     }
 
     async fn collect(&mut self, ending: Ending) -> Result<SessionResult> {
-        let (mut secrets, masking) = self.secrets().await;
-        // The session never had these, but a mount could have shown it one.
-        secrets.extend(self.passage.iter().flat_map(|passage| passage.entrusted()));
+        let (mut secrets, mut masking) = self.secrets().await;
+        secrets.extend(self.withheld_secrets().await);
         let (masker, holds_secrets) = (Masker::new(&secrets), self.entry.summary.holds_secrets());
         if !matches!(self.container, Container::Quiet) {
             self.remove_container().await?;
@@ -115,6 +111,14 @@ impl Session {
             self.daemon.audit.check_space()?;
         }
 
+        // The parent's work is in this bundle too, and its credentials may have had other values.
+        let parent = self.parent().await.ok().flatten().and_then(|parent| parent.result);
+        if let Some(parent) = parent.filter(|_| !changes.refs.is_empty()) {
+            changes.credentials_found.extend(parent.changes.credentials_found);
+            changes.credentials_found.sort();
+            changes.credentials_found.dedup();
+            masking = if parent.masking == Masking::Incomplete { parent.masking } else { masking };
+        }
         left_out.merge(of_the_clone);
         left_out.entries.iter_mut().for_each(|entry| entry.path = masker.text(&entry.path));
         changes.kept_checkout = (!reasons_to_keep.is_empty()).then(|| KeptCheckout {
@@ -155,6 +159,27 @@ impl Session {
             current.extend(credentials::read(credential, &self.config.folder).await);
         }
         (current, Masking::Incomplete)
+    }
+
+    /// The session was never given these, but a mount could have shown it one.
+    async fn withheld_secrets(&self) -> Vec<NamedSecret> {
+        let mut secrets: Vec<NamedSecret> =
+            self.passage.iter().flat_map(|passage| passage.entrusted()).collect();
+        let Some(profile) = self.profile().ok().filter(|_| self.entry.summary.was_prepared())
+        else {
+            return secrets;
+        };
+        for credential in
+            profile.credentials.iter().filter(|credential| !credential.hosts.is_empty())
+        {
+            if secrets.iter().all(|known| known.name != credential.name) {
+                secrets.extend(credentials::read(credential, &self.config.folder).await);
+            }
+        }
+        let token = credentials::remote(profile, &self.entry.summary.repo_url)
+            .ok()
+            .and_then(|remote| remote.token);
+        secrets.into_iter().chain(token.map(|token| token.secret)).collect()
     }
 
     async fn scrub(&self, masker: &Masker) -> Result<Scrubbed> {
