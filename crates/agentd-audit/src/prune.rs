@@ -47,7 +47,10 @@ impl Chain {
             )?;
             Ok(file::replace_durably(&path, 0o444, &json)?)
         };
-        mark().context("cannot write the marker of the pruned records; it needs a little free space in the audit root")?;
+        mark().context(
+            "cannot write the marker of the pruned records; it needs a little free space in the \
+             audit root",
+        )?;
         for link in records {
             let record = self.root.record(&link.profile, link.session_id);
             tree::remove(record.path())

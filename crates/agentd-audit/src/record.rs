@@ -55,7 +55,8 @@ impl AuditRoot {
             .with_context(|| format!("cannot use the audit root {}", self.0.display()))?;
         ensure!(
             free >= LEAST_FREE_BYTES,
-            "the disk of the audit root {} is full ({} free); free some space, for instance with agentd audit prune",
+            "the disk of the audit root {} is full ({} free); free some space, for instance with \
+             agentd audit prune",
             self.0.display(),
             show_size(free)
         );

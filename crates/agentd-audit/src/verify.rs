@@ -141,7 +141,8 @@ impl Verifier {
     pub fn vouch_for(&self, Summary { profile, session_id, .. }: &Summary) -> Result<()> {
         match self.check(&[(profile.clone(), *session_id)], || ()).first() {
             Some(fault) => bail!(
-                "the record of {session_id} does not verify ({}), so its work is not used; see agentd audit verify",
+                "the record of {session_id} does not verify ({}), so its work is not used; see \
+                 agentd audit verify",
                 fault.problem
             ),
             None => Ok(()),

@@ -88,7 +88,10 @@ impl RunRequest {
     ) -> Result<Summary, String> {
         let name = &profile.name;
         let repo_url = self.repo.as_ref().or(profile.repo.as_ref()).ok_or_else(|| {
-            format!("profile {name} has no repo; give one (agentd run {name} REPO), or set repo in the config")
+            format!(
+                "profile {name} has no repo; give one (agentd run {name} REPO), or set repo in \
+                 the config"
+            )
         })?;
         for (what, text, limit) in [
             ("the request", &self.request, MAX_VARIABLE_BYTES),
@@ -150,7 +153,8 @@ pub fn check_input_size(files: usize, bytes: u64) -> Result<(), String> {
         return Ok(());
     }
     Err(format!(
-        "the limit for inputs is {MAX_INPUTS} files and {} in all; give the profile a mount for more",
+        "the limit for inputs is {MAX_INPUTS} files and {} in all; give the profile a mount for \
+         more",
         show_size(MAX_INPUT_BYTES)
     ))
 }

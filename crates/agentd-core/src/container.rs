@@ -20,7 +20,8 @@ pub const TRUST_FILE: &str = "trust.pem";
 /// Those and the image's own authorities.
 pub const CA_BUNDLE: &str = "/agentd/ca-bundle.pem";
 
-/// The session's own `agentd`: a `#!` line that starts the executable with this as its first argument.
+/// The session's own `agentd`: a `#!` line that starts the executable with this as its first
+/// argument.
 pub const TALK_COMMAND: &str = "/usr/local/bin/agentd";
 pub const TALK_SOCKET: &str = "/agentd/talk.sock";
 /// In the guest folder, unless the executable is static.

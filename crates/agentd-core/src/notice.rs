@@ -57,7 +57,8 @@ impl FromStr for Interest {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let known = "write failure, stalled, question, note, approval, published, publish_failed, or an outcome such as success";
+        let known = "write failure, stalled, question, note, approval, published, publish_failed, \
+                     or an outcome such as success";
         text.parse()
             .map(Self::Outcome)
             .or_else(|_| text.parse().map(Self::Occasion))

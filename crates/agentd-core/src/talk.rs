@@ -87,7 +87,8 @@ impl Conversation {
             Err(format!("a session may send {MOST_IN_ALL} notes and questions in all"))
         } else if self.recent.len() >= MOST_PER_MINUTE {
             Err(format!(
-                "a session may send {MOST_PER_MINUTE} notes and questions a minute; wait, then try again"
+                "a session may send {MOST_PER_MINUTE} notes and questions a minute; wait, then \
+                 try again"
             ))
         } else {
             self.recent.push_back(now);

@@ -95,7 +95,9 @@ impl Passage {
         let (approvals, session_id) = (&self.gateway.approvals, self.terms.session_id);
         let mut waiting = approvals.waiting.lock().unwrap();
         let own = || waiting.values().filter(|(approval, _)| approval.session_id == session_id);
-        if let Some((_, answer)) = own().find(|(approval, _)| matches!(&approval.wish, Wish::Connection { target: asked, .. } if asked == target)) {
+        let is_same =
+            |wish: &Wish| matches!(wish, Wish::Connection { target: asked, .. } if asked == target);
+        if let Some((_, answer)) = own().find(|(approval, _)| is_same(&approval.wish)) {
             let mut shared = answer.subscribe();
             shared.mark_changed();
             return Some(shared);

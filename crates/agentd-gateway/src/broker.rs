@@ -11,7 +11,8 @@ use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 
-/// With more before it, a server's cut-off echo could show the start of a value, which no mask knows.
+/// With more before it, a server's cut-off echo could show the start of a value, which no mask
+/// knows.
 const MOST_BYTES_BEFORE: usize = 100;
 
 /// Servers store these headers or send them back reworded, and none takes a key in them.

@@ -110,7 +110,8 @@ impl Passage {
             return self.exchange(request, Destination { target, is_secure, place }).await;
         }
         match self.route(&target).await {
-            // Agents retry a refused CONNECT for minutes and never show its text. Inside TLS they do.
+            // Agents retry a refused CONNECT for minutes and never show its text. Inside TLS they
+            // do.
             Route::Failed(failure)
                 if !(matches!(failure, Failure::Refused(_))
                     && target.port == 443

@@ -81,10 +81,9 @@ pub fn decoded(headers: &mut HeaderMap, body: Body) -> Result<Body, String> {
         "deflate" => Box::new(ZlibDecoder::new(source)),
         "br" => Box::new(BrotliDecoder::new(source)),
         _ => {
-            return Err(
-                "agentd cannot read this Content-Encoding; it knows gzip, deflate, br and zstd"
-                    .into(),
-            );
+            return Err("agentd cannot read this Content-Encoding; it knows gzip, deflate, br \
+                        and zstd"
+                .into());
         }
     };
     Ok(StreamBody::new(ReaderStream::with_capacity(plain, 32 << 10).map_ok(Frame::data))

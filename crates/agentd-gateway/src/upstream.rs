@@ -116,7 +116,10 @@ impl Dialler {
             )
         };
         let tls = handshake.await.map_err(|error| {
-            Failure::Unreachable(format!("agentd cannot make a trusted connection to {target}: {error:#}; a private authority belongs in the daemon's SSL_CERT_FILE"))
+            Failure::Unreachable(format!(
+                "agentd cannot make a trusted connection to {target}: {error:#}; a private \
+                 authority belongs in the daemon's SSL_CERT_FILE"
+            ))
         })?;
         let is_h2 = tls.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(Line { stream: TokioIo::new(Box::new(tls)), is_proxy: false, is_h2 })

@@ -225,7 +225,10 @@ impl Entry {
             anyhow::Ok(fs::rename(&draft.0, &*spare)?)
         };
         if let Err(error) = made.await {
-            tracing::warn!(event = "git.no_spare", profile = %origin.profile, cause = format!("{error:#}"), "the next run will make its own checkout");
+            tracing::warn!(
+                event = "git.no_spare", profile = %origin.profile, cause = format!("{error:#}"),
+                "the next run will make its own checkout"
+            );
             let _ = blocking(move || tree::remove(&draft.0)).await;
         }
     }

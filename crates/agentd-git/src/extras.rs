@@ -27,7 +27,8 @@ pub async fn fetch(
             .in_folder(&workspace.repo())
             .setting("core.autocrlf", "false")
             .env("GIT_LFS_FORCE_PROGRESS", "1");
-        // Where git-lfs is missing, this makes a submodule's LFS file an error instead of a pointer.
+        // Where git-lfs is missing, this makes a submodule's LFS file an error instead of a
+        // pointer.
         Ok(git
             .setting("lfs.skipDownloadErrors", "false")
             .setting("filter.lfs.process", "git-lfs filter-process")

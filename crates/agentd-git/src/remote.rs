@@ -85,17 +85,21 @@ impl Remote {
         match token.as_ref().map(|token| token.secret.name.shown()) {
             Some(name) if refused => {
                 anyhow!(
-                    "Authentication failed for {url} with the token in {name}; check that it is current and has the rights that this needs ({said})"
+                    "Authentication failed for {url} with the token in {name}; check that it is \
+                     current and has the rights that this needs ({said})"
                 )
             }
             None if refused => {
                 anyhow!(
-                    "Authentication failed for {url}, and no token was sent; repo_token_source names one, which goes only to the host of the profile's repo, over https ({said})"
+                    "Authentication failed for {url}, and no token was sent; repo_token_source \
+                     names one, which goes only to the host of the profile's repo, over https \
+                     ({said})"
                 )
             }
             Some(name) if mentions(&["error: 30"]) => {
                 anyhow!(
-                    "{url} redirects, and the token in {name} follows no redirect; write the final address, which often ends in .git ({said})"
+                    "{url} redirects, and the token in {name} follows no redirect; write the \
+                     final address, which often ends in .git ({said})"
                 )
             }
             _ => anyhow!("cannot use {url}: {said}"),

@@ -64,7 +64,8 @@ pub async fn apply(
         && git(&["cat-file", "-e", base]).run().await.is_err()
     {
         bail!(
-            "this clone lacks {base}, the commit that the session started from; run git fetch, or go to a clone of the session's repository"
+            "this clone lacks {base}, the commit that the session started from; run git fetch, or \
+             go to a clone of the session's repository"
         );
     }
     git(&["bundle", "unbundle"]).args([bundle]).run().await?;
@@ -80,7 +81,8 @@ pub async fn apply(
             }
             existing if existing == *commit => {}
             _ => bail!(
-                "the branch {name} exists and has moved; rename or delete it to apply the session again"
+                "the branch {name} exists and has moved; rename or delete it to apply the session \
+                 again"
             ),
         }
     }

@@ -39,7 +39,8 @@ impl Stamps {
             Ok(true)
         })?;
         fs::write(store, stored)?;
-        // The file system's clock ticks coarsely. An edit within the newest file's tick would not show.
+        // The file system's clock ticks coarsely. An edit within the newest file's tick would not
+        // show.
         for _ in 0..2000 {
             agentd_host::file::set_mode(store, 0o600)?;
             if changed_at(&fs::metadata(store)?) > newest {

@@ -127,7 +127,8 @@ impl Workspace {
         match symlink(container::runa(&origin.profile), self.repo().join(RUNA_LINK)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 bail!(
-                    "the repository has its own {RUNA_LINK}, where agentd puts the link to the record; remove it from the repository"
+                    "the repository has its own {RUNA_LINK}, where agentd puts the link to the \
+                     record; remove it from the repository"
                 )
             }
             linked => linked?,
@@ -213,7 +214,8 @@ fn core_config(refs: &Refs) -> String {
     let (version, extensions) =
         if refs.uses_sha256() { (1, "[extensions]\n\tobjectformat = sha256\n") } else { (0, "") };
     format!(
-        "[core]\n\trepositoryformatversion = {version}\n\tfilemode = true\n\tbare = false\n{extensions}"
+        "[core]\n\trepositoryformatversion = {version}\n\tfilemode = true\n\tbare = \
+         false\n{extensions}"
     )
 }
 

@@ -149,7 +149,8 @@ fn ask(
     let numbers = message.cmsgs()?.flat_map(|part| {
         if let ControlMessageOwned::ScmRights(numbers) = part { numbers } else { Vec::new() }
     });
-    // SAFETY: the kernel has just made these descriptors for this process, and nothing else owns them.
+    // SAFETY: the kernel has just made these descriptors for this process, and nothing else owns
+    // them.
     let mut received = numbers
         .map(|number| unsafe { OwnedFd::from_raw_fd(number) })
         .collect::<Vec<_>>()

@@ -105,7 +105,8 @@ impl Init {
         self.backlog.memory() < if self.link.is_some() { WINDOW_BYTES } else { self.backlog_limit }
     }
 
-    /// Sleeps until there is something to do. Says which of the first three things watched are ready.
+    /// Sleeps until there is something to do. Says which of the first three things watched are
+    /// ready.
     fn wait(&self) -> [bool; 3] {
         let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
         let mut watched = vec![

@@ -10,23 +10,28 @@ use crate::service::has_hybrid_cgroups;
 
 const OLDEST_VERSION: (u32, u32) = (4, 3);
 
-const SUBUID_REMEDY: &str = "install uidmap (newuidmap), give the user a range with `sudo usermod --add-subuids \
-    200000-265535 --add-subgids 200000-265535 $USER`, then run `podman system migrate`";
+const SUBUID_REMEDY: &str = "install uidmap (newuidmap), give the user a range with `sudo usermod \
+                             --add-subuids 200000-265535 --add-subgids 200000-265535 $USER`, then \
+                             run `podman system migrate`";
 const PAUSE_REMEDY: &str =
     "run `podman system migrate`; if that fails, delete $XDG_RUNTIME_DIR/libpod/tmp/pause.pid";
 const LINGER_REMEDY: &str =
     "run `sudo loginctl enable-linger $USER`, and set XDG_RUNTIME_DIR=/run/user/$(id -u)";
-const RUNC_REMEDY: &str = "install runc, and set runtime = \"runc\" under [engine] in ~/.config/containers/containers.conf";
-const OVERLAY_REMEDY: &str = "set driver = \"overlay\" under [storage] in ~/.config/containers/storage.conf, and run \
-    `podman system reset` first, which deletes this user's images and containers";
-const CGROUP_REMEDY: &str = "boot with cgroup v2 (systemd.unified_cgroup_hierarchy=1), run the daemon in a systemd user \
-    session, and set `Delegate=cpu memory pids` with `sudo systemctl edit user@.service`";
+const RUNC_REMEDY: &str = "install runc, and set runtime = \"runc\" under [engine] in \
+                           ~/.config/containers/containers.conf";
+const OVERLAY_REMEDY: &str = "set driver = \"overlay\" under [storage] in \
+                              ~/.config/containers/storage.conf, and run `podman system reset` \
+                              first, which deletes this user's images and containers";
+const CGROUP_REMEDY: &str = "boot with cgroup v2 (systemd.unified_cgroup_hierarchy=1), run the \
+                             daemon in a systemd user session, and set `Delegate=cpu memory pids` \
+                             with `sudo systemctl edit user@.service`";
 
 /// Words in Podman's errors, and the remedy for each.
 const SIGNS: [(&[&str], &str); 5] = [
     (
         &["slirp4netns", "pasta"],
-        "install passt or slirp4netns and let the user open /dev/net/tun, or use a network mode other than direct",
+        "install passt or slirp4netns and let the user open /dev/net/tun, or use a network mode \
+         other than direct",
     ),
     (
         &["pause.pid", "pause process", "cannot re-exec process", "invalid internal status"],
@@ -210,7 +215,8 @@ impl Podman {
         for (controller, key) in limits.controllers() {
             if self.info().await?.lacks(controller) {
                 bail!(
-                    "{key} cannot be enforced: Podman has no {controller} cgroup controller here; remove the limit, or {CGROUP_REMEDY}"
+                    "{key} cannot be enforced: Podman has no {controller} cgroup controller here; \
+                     remove the limit, or {CGROUP_REMEDY}"
                 );
             }
         }

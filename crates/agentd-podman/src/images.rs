@@ -57,7 +57,12 @@ impl Podman {
             Some(found) => found,
             None => {
                 progress(format!("pulling {name}"));
-                self.pull(name).await.with_context(|| format!("the image {name} is not here, and cannot be pulled; build it, or correct base_image"))?
+                self.pull(name).await.with_context(|| {
+                    format!(
+                        "the image {name} is not here, and cannot be pulled; build it, or correct \
+                         base_image"
+                    )
+                })?
             }
         };
         let probe = format!(
@@ -118,7 +123,8 @@ impl Podman {
         // No registry has these, and Podman would spend seconds on asking this machine's port 443.
         if name.as_str().starts_with("localhost/") {
             bail!(
-                "a name under localhost/ is one that was built on this machine, by the daemon's user"
+                "a name under localhost/ is one that was built on this machine, by the daemon's \
+                 user"
             );
         }
         let query = [("reference", name.as_str()), ("policy", "missing"), ("quiet", "true")];

@@ -59,7 +59,8 @@ impl Service {
         let (socket, process) = match &sockets.configured {
             Some(socket) if answers(socket) => (socket, None),
             Some(socket) => bail!(
-                "Podman does not answer at {}; start its service, or remove podman_socket from the config so that agentd starts one",
+                "Podman does not answer at {}; start its service, or remove podman_socket from \
+                 the config so that agentd starts one",
                 socket.display()
             ),
             None if answers(&sockets.standard) => (&sockets.standard, None),

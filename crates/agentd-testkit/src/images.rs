@@ -8,26 +8,34 @@ use crate::{podman, sh};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Image {
     Busybox,
-    /// bash, git and glibc, with a user `dev` of uid 1234, a filled home, variables and an entrypoint.
+    /// bash, git and glibc, with a user `dev` of uid 1234, a filled home, variables and an
+    /// entrypoint.
     Glibc,
     /// One static program, `/id`, and nothing else.
     Bare,
-    /// Empty but for links into `/usr`. With [`Image::HOST_MOUNTS`] it has all of the machine's tools.
+    /// Empty but for links into `/usr`. With [`Image::HOST_MOUNTS`] it has all of the machine's
+    /// tools.
     Host,
 }
 
-const BUSYBOX: &str = "mkdir bin; cp \"$(command -v busybox)\" bin/; for name in $(busybox --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done";
+const BUSYBOX: &str = "mkdir bin; cp \"$(command -v busybox)\" bin/; for name in $(busybox \
+                       --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done";
 
 const GLIBC: &str = "
     rm bin/sh; cp /bin/bash bin/sh; mkdir -p usr/bin etc home/dev/.config home/other
     cp /usr/bin/git /usr/bin/id usr/bin/
-    for library in $(ldd bin/sh usr/bin/* | grep -o '[[:space:]]/[^ ]*'); do cp -L --parents $library .; done
-    printf 'root:x:0:0::/root:/bin/sh\\nnode:x:1000:1000::/home/node:/bin/sh\\ndev:x:1234:1234::/home/dev:/bin/sh\\n' > etc/passwd
-    for name in dev other; do echo from the image > home/$name/.profile; chmod 600 home/$name/.profile; done";
+    for library in $(ldd bin/sh usr/bin/* | grep -o '[[:space:]]/[^ ]*'); do cp -L --parents \
+                     $library .; done
+    printf \
+                     'root:x:0:0::/root:/bin/sh\\nnode:x:1000:1000::/home/node:/bin/sh\\ndev:x:\
+                     1234:1234::/home/dev:/bin/sh\\n' > etc/passwd
+    for name in dev other; do echo from the image > home/$name/.profile; chmod 600 \
+                     home/$name/.profile; done";
 
 impl Image {
-    pub const HOST_MOUNTS: &str = "[[profiles.mounts]]\nsource = \"/usr\"\ntarget = \"/usr\"\n\
-        [[profiles.mounts]]\nsource = \"/etc/alternatives\"\ntarget = \"/etc/alternatives\"\n";
+    pub const HOST_MOUNTS: &str = "[[profiles.mounts]]\nsource = \"/usr\"\ntarget = \
+                                   \"/usr\"\n[[profiles.mounts]]\nsource = \
+                                   \"/etc/alternatives\"\ntarget = \"/etc/alternatives\"\n";
 
     /// Imports the image on first use.
     pub fn name(self) -> String {
@@ -49,7 +57,14 @@ impl Image {
         let mut present = PRESENT.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         if !present.contains(&self) && podman(&["image", "exists", &name]).code != 0 {
             let scratch = tempfile::tempdir().unwrap();
-            sh(scratch.path(), &format!("umask 022; mkdir root; cd root; {recipe}\ntar --owner=0 --group=0 -cf ../root.tar .")).exits(0);
+            sh(
+                scratch.path(),
+                &format!(
+                    "umask 022; mkdir root; cd root; {recipe}\ntar --owner=0 --group=0 -cf \
+                     ../root.tar ."
+                ),
+            )
+            .exits(0);
             podman(
                 &[
                     &["import"],

@@ -111,7 +111,12 @@ impl Default for Rig {
     /// `origin` is a repository with one commit.
     fn default() -> Self {
         let dir = tempfile::Builder::new().prefix("agentd-").tempdir().unwrap().keep();
-        sh(&dir, "git init -q -b main origin; cd origin; echo hello > README; git add .; git commit -qm first").exits(0);
+        sh(
+            &dir,
+            "git init -q -b main origin; cd origin; echo hello > README; git add .; git commit \
+             -qm first",
+        )
+        .exits(0);
         let daemon_keys =
             [("socket_path", "agentd.sock"), ("audit_root", "audit"), ("state_dir", "state")]
                 .map(|(key, value)| (key, json!(value)));
@@ -133,7 +138,8 @@ impl Rig {
         rig
     }
 
-    /// Adds a profile. Unless `more` says otherwise, it clones `origin` and runs the request as a script.
+    /// Adds a profile. Unless `more` says otherwise, it clones `origin` and runs the request as a
+    /// script.
     pub fn profile(&mut self, name: &str, image: Image, more: &str) -> &mut Self {
         self.profiles +=
             &format!("[[profiles]]\nname = \"{name}\"\nbase_image = \"{}\"\n", image.name());
@@ -232,7 +238,8 @@ impl Rig {
     /// Starts a script that may call `pause`, and returns once it has. See [`Self::release`].
     #[track_caller]
     pub fn paused(&self, profile: &str, script: &str) -> Session {
-        let pause = "pause() { touch ~/repo/.runa/paused; until [ -e ~/repo/.runa/go ]; do sleep 0.02; done; }";
+        let pause = "pause() { touch ~/repo/.runa/paused; until [ -e ~/repo/.runa/go ]; do sleep \
+                     0.02; done; }";
         let session = self.session(&["show", &self.detach(profile, &format!("{pause}; {script}"))]);
         until("the session to pause", || {
             let has_paused = session.record.join("runa/paused").exists();

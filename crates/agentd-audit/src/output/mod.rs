@@ -4,7 +4,8 @@
 //! `overflow/POSITION` files, of which the last two are kept, and the seal appends their end.
 //! `output.streams` lists each position at which the output changed between stdout and stderr.
 //!
-//! The files alone say how much has been stored, so a new daemon continues where the last was killed.
+//! The files alone say how much has been stored, so a new daemon continues where the last was
+//! killed.
 
 #[cfg(test)]
 mod tests;

@@ -137,7 +137,8 @@ fn fits_socket(path: PathBuf) -> Result<PathBuf, String> {
     match path.as_os_str().len() {
         ..=MAX_SOCKET_PATH_BYTES => Ok(path),
         length => Err(format!(
-            "the full path has {length} bytes, and Linux allows a socket {MAX_SOCKET_PATH_BYTES}; choose a shorter one"
+            "the full path has {length} bytes, and Linux allows a socket {MAX_SOCKET_PATH_BYTES}; \
+             choose a shorter one"
         )),
     }
 }

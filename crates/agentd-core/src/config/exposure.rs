@@ -34,7 +34,8 @@ impl Protected {
         let around = || real.ancestors().find_map(|ancestor| self.0.get_key_value(ancestor));
         match inside.or_else(around) {
             Some((path, what)) => Err(format!(
-                "this would expose {what} ({}) to sessions; share a narrower folder, or move that elsewhere",
+                "this would expose {what} ({}) to sessions; share a narrower folder, or move that \
+                 elsewhere",
                 path.display()
             )),
             None => Ok(real),

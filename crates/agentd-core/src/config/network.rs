@@ -34,10 +34,9 @@ pub(super) fn each<T: std::str::FromStr<Err = String>>(value: &DeValue) -> Resul
 
 pub(super) fn hosts(value: &DeValue) -> Result<Vec<Target>, String> {
     match each(value)? {
-        hosts if hosts.is_empty() => {
-            Err("name at least one host, or remove the key to give the session the value itself"
-                .into())
-        }
+        hosts if hosts.is_empty() => Err("name at least one host, or remove the key to give the \
+                                          session the value itself"
+            .into()),
         hosts => Ok(hosts),
     }
 }
@@ -114,7 +113,11 @@ pub(super) fn read_budget(
     let holds_a_model_key =
         held.iter().any(|credential| MODEL_KEYS.contains(&credential.name.as_str()));
     if budget.is_set() && (brokered.is_empty() || holds_a_model_key) {
-        profile.refuse("budget", "this cannot be enforced, because only calls to a brokered host are metered; give the model's credential hosts");
+        profile.refuse(
+            "budget",
+            "this cannot be enforced, because only calls to a brokered host are metered; give the \
+             model's credential hosts",
+        );
     }
     if budget.needs_prices() && !has_prices {
         profile.refuse(
@@ -133,7 +136,8 @@ pub(super) fn read_prices(top: &mut Table) -> Prices {
                 ["input", "output", "cache_read", "cache_write"]
                     .map(|key| table.get(key, number(0.0..=1e9)));
             let input = input?;
-            // No provider charges more than the input's price to read its cache. Anthropic adds a quarter to write it.
+            // No provider charges more than the input's price to read its cache. Anthropic adds a
+            // quarter to write it.
             Some(Price {
                 input,
                 output: output?,

@@ -133,7 +133,8 @@ fn address(text: &str) -> Result<String, String> {
 }
 
 fn server(text: &str) -> Result<(String, u16, Encryption), String> {
-    const FORM: &str = "write smtp://HOST[:PORT] or smtps://HOST[:PORT]; a login goes into user and password_source";
+    const FORM: &str = "write smtp://HOST[:PORT] or smtps://HOST[:PORT]; a login goes into user \
+                        and password_source";
     let url = Url::parse(text.trim())
         .ok()
         .filter(|url| url.username().is_empty() && url.password().is_none())

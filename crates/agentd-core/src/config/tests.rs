@@ -56,9 +56,9 @@ fn another_audit_root_gets_another_state_folder() {
 
 #[test]
 fn every_problem_is_reported_with_its_line_and_value() {
-    let text = "[daemon]\nmax_sessions = 0\n\n[[profiles]]\nname = \"Dev\"\ncommand = \"make\"\n\
-                tiemout = \"2h\"\ntimezone = \"Mars/Base\"\nschedule = \"61 * * * *\"\n\
-                methodology_dir = \"missing\"\nlimits = { memory = \"lots\", cpu = 1 }\n";
+    let text = "[daemon]\nmax_sessions = 0\n\n[[profiles]]\nname = \"Dev\"\ncommand = \
+                \"make\"\ntiemout = \"2h\"\ntimezone = \"Mars/Base\"\nschedule = \"61 * * * \
+                *\"\nmethodology_dir = \"missing\"\nlimits = { memory = \"lots\", cpu = 1 }\n";
     let expected = [
         "line 2: max_sessions = 0: expected a whole number from 1",
         "line 4: [[profiles]] needs the key base_image",
@@ -221,7 +221,8 @@ fn a_budget_or_a_broker_that_could_not_work_is_an_error() {
         assert!(found.len() == 1 && found[0].contains(expected), "{more} gave {found:?}");
     }
     let config = parse(&format!(
-        "{PROFILE}{BROKERED}budget = {{ usd = 0.5, tokens = 2_000_000 }}\n[prices]\n\"m-1.5\" = {{ input = 4, output = 8.5 }}"
+        "{PROFILE}{BROKERED}budget = {{ usd = 0.5, tokens = 2_000_000 }}\n[prices]\n\"m-1.5\" = \
+         {{ input = 4, output = 8.5 }}"
     ));
     assert_eq!(config.prices.find("m-1.5").unwrap().cache_write, 5.0);
     assert_eq!(config.profiles[0].budget.tokens, Some(2_000_000));

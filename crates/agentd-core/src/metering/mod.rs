@@ -152,7 +152,8 @@ impl Budget {
             ))
         } else if self.needs_prices() && prices.find(model).is_none() {
             Some(format!(
-                "the budget cannot be enforced: the model {model:?} has no price; add it under [prices]"
+                "the budget cannot be enforced: the model {model:?} has no price; add it under \
+                 [prices]"
             ))
         } else {
             (self.is_set() && call.is_background).then(|| {

@@ -16,8 +16,10 @@ pub enum Endpoint {
 }
 
 /// Parts of paths of Anthropic's and OpenAI's other APIs, and of Gemini's, Vertex's and Bedrock's.
-const UNMETERABLE: &str = "/v1/messages/batches /v1/batches /openai/batches /v1/complete/ /v1/realtime /v1/images /v1/audio \
-    /v1/videos /v1/fine_tuning /v1/threads /v1/evals generatecontent/ rawpredict/ /invoke/ /invoke-with-response-stream/ /converse/ /converse-stream/";
+const UNMETERABLE: &str = "/v1/messages/batches /v1/batches /openai/batches /v1/complete/ \
+                           /v1/realtime /v1/images /v1/audio /v1/videos /v1/fine_tuning \
+                           /v1/threads /v1/evals generatecontent/ rawpredict/ /invoke/ \
+                           /invoke-with-response-stream/ /converse/ /converse-stream/";
 
 impl Endpoint {
     /// Reads the path as leniently as any server might, so that no spelling escapes the meter.
@@ -67,7 +69,8 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<&'de Raw
 }
 
 impl Call {
-    /// Reads a request's body. If the reply would not report usage, also returns one that asks for it.
+    /// Reads a request's body. If the reply would not report usage, also returns one that asks for
+    /// it.
     pub fn read(endpoint: Endpoint, body: &[u8]) -> (Self, Option<Vec<u8>>) {
         let is_object = body.trim_ascii_start().starts_with(b"{");
         let fields: Fields =

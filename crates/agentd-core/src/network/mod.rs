@@ -123,8 +123,9 @@ impl Access {
     pub fn refusal(&self, target: &Target, profile: &ProfileName, why: &str) -> String {
         let (mode, entry) = (self.mode, target.as_rule());
         format!(
-            "agentd refused the connection to {target}: {why}. To allow it, the operator adds \"{entry}\" to allow in \
-             profile {profile}: network = {{ mode = \"{mode}\", allow = [\"{entry}\"] }}"
+            "agentd refused the connection to {target}: {why}. To allow it, the operator adds \
+             \"{entry}\" to allow in profile {profile}: network = {{ mode = \"{mode}\", allow = \
+             [\"{entry}\"] }}"
         )
     }
 }

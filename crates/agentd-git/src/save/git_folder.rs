@@ -27,7 +27,8 @@ pub struct GitFolder {
     pub notes: Saved,
 }
 
-/// Also links the session's new object files into `scratch/unverified`, and copies its ignore rules.
+/// Also links the session's new object files into `scratch/unverified`, and copies its ignore
+/// rules.
 pub fn read(bench: &Bench) -> Result<GitFolder> {
     let root = bench.workspace.repo().join(".git");
     let metadata = fs::symlink_metadata(&root)?;
@@ -132,7 +133,8 @@ pub fn read(bench: &Bench) -> Result<GitFolder> {
     Ok(folder)
 }
 
-/// A loose object or a pack. `info/alternates`, which could name any folder of the host, is neither.
+/// A loose object or a pack. `info/alternates`, which could name any folder of the host, is
+/// neither.
 fn is_object_file(group: &[u8], name: &[u8]) -> bool {
     match group {
         b"pack" => name.ends_with(b".pack") || name.ends_with(b".idx"),

@@ -49,8 +49,8 @@ pub fn measure() {
     let (_proxy, proxy_port) = tinyproxy(&rig);
     let (plain, model) = (plain.port, model.port);
     let more = format!(
-        "network = {{ allow = [\"{HOST}:{plain}\"] }}\nbudget = {{ tokens = 1000000 }}\n\
-         credentials = [{{ name = \"KEY\", source = \"KEY\", hosts = [\"{HOST}:{model}\"] }}]"
+        "network = {{ allow = [\"{HOST}:{plain}\"] }}\nbudget = {{ tokens = 1000000 \
+         }}\ncredentials = [{{ name = \"KEY\", source = \"KEY\", hosts = [\"{HOST}:{model}\"] }}]"
     );
     rig.env.insert("KEY", "sk-4eC39HqLyjWDarjtT1zdp7dc".into());
     rig.trust(&authority).profile("dev", Image::Host, &more).start();
@@ -81,7 +81,8 @@ pub fn measure() {
         || outside(&fetch("", "127.0.0.1")),
     );
 
-    // Each call is the first of its session, so it pays for both handshakes. Both sides load one authority.
+    // Each call is the first of its session, so it pays for both handshakes. Both sides load one
+    // authority.
     let call = |trust: &str, host: &str| {
         format!(
             "sed '/END CERT/q' {trust} > /tmp/agentd-bench-$$; curl -fsS --cacert /tmp/agentd-bench-$$ -o /dev/null -w '%{{time_starttransfer}}' \

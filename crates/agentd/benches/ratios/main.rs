@@ -90,7 +90,9 @@ fn rig(credentials: usize, files: usize) -> (Rig, Server) {
         fs::create_dir_all(&folder).unwrap();
         fs::write(folder.join(format!("{file}.txt")), text(6000)).unwrap();
     }
-    rig.sh("cd origin; git add .; git -c gc.auto=0 -c maintenance.auto=false commit -qm files; git repack -adq --window=0").exits(0);
+    rig.sh("cd origin; git add .; git -c gc.auto=0 -c maintenance.auto=false commit -qm files; \
+            git repack -adq --window=0")
+        .exits(0);
     let server = Server::start(git_backend(rig.dir.clone()), None);
     let mut profile = format!("repo = \"http://127.0.0.1:{}/origin\"\n", server.port);
     for number in 0..credentials {
@@ -114,7 +116,8 @@ fn session() {
 
 fn output() {
     let (rig, _server) = rig(10, 1);
-    let script = "yes 'a line of ordinary output, as a build or a test suite would print it' | head -c 1000000000";
+    let script = "yes 'a line of ordinary output, as a build or a test suite would print it' | \
+                  head -c 1000000000";
     let run = || time(&mut rig.command(&["run", "dev", "--request", script]));
     let piped = || bare(&["/bin/sh", "-c", script]);
     compare("1 GB of output, ten credentials", "podman run", 3, SHORT, run, piped);

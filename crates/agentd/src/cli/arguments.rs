@@ -16,7 +16,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 #[derive(Parser)]
 #[command(name = "agentd", version)]
 pub struct Arguments {
-    /// The config file [default: $AGENTD_CONFIG, ~/.config/agentd/agentd.toml, /etc/agentd/agentd.toml]
+    /// The config file [default: $AGENTD_CONFIG, ~/.config/agentd/agentd.toml,
+    /// /etc/agentd/agentd.toml]
     #[arg(long, global = true, value_name = "PATH")]
     pub config: Option<PathBuf>,
     #[command(subcommand)]

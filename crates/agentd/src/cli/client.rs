@@ -106,7 +106,8 @@ impl Client {
 
     pub fn lost(&self, error: &reqwest::Error) -> anyhow::Error {
         let message = format!(
-            "no daemon answers at {}; start one with agentd daemon, as this user and with this config",
+            "no daemon answers at {}; start one with agentd daemon, as this user and with this \
+             config",
             self.socket.display()
         );
         anyhow::Error::new(Lost { was_connected: !error.is_connect() })

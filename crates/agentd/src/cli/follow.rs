@@ -109,7 +109,8 @@ pub async fn follow(
                         (Frame::Message(News::Session(session)), _) => return Ok(*session),
                         (Frame::Message(News::SealFailed(cause)), _) => {
                             let message = format!(
-                                "the record of session {id} is not sealed: {cause}. The daemon keeps trying"
+                                "the record of session {id} is not sealed: {cause}. The daemon \
+                                 keeps trying"
                             );
                             return Err(Failure::infrastructure(message).into());
                         }

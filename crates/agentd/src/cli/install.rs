@@ -19,7 +19,8 @@ macro_rules! shipped {
     };
 }
 
-const CREDENTIALS_HEADER: &str = "# The daemon's secret variables, as NAME=value. After a change: systemctl --user restart agentd\n";
+const CREDENTIALS_HEADER: &str = "# The daemon's secret variables, as NAME=value. After a change: \
+                                  systemctl --user restart agentd\n";
 
 /// Says whether the file is new.
 fn create(path: &Path, mode: u32, content: &str) -> Result<bool> {
@@ -131,7 +132,10 @@ pub fn service(file: &ConfigFile) -> Result<()> {
     );
     file.load()?;
     let systemctl = |words: &[&str]| run("systemctl", &[&["--user"], words].concat());
-    systemctl(&["show", "--property=Version"]).context("no systemd runs for this user; log in as the user (su and sudo are not enough), or run `sudo loginctl enable-linger USER` and set XDG_RUNTIME_DIR")?;
+    systemctl(&["show", "--property=Version"]).context(
+        "no systemd runs for this user; log in as the user (su and sudo are not enough), or run \
+         `sudo loginctl enable-linger USER` and set XDG_RUNTIME_DIR",
+    )?;
 
     let command =
         format!("{} --config {}", quoted(&std::env::current_exe()?)?, quoted(&file.path)?);
@@ -152,14 +156,16 @@ pub fn service(file: &ConfigFile) -> Result<()> {
     let user = nix::unistd::geteuid().to_string();
     if let Err(error) = run("loginctl", &["--no-ask-password", "enable-linger", &user]) {
         tell(&format!(
-            "warning: a logout ends the daemon until you run `sudo loginctl enable-linger $USER` ({error:#})"
+            "warning: a logout ends the daemon until you run `sudo loginctl enable-linger $USER` \
+             ({error:#})"
         ));
     }
     systemctl(&["enable", "agentd.service"])?;
     systemctl(&["restart", "agentd.service"])
         .context("the daemon did not start; see journalctl --user -u agentd")?;
     print(format!(
-        "agentd is running, from {}.\nIts secret variables are in {}.\nIts log: journalctl --user -u agentd",
+        "agentd is running, from {}.\nIts secret variables are in {}.\nIts log: journalctl --user \
+         -u agentd",
         unit.display(),
         credentials.display()
     ))

@@ -122,7 +122,10 @@ pub fn changes(summary: &Summary) -> String {
 pub fn warnings(summary: &Summary) -> Vec<String> {
     let Some(result) = &summary.result else { return Vec::new() };
     let found = result.changes.credentials_found.iter().map(|name| {
-        format!("warning: the changes contain the credential {name}; do not push them, and consider replacing it")
+        format!(
+            "warning: the changes contain the credential {name}; do not push them, and consider \
+             replacing it"
+        )
     });
     let kept = result.changes.kept_checkout.iter().map(|kept| {
         format!(
@@ -130,8 +133,11 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
             kept.reason, kept.path
         )
     });
-    let unmasked = (result.masking == Masking::Incomplete)
-        .then(|| "warning: masking is incomplete: the session's credentials were no longer known when its files were searched".to_owned());
+    let unmasked = (result.masking == Masking::Incomplete).then(|| {
+        "warning: masking is incomplete: the session's credentials were no longer known when its \
+         files were searched"
+            .to_owned()
+    });
     found.chain(kept).chain(unmasked).collect()
 }
 
@@ -170,7 +176,8 @@ fn hosts(hosts: &[HostTraffic]) -> String {
         .collect();
     let allow = Vec::from_iter(reached);
     format!(
-        "\n\n{}\n\nTo allow just what it reached:\nnetwork = {{ mode = \"allowlist\", allow = {allow:?} }}",
+        "\n\n{}\n\nTo allow just what it reached:\nnetwork = {{ mode = \"allowlist\", allow = \
+         {allow:?} }}",
         table([header].into_iter().chain(hosts.iter().map(row)))
     )
 }

@@ -23,7 +23,8 @@ impl Instance {
         let socket = config.socket_path.clone();
         let taken = |key: &str, path: &Path| {
             format!(
-                "another agentd is already running with the {key} {}; stop it, or choose another {key}",
+                "another agentd is already running with the {key} {}; stop it, or choose another \
+                 {key}",
                 path.display()
             )
         };

@@ -133,7 +133,9 @@ impl Daemon {
                 daemon.state.discard(&daemon.state.session(*session_id).0)?;
                 return Err(error);
             }
-            tracing::info!(event = "runner.session_queued", %session_id, %profile, %trigger, "run accepted");
+            tracing::info!(
+                event = "runner.session_queued", %session_id, %profile, %trigger, "run accepted"
+            );
             daemon.enqueue(entry.clone());
             Ok(entry)
         });

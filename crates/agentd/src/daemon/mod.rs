@@ -102,7 +102,10 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     });
     let config = daemon.config();
     let socket = config.daemon.socket_path.display();
-    tracing::info!(event = "daemon.started", version = env!("CARGO_PKG_VERSION"), %socket, profiles = config.profiles.len(), "listening");
+    tracing::info!(
+        event = "daemon.started", version = env!("CARGO_PKG_VERSION"), %socket,
+        profiles = config.profiles.len(), "listening"
+    );
     let _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let mut asked_to_end =

@@ -24,8 +24,12 @@ impl Daemon {
     /// A bad file changes nothing.
     pub(super) fn reload(self: &Arc<Self>) -> Result<Reloaded> {
         let mut config = self.file.load().inspect_err(|error| {
-            let problems = error.downcast_ref::<Failure>().map(|failure| failure.details.join("; "));
-            tracing::error!(event = "config.not_reloaded", cause = %error, problems, "the old config stays in force");
+            let problems =
+                error.downcast_ref::<Failure>().map(|failure| failure.details.join("; "));
+            tracing::error!(
+                event = "config.not_reloaded", cause = %error, problems,
+                "the old config stays in force"
+            );
         })?;
         let needs_restart;
         (config.daemon, needs_restart) = self.config().daemon.reloaded(&config.daemon);

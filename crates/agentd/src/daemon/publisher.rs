@@ -85,7 +85,8 @@ impl Daemon {
             || self.plan_publication(&entry.summary).filter(|_| entry.summary.seal.is_some());
         let nothing = || {
             Refusal::Invalid(format!(
-                "session {id} has nothing to publish; that takes a success with changes, and publish in its profile"
+                "session {id} has nothing to publish; that takes a success with changes, and \
+                 publish in its profile"
             ))
         };
         let publication = entry.publication.clone().or_else(planned).ok_or_else(nothing)?;
@@ -117,12 +118,16 @@ impl Daemon {
             (entry.summary.session_id, &entry.summary.profile, &publication.branch);
         let status = match self.try_push(&entry.summary, &publication).await {
             Ok(()) => {
-                tracing::info!(event = "publish.pushed", %session_id, %profile, branch, "work published");
+                tracing::info!(
+                    event = "publish.pushed", %session_id, %profile, branch, "work published"
+                );
                 Status::Published
             }
             Err(error) => {
                 let reason = format!("{error:#}");
-                tracing::error!(event = "publish.failed", %session_id, %profile, reason, "the push failed");
+                tracing::error!(
+                    event = "publish.failed", %session_id, %profile, reason, "the push failed"
+                );
                 Status::Failed { reason }
             }
         };

@@ -69,7 +69,8 @@ async fn keep_firing(daemon: &Arc<Daemon>) -> Result<()> {
     }
 }
 
-/// `turn` is held while a fire is decided, so that a slow remote cannot make two overtake each other.
+/// `turn` is held while a fire is decided, so that a slow remote cannot make two overtake each
+/// other.
 async fn fire_or_skip(
     daemon: Arc<Daemon>,
     profile: ProfileName,
@@ -118,7 +119,10 @@ async fn unchanged_commit(
 }
 
 async fn skip(daemon: &Daemon, fire: SkippedFire) {
-    tracing::info!(event = "scheduler.fire_skipped", profile = %fire.profile, cause = fire.cause, "fire skipped");
+    tracing::info!(
+        event = "scheduler.fire_skipped", profile = %fire.profile, cause = fire.cause,
+        "fire skipped"
+    );
     if let Err(error) = daemon.ledger.note_skipped(fire).await {
         tracing::warn!(
             event = "scheduler.not_noted",

@@ -89,9 +89,17 @@ impl StateDir {
         let state = self.clone();
         blocking(move || {
             let _turn = state.emptying.lock().unwrap();
-            for path in fs::read_dir(state.trash()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            for path in fs::read_dir(state.trash())
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+            {
                 if let Err(error) = tree::remove(&path) {
-                    tracing::warn!(event = "daemon.not_deleted", path = ?path, %error, "cannot delete a temporary folder");
+                    tracing::warn!(
+                        event = "daemon.not_deleted", path = ?path, %error,
+                        "cannot delete a temporary folder"
+                    );
                 }
             }
         })

@@ -109,7 +109,10 @@ impl Daemon {
                 self.add_to_queue(&mut lists, entry);
                 continue;
             }
-            tracing::info!(event = "runner.session_adopted", %session_id, %profile, state = %entry.phase.state(), "session adopted");
+            tracing::info!(
+                event = "runner.session_adopted", %session_id, %profile,
+                state = %entry.phase.state(), "session adopted"
+            );
             lists.live.entry(session_id).or_default().stopped_by.send_replace(stopped_by);
             self.start(&mut lists, self.claim(&entry), entry);
         }
@@ -140,7 +143,8 @@ impl Daemon {
     pub(super) fn stop(self: &Arc<Self>, id: SessionId, uid: u32) {
         let mut lists = self.board.lists.lock().unwrap();
         let Some(live) = lists.live.get(&id) else { return };
-        // For the next daemon, should this one be killed first. A full disk must not prevent a stop.
+        // For the next daemon, should this one be killed first. A full disk must not prevent a
+        // stop.
         let _ = std::fs::write(self.state.session(id).stop_request(), uid.to_string());
         live.stopped_by.send_replace(Some(uid));
         if let Some(index) = lists.queued.iter().position(|(claim, _)| claim.id == id) {

@@ -73,7 +73,8 @@ impl Ledger {
         let (own, all) = (receivers[place].clone(), serde_json::to_string(receivers)?);
         // One that a receiver will never take must not hold up the others.
         let sql = "SELECT json_array(position, json(notice)) FROM outbox
-                   WHERE receiver = ?1 OR (place = ?2 AND receiver NOT IN (SELECT value FROM json_each(?3)))
+                   WHERE receiver = ?1 OR (place = ?2 AND receiver NOT IN (SELECT value FROM \
+                   json_each(?3)))
                    ORDER BY attempts, position LIMIT 1";
         Ok(self
             .with(move |connection| json_rows(connection, sql, params![own, place as i64, all]))

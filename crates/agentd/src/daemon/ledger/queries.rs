@@ -108,7 +108,8 @@ impl Ledger {
     /// The sessions whose push waits for approval, is under way or has failed.
     pub async fn unpublished(&self) -> Result<Vec<Entry>> {
         let sql = "SELECT entry FROM sessions
-                   WHERE entry ->> '$.publication.status' IN ('waiting', 'pushing', 'failed') ORDER BY position";
+                   WHERE entry ->> '$.publication.status' IN ('waiting', 'pushing', 'failed') \
+                   ORDER BY position";
         self.with(|connection| json_rows(connection, sql, [])).await
     }
 

@@ -11,7 +11,8 @@ use humantime::format_duration;
 use super::Session;
 
 impl Session {
-    /// Reports a stall on the way, and returns at `idle_timeout`. Waiting for a person is not idling.
+    /// Reports a stall on the way, and returns at `idle_timeout`. Waiting for a person is not
+    /// idling.
     pub(super) fn idle_for_too_long(&self) -> impl Future<Output = Ending> + use<> {
         let profile = self.profile().ok().filter(|_| self.entry.phase == Phase::Running);
         let stalled_after = profile.map_or(LONGEST, |profile| profile.stalled_after);

@@ -246,7 +246,10 @@ impl Session {
         let cause = format!("{error:#}");
         if failing_for >= PATIENCE && self.live.status.borrow().trouble.as_ref() != Some(&cause) {
             let (session_id, profile) = (self.id(), &self.entry.summary.profile);
-            tracing::error!(event = "runner.lifecycle_failure", %session_id, %profile, cause, "the record cannot be sealed yet; trying again");
+            tracing::error!(
+                event = "runner.lifecycle_failure", %session_id, %profile, cause,
+                "the record cannot be sealed yet; trying again"
+            );
             self.live.status.send_modify(|status| status.trouble = Some(cause));
             self.daemon.board.note_change();
         }

@@ -1,4 +1,5 @@
-//! Connects a session to the gateway and to its operator, when it starts and again when it is adopted.
+//! Connects a session to the gateway and to its operator, when it starts and again when it is
+//! adopted.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -29,9 +30,13 @@ impl Session {
         let journal = move |event: &NetworkEvent| {
             let _ = record.log(now(), event);
             if let NetworkEvent::ApprovalRequested { number, target } = event {
-                tracing::info!(event = "gateway.approval_requested", %session_id, %profile, number, %target, "a connection waits for approval");
+                tracing::info!(
+                    event = "gateway.approval_requested", %session_id, %profile, number, %target,
+                    "a connection waits for approval"
+                );
                 let text = format!(
-                    "the session asks to reach {target}: agentd approve {number}, or agentd deny {number}"
+                    "the session asks to reach {target}: agentd approve {number}, or agentd deny \
+                     {number}"
                 );
                 live.upgrade().inspect(|live| live.report(text.clone()));
                 let mut announced = announced.lock().unwrap();
@@ -80,7 +85,8 @@ impl Session {
         let brokered = &self.entry.summary.network.brokered;
         let mut values = BTreeMap::new();
         for credential in self.profile().iter().flat_map(|profile| &profile.credentials) {
-            // The session keeps its hosts. A value that is now meant for others must not go to them.
+            // The session keeps its hosts. A value that is now meant for others must not go to
+            // them.
             if brokered
                 .get(&credential.name)
                 .is_some_and(|hosts| hosts.iter().all(|host| credential.hosts.contains(host)))

@@ -73,7 +73,8 @@ impl Session {
             brokered.iter().find(|secret| secret.value.expose().trim().contains(char::is_control))
         {
             bail!(
-                "the credential {} has several lines, so it cannot go into a header; remove its hosts",
+                "the credential {} has several lines, so it cannot go into a header; remove its \
+                 hosts",
                 secret.name
             );
         }
@@ -202,7 +203,8 @@ impl Session {
         if let Some(parent) = &parent {
             self.daemon.vouch_for(parent).await?;
         }
-        // The saved work needs the commit that it was made on. Without any, the newest serves better.
+        // The saved work needs the commit that it was made on. Without any, the newest serves
+        // better.
         let saved = parent
             .as_ref()
             .and_then(|parent| Some((parent, &parent.result.as_ref()?.changes.refs)))

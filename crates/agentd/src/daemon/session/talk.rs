@@ -133,7 +133,10 @@ impl Talk {
     }
 
     fn announce(&self, occasion: Occasion, text: String) {
-        tracing::info!(event = format!("session.{occasion}"), session_id = %self.session_id, profile = %self.profile, text = ?text, "a session wants attention");
+        tracing::info!(
+            event = format!("session.{occasion}"), session_id = %self.session_id,
+            profile = %self.profile, text = ?text, "a session wants attention"
+        );
         self.live
             .upgrade()
             .inspect(|live| live.report(agentd_core::text::shorten(&text, 2000).into()));

@@ -101,7 +101,8 @@ impl Session {
                 Saved::default()
             }
         };
-        // Init alone would still know the credentials' values after a restart, so it stays until the result is stored.
+        // Init alone would still know the credentials' values after a restart, so it stays until
+        // the result is stored.
         let removing = async { if holds_secrets { Ok(()) } else { self.remove_container().await } };
         let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, removed) =
             tokio::join!(saving, removing);
@@ -217,9 +218,18 @@ impl Session {
     fn log_end(&self, Ending { outcome, exit_code, reason }: &Ending) {
         let (session_id, profile) = (self.id(), &self.entry.summary.profile);
         if matches!(outcome, Outcome::InfrastructureFailure | Outcome::Interrupted) {
-            tracing::error!(event = "runner.session_error", %session_id, %profile, reason, "session could not run to its end");
+            tracing::error!(
+                event = "runner.session_error", %session_id, %profile, reason,
+                "session could not run to its end"
+            );
         }
-        tracing::info!(event = "runner.session_teardown", %session_id, %profile, record = %self.record.path().display(), "container removed and record sealed");
-        tracing::info!(event = "runner.session_outcome", %session_id, %profile, %outcome, exit_code, reason, "session ended");
+        tracing::info!(
+            event = "runner.session_teardown", %session_id, %profile,
+            record = %self.record.path().display(), "container removed and record sealed"
+        );
+        tracing::info!(
+            event = "runner.session_outcome", %session_id, %profile, %outcome, exit_code, reason,
+            "session ended"
+        );
     }
 }

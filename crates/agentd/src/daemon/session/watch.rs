@@ -24,7 +24,9 @@ impl Session {
             link.send(ToInit::Start(Box::new(job)));
             self.note("started", json!({ "commit": self.entry.summary.commit }));
             let (session_id, profile) = (self.id(), &self.entry.summary.profile);
-            tracing::info!(event = "runner.session_started", %session_id, %profile, "session started");
+            tracing::info!(
+                event = "runner.session_started", %session_id, %profile, "session started"
+            );
         }
         let timeout = if is_stopping {
             Duration::ZERO
@@ -62,7 +64,11 @@ impl Session {
             self.link = Some(link);
             if !is_stopping && let Err(error) = self.restore_network().await {
                 let (session_id, profile) = (self.id(), &self.entry.summary.profile);
-                tracing::error!(event = "runner.no_network", %session_id, %profile, cause = format!("{error:#}"), "the adopted session has no network; trying again");
+                tracing::error!(
+                    event = "runner.no_network", %session_id, %profile,
+                    cause = format!("{error:#}"),
+                    "the adopted session has no network; trying again"
+                );
                 self.link = None;
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
