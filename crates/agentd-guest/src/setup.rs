@@ -5,6 +5,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use agentd_core::accounts;
 use agentd_core::container::{self, User};
@@ -26,7 +27,7 @@ pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
     edit("/etc/hosts", 0o644, |file| format!("{file}\n{own_names}"))?;
     if let Some(places) = image_certificates {
         // It is often a link into /run, which is empty here.
-        let _ = fs::remove_file("/etc/resolv.conf");
+        remove("/etc/resolv.conf");
         edit("/etc/resolv.conf", 0o644, |_| format!("nameserver {}\n", DNS_ADDRESS.ip()))?;
         let of_image =
             places.iter().find_map(|place| fs::read_to_string(place).ok()).unwrap_or_default();
@@ -36,7 +37,7 @@ pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
     let guest = Path::new(container::GUEST);
     let loader = Some(guest.join(container::LOADER)).filter(|loader| loader.exists());
     let interpreter = loader.map(|loader| format!("{} ", loader.display())).unwrap_or_default();
-    let _ = fs::remove_file(container::TALK_COMMAND);
+    remove(container::TALK_COMMAND);
     edit(container::TALK_COMMAND, 0o755, |_| {
         format!("#!{interpreter}{}/agentd\n", guest.display())
     })?;
@@ -49,8 +50,35 @@ pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
     drop_capabilities().context("cannot drop init's capabilities")
 }
 
+/// Whether the operator has mounted a folder of the host over `path`.
+fn is_in_a_mount(path: &str) -> bool {
+    let mut folders =
+        Path::new(path).ancestors().skip(1).filter(|folder| folder.parent().is_some());
+    folders.any(is_mount_point)
+}
+
+fn is_mount_point(path: &Path) -> bool {
+    static MOUNT_POINTS: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let table = fs::read("/proc/self/mountinfo").expect("every container has /proc");
+        String::from_utf8_lossy(&table)
+            .lines()
+            .filter_map(|line| Some(line.split(' ').nth(4)?.to_owned()))
+            .collect()
+    });
+    MOUNT_POINTS.contains(&as_in_mountinfo(path))
+}
+
+fn remove(path: &str) {
+    if !is_in_a_mount(path) {
+        let _ = fs::remove_file(path);
+    }
+}
+
 /// `mode` is for a file that is new.
 fn edit(path: &str, mode: u32, change: impl FnOnce(&str) -> String) -> Result<()> {
+    if is_in_a_mount(path) {
+        return Ok(());
+    }
     let rewrite = || -> io::Result<()> {
         let old = optional(fs::read(path))?;
         Path::new(path).parent().map(fs::create_dir_all).transpose()?;
@@ -71,11 +99,8 @@ fn edit(path: &str, mode: u32, change: impl FnOnce(&str) -> String) -> Result<()
 /// Takes over what the image has in the home. Mounts belong to the host, and are left alone.
 fn own_home(home: &Path, user: &User) -> io::Result<()> {
     let home = home.canonicalize()?;
-    let table = fs::read("/proc/self/mountinfo")?;
-    let table = String::from_utf8_lossy(&table);
-    let mounts: HashSet<&str> = table.lines().filter_map(|line| line.split(' ').nth(4)).collect();
     let own = |path: &Path, metadata: &Metadata| {
-        if mounts.contains(as_in_mountinfo(path).as_str()) {
+        if is_mount_point(path) {
             return Ok(false);
         }
         if metadata.uid() != user.uid {

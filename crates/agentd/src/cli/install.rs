@@ -146,7 +146,9 @@ pub fn service(file: &ConfigFile) -> Result<()> {
     unit.parent().map(fs::create_dir_all).transpose()?;
     agentd_host::file::replace(
         &unit,
-        shipped!("packaging/agentd.service").replace("/usr/bin/agentd", &command).as_bytes(),
+        shipped!("packaging/agentd.service")
+            .replace("=agentd ", &format!("={command} "))
+            .as_bytes(),
     )?;
     create(&credentials, 0o600, CREDENTIALS_HEADER)?;
     systemctl(&["daemon-reload"])?;

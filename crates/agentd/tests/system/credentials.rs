@@ -48,8 +48,9 @@ fn a_value_is_in_no_file_no_command_line_and_no_inspection() {
             String::from_utf8_lossy(&fs::read(process.path().join(name)).unwrap_or_default())
                 .into_owned()
         };
-        let is_search = read("comm") == "grep\n";
-        assert!(is_search || !read("cmdline").contains(KEY), "{}", read("cmdline"));
+        let words = read("cmdline");
+        // Other tests search for the same value.
+        assert!(words.starts_with("grep\0") || !words.contains(KEY), "{words}");
         assert!(
             !(["podman\n", "conmon\n"].contains(&read("comm").as_str())
                 && read("environ").contains(KEY))

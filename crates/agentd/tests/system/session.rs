@@ -255,3 +255,12 @@ fn many_sessions_start_at_once() {
     });
     assert_eq!(rig.containers(), [""; 0]);
 }
+
+#[test]
+fn init_changes_nothing_in_a_writable_mount() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir tools; echo mine > tools/agentd").exits(0);
+    let mount = r#"mounts = [{ source = "tools", target = "/usr/local/bin", read_only = false }]"#;
+    rig.profile("dev", Image::Busybox, mount).start().run("true");
+    assert_eq!(rig.sh("cat tools/agentd").text(), "mine");
+}
