@@ -17,4 +17,5 @@ pub use methodology::methodology_digest;
 pub use output::{OutputLog, OutputView};
 pub use record::{AuditRoot, Record};
 pub use runa::Scrubbed;
+pub use seal::Summed;
 pub use verify::{Fault, Verifier};

@@ -38,7 +38,7 @@ impl Record {
         tree::make_accessible(&root, &root.metadata()?)?;
         let mut scrubbed = Scrubbed::default();
         let (mut kept, mut unwanted) = (Vec::new(), Vec::new());
-        tree::walk(&root, |entry| {
+        tree::walk_on_all_cores(&root, |entry| {
             let Some(reason) = objection(&entry, kept.len(), masker) else {
                 tree::make_accessible(&root.join(&entry.path), &entry.metadata)?;
                 kept.push((entry.metadata.file_type(), entry.metadata.len(), entry.path));

@@ -19,14 +19,31 @@ use crate::sums;
 /// With more files than this, flushing the whole file system is quicker than flushing each.
 const MOST_SINGLE_SYNCS: usize = 200;
 
+/// A record that lacks only its signature, or not even that.
+pub struct Summed(Progress);
+
+enum Progress {
+    Sums { digest: String },
+    Sealed(Box<Summary>),
+}
+
 impl Chain {
-    /// Seals the record of a session whose container is gone. After an error, it can be repeated.
-    pub fn seal(&self, mut summary: Summary) -> Result<Summary> {
+    /// The slow half of a seal. Nothing may write to the record from here on.
+    pub fn sum(&self, record: &Record) -> Result<Summed> {
+        Ok(Summed(match self.recover(record)? {
+            Some(sealed) => Progress::Sealed(Box::new(sealed)),
+            None => Progress::Sums { digest: record.write_sums()? },
+        }))
+    }
+
+    /// Seals the record of a session whose container is gone. After an error, both halves can be
+    /// repeated.
+    pub fn seal(&self, mut summary: Summary, summed: Summed) -> Result<Summary> {
         let record = self.root.record(&summary.profile, summary.session_id);
-        if let Some(sealed) = self.recover(&record)? {
-            return Ok(sealed);
-        }
-        let sha256sums_digest = record.write_sums()?;
+        let sha256sums_digest = match summed.0 {
+            Progress::Sums { digest } => digest,
+            Progress::Sealed(sealed) => return Ok(*sealed),
+        };
 
         // Only this part takes turns, so a large record does not hold up the others.
         let mut head = self.head.lock().unwrap();

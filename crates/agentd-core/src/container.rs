@@ -54,7 +54,7 @@ pub struct User {
 }
 
 /// An image that is present and ready to start.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
     pub id: String,
     pub digest: String,

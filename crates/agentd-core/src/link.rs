@@ -3,7 +3,7 @@
 //! ```text
 //! daemon                         init
 //!        ◀── Hello ───────────   on every connection
-//!        ─── Start ──────────▶   once in init's life; on later connections, Ack
+//!        ─── SetUp, Start ───▶   once in init's life; on later connections, Ack
 //!        ◀── output, Step ────   from the acknowledged position on
 //!        ─── Ack, Stop ──────▶
 //!        ◀── Ended ───────────   every process of the session is gone
@@ -30,7 +30,9 @@ pub const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToInit {
-    Start(Box<Job>),
+    /// Runs nothing yet, so it need not wait for the ledger.
+    SetUp(Box<Job>),
+    Start,
     /// The output before this position is in the record.
     Ack(u64),
     Stop,

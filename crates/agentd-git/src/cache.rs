@@ -1,4 +1,4 @@
-//! One mirror and one spare checkout for each profile and address.
+//! A mirror and spare checkouts for each profile and address.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -6,24 +6,28 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use agentd_core::names::{GitRef, ProfileName};
 use agentd_core::text::short_digest;
 use agentd_host::{blocking, file, tree};
 use anyhow::{Context, Result};
-use tokio::sync::{Mutex, RwLock};
+use tokio::sync::{Mutex, RwLock, oneshot};
 use uuid::Uuid;
 
 use crate::extras;
 use crate::mirror::Mirror;
-use crate::refs::{Choice, Target};
+use crate::refs::{Choice, Refs, Target};
 use crate::remote::Remote;
+use crate::spares::Spares;
 use crate::workspace::{Origin, Workspace};
 
 const MOST_BYTES: u64 = 20 << 30;
 const MOST_ENTRIES: usize = 1000;
 const LONGEST_UNUSED: Duration = Duration::from_secs(30 * 86_400);
+
+/// How long a session has the machine to itself before the next one's spare is made.
+const HEAD_START: Duration = Duration::from_secs(3);
 
 pub struct Cache {
     root: PathBuf,
@@ -35,9 +39,12 @@ pub struct Cache {
 struct Entry {
     folder: PathBuf,
     mirror: RwLock<Mirror>,
-    /// Locked while the spare is made or taken.
-    spare: Mutex<PathBuf>,
+    spares: Spares,
     leases: AtomicUsize,
+    /// The most leases at one time, since spares were last made.
+    burst: AtomicUsize,
+    /// When the remote was last asked, and what it said. Locked while it is asked.
+    answer: Mutex<Option<(Instant, Result<Refs, String>)>>,
 }
 
 /// One run's use of the cache.
@@ -47,13 +54,18 @@ pub struct Lease {
     remote: Remote,
 }
 
+/// Dropping this has the spare made at once.
+pub struct SpareOrder {
+    _order: oneshot::Sender<()>,
+}
+
 impl Cache {
     pub fn open(root: PathBuf) -> Result<Self> {
         file::create_private_folder(&root)?;
         let boot = fs::read("/proc/sys/kernel/random/boot_id")?;
         Ok(Self {
             root,
-            spare_name: format!("spare-{}", short_digest(&boot)),
+            spare_name: format!("spares-{}", short_digest(&boot)),
             in_use: Default::default(),
         })
     }
@@ -68,13 +80,15 @@ impl Cache {
         let entry = in_use.get(&folder).and_then(Weak::upgrade).unwrap_or_else(|| {
             Arc::new(Entry {
                 mirror: RwLock::new(Mirror(folder.join("mirror"))),
-                spare: Mutex::new(folder.join(&self.spare_name)),
+                spares: Spares::at(folder.join(&self.spare_name)),
+                burst: AtomicUsize::new(0),
                 folder: folder.clone(),
                 leases: AtomicUsize::new(0),
+                answer: Mutex::default(),
             })
         });
         in_use.insert(folder, Arc::downgrade(&entry));
-        entry.leases.fetch_add(1, Ordering::Relaxed);
+        entry.burst.fetch_max(entry.leases.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
         Ok(Lease { entry, profile: profile.clone(), remote })
     }
 
@@ -109,12 +123,9 @@ impl Cache {
 
 impl Lease {
     /// Gives `workspace` its folders at once, so that a container can mount them while
-    /// [`Self::check_out`] runs. They are the spare's, if there is one.
+    /// [`Self::check_out`] runs. They are a spare's, if there is one.
     pub async fn claim(&self, workspace: &Workspace) -> Result<()> {
-        let spare = self.entry.spare.lock().await;
-        fs::rename(&*spare, &workspace.0)
-            .or_else(|_| workspace.create())
-            .context("cannot create the clone's folder")
+        self.entry.spares.take(workspace).await.context("cannot create the clone's folder")
     }
 
     /// Whether the repository has been fetched before.
@@ -127,7 +138,7 @@ impl Lease {
         Ok(self.origin(wanted).await?.target)
     }
 
-    /// Makes the claimed workspace a fresh clone for `owner`, then makes the next spare.
+    /// Makes the claimed workspace a fresh clone for `owner`, and orders the next spare.
     /// `branch` names the local branch for a `wanted` that is a commit id.
     pub async fn check_out(
         self,
@@ -135,7 +146,7 @@ impl Lease {
         wanted: Option<&GitRef>,
         branch: Option<&str>,
         owner: Option<(u32, u32)>,
-    ) -> Result<Target> {
+    ) -> Result<(Target, SpareOrder)> {
         let mut is_last_try = false;
         let description = loop {
             let mut origin = self.origin(wanted).await?;
@@ -154,11 +165,16 @@ impl Lease {
             workspace.restamp(owner).await?;
         }
         let target = description.origin.target.clone();
-        // In a burst of runs, a spare would only compete with the checkouts of the others.
-        if self.entry.leases.load(Ordering::Relaxed) == 1 {
-            tokio::spawn(Arc::clone(&self.entry).make_spare(description.origin));
-        }
-        Ok(target)
+        let (order, dropped) = oneshot::channel();
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(HEAD_START, dropped).await;
+            let entry = Arc::clone(&self.entry);
+            drop(self);
+            // The session's clients hear of its end first.
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            entry.restock(description.origin).await;
+        });
+        Ok((target, SpareOrder { _order: order }))
     }
 
     /// Pushes `commit` out of `bundle` to the new `branch`. `base` is what the bundle builds on.
@@ -182,8 +198,22 @@ impl Lease {
         pushed
     }
 
+    /// Runs that wait together share an answer, but never one that was asked for before they came.
+    async fn ask(&self) -> Result<Refs> {
+        let arrived = Instant::now();
+        let mut last = self.entry.answer.lock().await;
+        let (_, answer) = match &mut *last {
+            Some(fresh) if fresh.0 > arrived => fresh,
+            stale => stale.insert((
+                Instant::now(),
+                self.remote.ask().await.map_err(|error| format!("{error:#}")),
+            )),
+        };
+        answer.clone().map_err(anyhow::Error::msg)
+    }
+
     async fn origin(&self, wanted: Option<&GitRef>) -> Result<Origin> {
-        let advertised = self.remote.ask().await?;
+        let advertised = self.ask().await?;
         advertised.choose(wanted)?;
         let mirror = &self.entry.mirror;
         let known = mirror.read().await.refs();
@@ -213,23 +243,23 @@ impl Drop for Lease {
 }
 
 impl Entry {
-    async fn make_spare(self: Arc<Self>, origin: Origin) {
-        let spare = self.spare.lock().await;
-        if spare.exists() {
-            return;
-        }
-        let draft = Workspace(self.folder.join(format!("draft-{}", Uuid::new_v4())));
-        let made = async {
-            draft.create()?;
-            draft.bring_up(&*self.mirror.read().await, &origin).await?;
-            anyhow::Ok(fs::rename(&draft.0, &*spare)?)
-        };
-        if let Err(error) = made.await {
-            tracing::warn!(
-                event = "git.no_spare", profile = %origin.profile, cause = format!("{error:#}"),
-                "the next run will make its own checkout"
-            );
-            let _ = blocking(move || tree::remove(&draft.0)).await;
+    /// Makes as many spares as the last burst of runs would have needed.
+    async fn restock(&self, origin: Origin) {
+        // While other runs are young, a spare would only compete with them.
+        let is_quiet = || self.leases.load(Ordering::Relaxed) == 0;
+        let wanted = if is_quiet() { self.burst.swap(0, Ordering::Relaxed) } else { return };
+        let mut has_room = true;
+        while has_room && is_quiet() {
+            let draft = Workspace(self.folder.join(format!("draft-{}", Uuid::new_v4())));
+            let fill =
+                async { draft.bring_up(&*self.mirror.read().await, &origin).await.map(drop) };
+            has_room = self.spares.add(wanted, &draft, fill).await.unwrap_or_else(|error| {
+                tracing::warn!(
+                    event = "git.no_spare", profile = %origin.profile, cause = format!("{error:#}"),
+                    "the next run will make its own checkout"
+                );
+                false
+            });
         }
     }
 }

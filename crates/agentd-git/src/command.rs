@@ -12,8 +12,8 @@ use agentd_core::units::LONGEST;
 use agentd_host::child::{self, Child};
 use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::resource::{Resource, setrlimit};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use nix::sys::resource::Resource;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, Command};
 
 /// Variables that would point git at another repository, or make it write a token into a trace.
@@ -29,6 +29,7 @@ const MISLEADING_VARIABLES: [&str; 9] = [
     "GIT_TRACE",
 ];
 
+const GATE: &str = "GIT_CONFIG_GLOBAL";
 const MEMORY_LIMIT_BYTES: u64 = 4 << 30;
 
 pub struct Git {
@@ -36,16 +37,18 @@ pub struct Git {
     /// Settings travel in variables. On a command line they would be public, and `git clone`
     /// would save them.
     settings: usize,
-    input: Option<Vec<u8>>,
+    input: Option<Box<dyn AsyncRead + Send + Unpin>>,
+    limits: Vec<(Resource, u64)>,
     secret_settings: Option<File>,
     patience: Duration,
     harmless_exit: Option<i32>,
 }
 
 impl Git {
-    fn new() -> Self {
+    fn new(command: Command) -> Self {
         Self {
-            command: child::command("git"),
+            command,
+            limits: Vec::new(),
             settings: 0,
             input: None,
             secret_settings: None,
@@ -56,7 +59,7 @@ impl Git {
 
     /// With the user's own settings, for ssh, proxies and certificates.
     pub fn as_user() -> Self {
-        let mut git = Self::new();
+        let mut git = Self::new(child::command("git"));
         for (name, _) in std::env::vars_os() {
             if MISLEADING_VARIABLES
                 .iter()
@@ -77,9 +80,29 @@ impl Git {
 
     /// With no settings but those of `git_dir`, so that the result is the same on every machine.
     pub fn isolated(git_dir: &Path) -> Self {
-        let mut git = Self::new();
-        git.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        git.env("GIT_DIR", git_dir)
+        Self::new(child::command("git")).isolate(git_dir)
+    }
+
+    /// Like [`Self::isolated`], for input that a session chose: its memory, its time and the size
+    /// of any file that it writes are limited. It may run on for a while if the daemon is killed.
+    pub fn bounded(git_dir: &Path, file_bytes: u64, time: Duration) -> Self {
+        let program = which::which("git").unwrap_or_else(|_| "git".into());
+        let limits = vec![
+            (Resource::RLIMIT_DATA, MEMORY_LIMIT_BYTES),
+            (Resource::RLIMIT_FSIZE, file_bytes),
+            (Resource::RLIMIT_CPU, time.as_secs()),
+            (Resource::RLIMIT_CORE, 0),
+        ];
+        let git = Self { limits, ..Self::new(child::quick_command(&program)) }.isolate(git_dir);
+        // The limits are set just after the start. Until then git waits: for its input, or else for
+        // the end of this empty config file.
+        git.input("").env(GATE, "/dev/stdin")
+    }
+
+    fn isolate(mut self, git_dir: &Path) -> Self {
+        self.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        self.in_folder("/".as_ref())
+            .env("GIT_DIR", git_dir)
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_ATTR_NOSYSTEM", "1")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
@@ -121,14 +144,15 @@ impl Git {
         self
     }
 
-    pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.command.stdin(Stdio::piped());
-        self.input = Some(bytes.into());
-        self
+    pub fn input(self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input_from(std::io::Cursor::new(bytes.into()))
     }
 
-    pub fn input_from(mut self, file: File) -> Self {
-        self.command.stdin(file);
+    pub fn input_from(mut self, source: impl AsyncRead + Send + Unpin + 'static) -> Self {
+        self.command.stdin(Stdio::piped());
+        if self.input.replace(Box::new(source)).is_some() {
+            self.command.env_remove(GATE);
+        }
         self
     }
 
@@ -142,30 +166,17 @@ impl Git {
         Self { harmless_exit: Some(code), ..self }
     }
 
-    /// Limits memory and the size of any file written, for input that a session chose.
-    pub fn bounded(mut self, file_bytes: u64) -> Self {
-        // SAFETY: the closure makes system calls only, and allocates nothing.
-        unsafe {
-            self.command.pre_exec(move || {
-                // These fail only where the limit is already lower.
-                let _ = setrlimit(Resource::RLIMIT_DATA, MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES);
-                let _ = setrlimit(Resource::RLIMIT_FSIZE, file_bytes, file_bytes);
-                Ok(setrlimit(Resource::RLIMIT_CORE, 0, 0)?)
-            });
-        }
-        self
-    }
-
     /// Hands stdout to `sink` as it comes, and returns the end of stderr.
     pub async fn stream(mut self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<String> {
         let _kept_open = self.secret_settings.take();
         let mut child =
             Child::spawn(&mut self.command).context("cannot run git; is it installed?")?;
-        let input = self.input.map(|bytes| (child.stdin(), bytes));
+        self.limits.iter().for_each(|(resource, most)| child.limit(*resource, *most));
+        let input = self.input.map(|source| (child.stdin(), source));
         let feed = async {
-            if let Some((mut stdin, bytes)) = input {
+            if let Some((mut stdin, mut source)) = input {
                 // If git stops reading, its exit status says why.
-                let _ = stdin.write_all(&bytes).await;
+                let _ = tokio::io::copy(&mut source, &mut stdin).await;
             }
             Ok(())
         };

@@ -11,10 +11,11 @@ mod refs;
 mod remote;
 mod restore;
 mod save;
+mod spares;
 mod stamps;
 mod workspace;
 
-pub use cache::{Cache, Lease};
+pub use cache::{Cache, Lease, SpareOrder};
 pub use command::version;
 pub use refs::Target;
 pub use remote::{Remote, Token};

@@ -28,7 +28,7 @@ impl Stamps {
     /// Stamps every file and link under `root`, and stores the result at `store`.
     pub fn take(root: &Path, store: &Path) -> io::Result<Self> {
         let (mut stamps, mut stored, mut newest) = (HashMap::new(), Vec::new(), 0);
-        tree::walk(root, |tree::Entry { path, metadata }| {
+        tree::walk_on_all_cores(root, |tree::Entry { path, metadata }| {
             if !metadata.is_dir() {
                 stored.extend(stamp(&metadata));
                 stored.extend(path.as_os_str().as_bytes());

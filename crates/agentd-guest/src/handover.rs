@@ -144,8 +144,14 @@ fn ask(
     init.shutdown(Shutdown::Write)?;
     let (mut text, mut space) = ([0; 512], nix::cmsg_space!([RawFd; MOST_SOCKETS]));
     let mut parts = [IoSliceMut::new(&mut text)];
-    let message =
-        recvmsg::<()>(init.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let message = loop {
+        let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+        match recvmsg::<()>(init.as_raw_fd(), &mut parts, Some(&mut space), flags) {
+            // With a timeout on the socket, the end of any child of ours can cause this.
+            Err(nix::errno::Errno::EINTR) => {}
+            received => break received?,
+        }
+    };
     let numbers = message.cmsgs()?.flat_map(|part| {
         if let ControlMessageOwned::ScmRights(numbers) = part { numbers } else { Vec::new() }
     });

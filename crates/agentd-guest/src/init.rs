@@ -28,6 +28,7 @@ const PASSED_SIGNALS: [Signal; 3] = [Signal::SIGHUP, Signal::SIGUSR1, Signal::SI
 
 enum Stage {
     Waiting,
+    SetUp(Result<Box<Job>>),
     Running(Box<Processes>),
     Ended(Report),
     Released,
@@ -155,7 +156,7 @@ impl Init {
             match (&mut self.stage, ENDING_SIGNALS.contains(&signal)) {
                 (Stage::Running(processes), true) => processes.halt(Halt::Engine, signal),
                 (Stage::Running(_), false) => signal_all(signal),
-                (Stage::Waiting, true) => self.stage = Stage::Released,
+                (Stage::Waiting | Stage::SetUp(_), true) => self.stage = Stage::Released,
                 _ => {}
             }
         }
@@ -166,9 +167,14 @@ impl Init {
             match (link.receive(), &mut self.stage) {
                 (Ok(None), _) => return,
                 (Err(_), _) => self.link = None,
-                (Ok(Some(ToInit::Start(job))), Stage::Waiting) => {
+                (Ok(Some(ToInit::SetUp(job))), stage @ Stage::Waiting) => {
+                    *stage = Stage::SetUp(setup::prepare(&job).map(|()| job))
+                }
+                (Ok(Some(ToInit::Start)), stage @ Stage::SetUp(_)) => {
                     link.resume_at(0);
-                    self.start(*job);
+                    if let Stage::SetUp(job) = std::mem::replace(stage, Stage::Waiting) {
+                        self.start(job);
+                    }
                 }
                 (Ok(Some(ToInit::Ack(position))), _) => {
                     link.resume_at(position);
@@ -178,15 +184,18 @@ impl Init {
                     processes.halt(Halt::Stop, Signal::SIGTERM)
                 }
                 (Ok(Some(ToInit::Release)), stage) => *stage = Stage::Released,
-                (Ok(Some(ToInit::Start(_) | ToInit::Stop)), _) => {}
+                (Ok(Some(ToInit::SetUp(_) | ToInit::Start | ToInit::Stop)), _) => {}
             }
         }
     }
 
-    fn start(&mut self, job: Job) {
-        self.credentials = Some(job.credentials.clone());
-        self.backlog_limit = job.backlog_bytes;
-        self.stage = match setup::prepare(&job).and_then(|()| Ok(Processes::start(job)?)) {
+    fn start(&mut self, job: Result<Box<Job>>) {
+        let credentials = self.credentials.insert(Vec::new());
+        let started = job.and_then(|job| {
+            (*credentials, self.backlog_limit) = (job.credentials.clone(), job.backlog_bytes);
+            Ok(Processes::start(*job)?)
+        });
+        self.stage = match started {
             Ok(processes) => Stage::Running(Box::new(processes)),
             Err(error) => Stage::Ended(Report::SetupFailed(format!("{error:#}"))),
         };

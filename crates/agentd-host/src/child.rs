@@ -1,17 +1,33 @@
-//! Child processes that never prompt, never see the terminal's Ctrl-C, and never outlive us.
+//! Child processes that never prompt, and never see the terminal's Ctrl-C.
 
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
+use nix::libc;
+use nix::sys::resource::Resource;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub fn command(program: impl AsRef<OsStr>) -> Command {
+/// Starts sooner than [`command`], because it needs no copy of this process. But it
+/// keeps our terminal, and outlives us if we are killed.
+pub fn quick_command(program: &Path) -> Command {
+    let mut command = piped(program);
+    command.process_group(0);
+    command
+}
+
+fn piped(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.env_remove("NOTIFY_SOCKET");
+    command
+}
+
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = piped(program);
     // SAFETY: the closure makes two system calls and allocates nothing.
     unsafe {
         command.pre_exec(|| {
@@ -22,7 +38,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// A child of [`command`]. If it still runs when dropped, it is killed with all that it started.
+/// If it still runs when dropped, it is killed with all that it started.
 pub struct Child(tokio::process::Child);
 
 impl Child {
@@ -48,6 +64,15 @@ impl Child {
 
     pub fn has_exited(&mut self) -> bool {
         !matches!(self.0.try_wait(), Ok(None))
+    }
+
+    /// Does nothing where the limit is lower already.
+    pub fn limit(&self, resource: Resource, most: u64) {
+        if let Some(id) = self.0.id() {
+            let limit = libc::rlimit64 { rlim_cur: most, rlim_max: most };
+            // SAFETY: `limit` outlives the call, and the old limit is not asked for.
+            unsafe { libc::prlimit64(id as i32, resource as _, &limit, std::ptr::null_mut()) };
+        }
     }
 
     pub fn signal(&self, signal: Signal) {

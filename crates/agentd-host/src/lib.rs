@@ -4,6 +4,7 @@
 compile_error!("agentd runs on Linux only: it needs user namespaces and rootless Podman.");
 
 pub mod child;
+pub mod escrow;
 pub mod file;
 pub mod tree;
 

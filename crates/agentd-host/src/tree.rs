@@ -3,15 +3,22 @@
 //! Working by path is safe here because nothing else writes to these trees: a session's are
 //! touched only before its first process and after its last.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, lchown, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use crate::file::{optional, set_mode};
 
 /// Well under `PATH_MAX`, with room for one more name.
 const LONG_PATH_BYTES: usize = 3500;
+
+/// How much a walk looks at in one go. These bound its descriptors and its memory.
+const OPEN_FOLDERS: usize = 32;
+const BATCH_ENTRIES: usize = 2048;
 
 pub struct Entry {
     /// From the tree's root.
@@ -20,16 +27,48 @@ pub struct Entry {
 }
 
 /// Visits everything under `root`, parents first. `visit` says whether to enter a folder.
-pub fn walk(root: &Path, mut visit: impl FnMut(Entry) -> io::Result<bool>) -> io::Result<()> {
+pub fn walk(root: &Path, visit: impl FnMut(Entry) -> io::Result<bool>) -> io::Result<()> {
+    walk_by(root, |batch| batch.iter().map(look_at).collect(), visit)
+}
+
+/// Like [`walk`]. Not for init, which must have no thread that keeps its capabilities.
+pub fn walk_on_all_cores(
+    root: &Path,
+    visit: impl FnMut(Entry) -> io::Result<bool>,
+) -> io::Result<()> {
+    walk_by(root, |batch| batch.par_iter().with_min_len(128).map(look_at).collect(), visit)
+}
+
+/// An entry of a folder, with the folder's path from the root.
+type Listed = (Arc<PathBuf>, DirEntry);
+
+fn look_at((folder, entry): &Listed) -> io::Result<Option<Entry>> {
+    let metadata = optional(entry.metadata())?;
+    Ok(metadata.map(|metadata| Entry { path: folder.join(entry.file_name()), metadata }))
+}
+
+fn walk_by(
+    root: &Path,
+    look_at_all: impl Fn(&[Listed]) -> Vec<io::Result<Option<Entry>>>,
+    mut visit: impl FnMut(Entry) -> io::Result<bool>,
+) -> io::Result<()> {
     let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(root.join(&folder))? {
-            let entry = entry?;
-            let Some(metadata) = optional(entry.metadata())? else { continue };
-            let path = folder.join(entry.file_name());
-            let inner = metadata.is_dir().then(|| path.clone());
-            if visit(Entry { path, metadata })? {
-                folders.extend(inner);
+    while !folders.is_empty() {
+        let mut listings = Vec::new();
+        for folder in folders.drain(folders.len().saturating_sub(OPEN_FOLDERS)..).map(Arc::new) {
+            let listing = fs::read_dir(root.join(&*folder))?;
+            listings.push(listing.map(move |entry| Ok((Arc::clone(&folder), entry?))));
+        }
+        let mut listed = listings.into_iter().flatten();
+        while let batch @ [_, ..] =
+            &listed.by_ref().take(BATCH_ENTRIES).collect::<io::Result<Vec<_>>>()?[..]
+        {
+            for entry in look_at_all(batch) {
+                let Some(entry) = entry? else { continue };
+                let inner = entry.metadata.is_dir().then(|| entry.path.clone());
+                if visit(entry)? {
+                    folders.extend(inner);
+                }
             }
         }
     }
@@ -39,7 +78,7 @@ pub fn walk(root: &Path, mut visit: impl FnMut(Entry) -> io::Result<bool>) -> io
 /// Everything under `root`, sorted by path.
 pub fn list(root: &Path) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    walk(root, |entry| {
+    walk_on_all_cores(root, |entry| {
         entries.push(entry);
         Ok(true)
     })?;

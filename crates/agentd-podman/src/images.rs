@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use agentd_core::accounts;
-use agentd_core::container::{Image, Plan, Resources};
+use agentd_core::container::{Image, Plan, Resources, User};
 use agentd_core::names::{ImageName, ProfileName};
 use agentd_core::text::short_digest;
 use anyhow::{Context, Result, bail};
@@ -23,8 +23,26 @@ const PROBE_PREFIX: &str = "agentd-probe-";
 #[derive(Default)]
 pub struct Warmth {
     id: String,
+    digest: String,
+    env: BTreeMap<String, String>,
     passwd: String,
     mapped: HashSet<(u32, u32)>,
+}
+
+impl Warmth {
+    fn image(&self, user: &ProfileName) -> Image {
+        Image {
+            id: self.id.clone(),
+            digest: self.digest.clone(),
+            env: self.env.clone(),
+            user: accounts::user(&self.passwd, user),
+        }
+    }
+
+    fn is_ready_for(&self, user: &User) -> bool {
+        !self.id.is_empty()
+            && (agentd_host::is_root() || self.mapped.contains(&(user.uid, user.gid)))
+    }
 }
 
 #[derive(Deserialize)]
@@ -69,15 +87,14 @@ impl Podman {
             "{PROBE_PREFIX}{}",
             short_digest(format!("{} {name}", self.settings.owner).as_bytes())
         );
-        if warmth.id != found.id {
+        if (&warmth.id, &warmth.digest) != (&found.id, &found.digest) {
             let passwd = self.read_passwd(&probe, &found.id).await?;
-            *warmth = Warmth { id: found.id.clone(), passwd, mapped: HashSet::new() };
+            let Inspection { id, digest, config } = found;
+            *warmth =
+                Warmth { id, digest, env: variables(&config), passwd, mapped: HashSet::new() };
         }
-        let user = accounts::user(&warmth.passwd, user);
-        let ids = (user.uid, user.gid);
-        let image =
-            Image { env: variables(&found.config), id: found.id, digest: found.digest, user };
-        if !agentd_host::is_root() && !warmth.mapped.contains(&ids) {
+        let image = warmth.image(user);
+        if !warmth.is_ready_for(&image.user) {
             progress(format!("preparing the image {name}; its first use can take some seconds"));
             let plan = Plan {
                 name: probe,
@@ -89,9 +106,16 @@ impl Podman {
             let _probing = self.probing.read().await;
             self.create(&spec::session(&plan, &self.settings, true)).await?;
             self.remove(&plan.name).await?;
-            warmth.mapped.insert(ids);
+            warmth.mapped.insert((image.user.uid, image.user.gid));
         }
         Ok(image)
+    }
+
+    /// What [`Self::prepare_image`] gave last. The name may stand for another image by now.
+    pub fn remembered_image(&self, name: &ImageName, user: &ProfileName) -> Option<Image> {
+        let images = self.images.lock().unwrap();
+        let warmth = images.get(name)?.try_lock().ok()?;
+        Some(warmth.image(user)).filter(|image| warmth.is_ready_for(&image.user))
     }
 
     pub async fn has_image(&self, name: &ImageName) -> Result<bool> {

@@ -49,6 +49,8 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
         // The image's variables reach the session over the link. Here they would steer init's loader.
         "unsetenvall": true,
         "httpproxy": false,
+        // Whatever containers.conf says: the host's holds other sessions' credentials for a moment.
+        "ipcns": { "nsmode": "private" },
         "mounts": plan.mounts.iter().chain([&guest]).map(mount).collect::<Vec<_>>(),
         "resource_limits": resources(&plan.resources),
         "log_configuration": { "driver": "none" },

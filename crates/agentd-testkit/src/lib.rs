@@ -90,6 +90,13 @@ pub fn podman(words: &[&str]) -> Ran {
     Ran::of(Command::new("podman").current_dir("/").args(words))
 }
 
+/// A field of the process's `/proc/PID/status`, such as `VmRSS`.
+pub fn megabytes(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
 /// Polls until `probe` has a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {

@@ -197,6 +197,10 @@ impl Rig {
         daemon.exit_code()
     }
 
+    pub fn pid(&self) -> u32 {
+        self.daemon.as_ref().unwrap().0.id()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.dir.join("daemon.log")).unwrap_or_default()
     }

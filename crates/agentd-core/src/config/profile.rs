@@ -211,8 +211,10 @@ fn read_repo_token(table: &mut Table, repo: Option<&RepoUrl>) -> Option<RepoToke
 
 fn read_schedule(table: &mut Table) -> Option<Schedule> {
     let zone = table.text("timezone", |text| {
-        chrono_tz::Tz::from_str_insensitive(text.trim())
-            .or(Err("write an IANA time zone, such as Europe/Berlin or UTC".into()))
+        jiff::tz::TimeZone::get(text.trim())
+            .ok()
+            .filter(|zone| !zone.is_unknown())
+            .ok_or("write an IANA time zone, such as Europe/Berlin or UTC".into())
     });
     if table.has("schedule") && !table.has("repo") {
         table.refuse("schedule", "a schedule needs repo, because a fire has no REPO argument");

@@ -2,10 +2,11 @@
 
 mod timetable;
 
-use chrono::{DateTime, FixedOffset, Local, TimeZone, Utc};
-use chrono_tz::Tz;
+use chrono::{DateTime, FixedOffset, Local, Utc};
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+// Unlike chrono-tz's tables, jiff's need no relocation at every start of the executable.
+use jiff::tz::TimeZone;
 
 pub use timetable::Timetable;
 
@@ -14,14 +15,14 @@ pub struct Schedule {
     expression: String,
     cron: Cron,
     /// `None` is the machine's local time.
-    zone: Option<Tz>,
+    zone: Option<TimeZone>,
 }
 
 const SHAPE: &str = "write five fields (minute hour day month weekday), or @hourly, @daily, \
                      @weekly, @monthly or @yearly";
 
 impl Schedule {
-    pub fn parse(expression: &str, zone: Option<Tz>) -> Result<Self, String> {
+    pub fn parse(expression: &str, zone: Option<TimeZone>) -> Result<Self, String> {
         let lower = expression.trim().to_lowercase();
         let pattern = match lower.as_str() {
             "@hourly" => "0 * * * *",
@@ -71,20 +72,19 @@ impl Schedule {
 
     /// The first fire after `time`, with the zone's offset at that moment, or `None` for never.
     pub fn next_after(&self, time: DateTime<Utc>) -> Option<DateTime<FixedOffset>> {
-        match self.zone {
-            Some(zone) => self.next_in(time, &zone),
-            None => self.next_in(time, &Local),
-        }
+        let Some(zone) = &self.zone else {
+            let start = DateTime::from_timestamp(time.timestamp(), 0)?.with_timezone(&Local);
+            return Some(self.cron.find_next_occurrence(&start, false).ok()?.fixed_offset());
+        };
+        let start = jiff::Timestamp::from_second(time.timestamp()).ok()?;
+        let start = jiff::ZonedDateTime::new(start, zone.clone());
+        let next = self.cron.find_next_occurrence(&start, false).ok()?;
+        let offset = FixedOffset::east_opt(next.offset().seconds())?;
+        Some(DateTime::from_timestamp(next.timestamp().as_second(), 0)?.with_timezone(&offset))
     }
 
     pub fn fires_after(&self, time: DateTime<Utc>) -> impl Iterator<Item = DateTime<FixedOffset>> {
         std::iter::successors(self.next_after(time), |last| self.next_after(last.to_utc()))
-    }
-
-    fn next_in<Z: TimeZone>(&self, time: DateTime<Utc>, zone: &Z) -> Option<DateTime<FixedOffset>> {
-        let whole_second = DateTime::from_timestamp(time.timestamp(), 0)?;
-        let next = self.cron.find_next_occurrence(&whole_second.with_timezone(zone), false);
-        Some(next.ok()?.fixed_offset())
     }
 }
 
@@ -110,7 +110,7 @@ mod tests {
             else {
                 panic!("malformed row {row:?}");
             };
-            let actual = match Schedule::parse(expression, Some(zone.parse().unwrap())) {
+            let actual = match Schedule::parse(expression, Some(TimeZone::get(zone).unwrap())) {
                 Err(_) => "invalid".to_owned(),
                 Ok(schedule) => {
                     let fires = schedule.fires_after(after.parse().unwrap()).take(3);

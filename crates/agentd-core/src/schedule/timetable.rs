@@ -77,7 +77,7 @@ mod tests {
     }
 
     fn table(expression: &str, last_fire: Option<&str>, now: &str) -> Timetable<()> {
-        let schedule = Schedule::parse(expression, Some(chrono_tz::UTC)).unwrap();
+        let schedule = Schedule::parse(expression, Some(jiff::tz::TimeZone::UTC)).unwrap();
         Timetable::new([((), schedule, last_fire.map(at))], at(now))
     }
 

@@ -1,7 +1,6 @@
 //! Copies the session's own commits out of its object files, and has git verify every one.
 
 use std::collections::HashSet;
-use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
 
@@ -102,12 +101,15 @@ pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
 
 /// A session can name an object file falsely. `index-pack` names each by its content.
 async fn copy_objects(bench: &Bench, revisions: String) -> Result<()> {
+    for folder in ["unverified/pack", "objects/pack"] {
+        std::fs::create_dir_all(bench.scratch(folder))?;
+    }
     let prefix = bench.scratch("incoming");
     let pack = bench
         .git(&["pack-objects", "-q", "--revs", "--window=0"])
         .env("GIT_OBJECT_DIRECTORY", bench.scratch("unverified"));
     let name = pack.args([&prefix]).input(revisions).text().await?;
-    let incoming = File::open(bench.scratch(&format!("incoming-{name}.pack")))?;
+    let incoming = tokio::fs::File::open(bench.scratch(&format!("incoming-{name}.pack"))).await?;
     bench.git(&["index-pack", "--stdin", "--strict"]).input_from(incoming).run().await
 }
 

@@ -34,7 +34,6 @@ pub fn read(bench: &Bench) -> Result<GitFolder> {
     let metadata = fs::symlink_metadata(&root)?;
     ensure!(metadata.is_dir(), "it is no longer a folder");
     tree::make_accessible(&root, &metadata)?;
-    fs::create_dir_all(bench.scratch("unverified/pack"))?;
     let (mut folder, mut packed, mut entries) = (GitFolder::default(), BTreeMap::new(), 0);
     let mut set_aside = Vec::new();
     let mut visit = |tree::Entry { path, metadata }| -> Result<bool> {

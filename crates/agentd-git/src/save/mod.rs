@@ -74,6 +74,7 @@ impl Saved {
 #[derive(Clone)]
 struct Bench {
     workspace: Workspace,
+    scratch: PathBuf,
     origin: Arc<Origin>,
     stamps: Arc<Stamps>,
     budget: u64,
@@ -82,23 +83,27 @@ struct Bench {
 impl Bench {
     fn set_up(workspace: Workspace, budget: u64) -> Result<Self> {
         let origin = Arc::new(workspace.description()?.origin);
+        let attempts = workspace.0.join("scratch");
+        // A git that a killed daemon left may still be writing there.
+        let _ = tree::remove(&attempts);
         let bench = Self {
+            scratch: attempts.join(uuid::Uuid::new_v4().to_string()),
             stamps: Arc::new(Stamps::load(&workspace.stamps_file())?),
             origin,
             workspace,
             budget,
         };
-        tree::remove(&bench.scratch(""))?;
-        fs::create_dir_all(bench.scratch("objects/pack"))?;
+        fs::create_dir_all(bench.scratch("objects"))?;
         fs::create_dir(bench.scratch("empty"))?;
-        fs::copy(bench.workspace.base().join("index"), bench.scratch("index"))?;
+        // git never writes into an index; it puts a new one in its place.
+        fs::hard_link(bench.workspace.base().join("index"), bench.scratch("index"))?;
         let repo = bench.workspace.repo();
         tree::make_accessible(&repo, &repo.metadata()?)?;
         Ok(bench)
     }
 
     fn scratch(&self, name: &str) -> PathBuf {
-        self.workspace.0.join("scratch").join(name)
+        self.scratch.join(name)
     }
 
     /// For the commands that get paths of the clone, each of which has been looked at.
@@ -110,16 +115,16 @@ impl Bench {
 
     /// git with new objects going to `scratch/objects`, all of them hashed by git itself.
     fn git(&self, words: &[&str]) -> Git {
-        Git::isolated(&self.workspace.base())
+        Git::bounded(&self.workspace.base(), self.budget.max(256 << 20), TIME_LIMIT)
             // Even a diff reads .gitattributes from the work tree, through any link on the way.
-            .in_tree(&self.workspace.0.join("scratch/empty"))
+            .in_tree(&self.scratch("empty"))
             .env("GIT_OBJECT_DIRECTORY", self.scratch("objects"))
             // Relative, because git splits this variable at every colon.
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "../../base/objects")
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "../../../base/objects")
             .env("GIT_INDEX_FILE", self.scratch("index"))
             .setting("core.safecrlf", "false")
+            .setting("index.skipHash", "true")
             .setting("core.bigFileThreshold", "32m")
-            .bounded(self.budget.max(256 << 20))
             .args(words)
     }
 }
@@ -152,24 +157,32 @@ impl Workspace {
 
 async fn save(workspace: Workspace, request: &SaveRequest, saved: &mut Saved) -> Result<()> {
     let budget = request.budget;
-    let (bench, folder) = blocking(move || {
-        let bench = Bench::set_up(workspace, budget).context("cannot read how the clone began")?;
+    let index_at_start = snapshot::list_index(Git::bounded(&workspace.base(), 0, TIME_LIMIT));
+    let reading = blocking(move || {
+        let bench = Bench::set_up(workspace, budget)?;
         let folder = git_folder::read(&bench);
         anyhow::Ok((bench, folder))
-    })
-    .await?;
+    });
+    let (read, index_at_start) = tokio::join!(reading, index_at_start);
+    let ((bench, folder), index_at_start) = read
+        .and_then(|read| Ok((read, index_at_start?)))
+        .context("cannot read how the clone began")?;
     let mut folder = folder.unwrap_or_else(|error| {
         saved.keep(&format!("the clone's .git cannot be read: {error:#}"));
         git_folder::GitFolder::default()
     });
     saved.merge(std::mem::take(&mut folder.notes));
     // Each half is saved even if the other fails.
-    let (commits, tree) =
-        tokio::join!(commits::import(&bench, &folder), snapshot::write_tree(&bench, &folder));
-    let Commits { head, others } = commits.unwrap_or_else(|error| {
-        saved.keep(&format!("the commits could not be saved: {error:#}"));
-        Commits::none(&bench.origin)
-    });
+    let commits = async {
+        let commits = commits::import(&bench, &folder).await.unwrap_or_else(|error| {
+            saved.keep(&format!("the commits could not be saved: {error:#}"));
+            Commits::none(&bench.origin)
+        });
+        let tree = snapshot::tree_of(&bench, commits.head.commit.as_deref()).await;
+        (commits, tree)
+    };
+    let ((Commits { head, others }, committed_tree), tree) =
+        tokio::join!(commits, snapshot::write_tree(&bench, &folder, index_at_start));
     let tree = match tree {
         Ok((tree, notes)) => {
             saved.merge(notes);
@@ -182,7 +195,8 @@ async fn save(workspace: Workspace, request: &SaveRequest, saved: &mut Saved) ->
     };
     let snapshot = match tree {
         Some(tree) => {
-            snapshot::commit(&bench, tree, head.commit.as_deref(), request.session_id).await?
+            let parent = head.commit.as_deref().zip(committed_tree?);
+            snapshot::commit(&bench, tree, parent, request.session_id).await?
         }
         None => None,
     };

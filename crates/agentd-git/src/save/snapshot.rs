@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use agentd_core::names::SessionId;
 use agentd_host::blocking;
@@ -12,6 +13,7 @@ use anyhow::Result;
 use super::git_folder::GitFolder;
 use super::working_tree::{Index, Scan};
 use super::{Bench, Saved};
+use crate::command::Git;
 
 /// git holds a file in memory several times over to make a patch of it.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -22,21 +24,25 @@ pub enum Tree {
     Written(String),
 }
 
-pub async fn write_tree(bench: &Bench, folder: &GitFolder) -> Result<(Tree, Saved)> {
-    let list = |index: &str| {
-        bench
-            .git(&["ls-files", "--stage", "-t", "-z"])
-            .env("GIT_INDEX_FILE", bench.scratch(index))
-            .output()
+pub async fn list_index(git: Git) -> Result<Arc<Index>> {
+    let listing = git.args(["ls-files", "--stage", "-t", "-z"]).output().await?;
+    blocking(move || Index::parse(&listing).map(Arc::new)).await
+}
+
+/// `start` is the index as it was before the session.
+pub async fn write_tree(
+    bench: &Bench,
+    folder: &GitFolder,
+    start: Arc<Index>,
+) -> Result<(Tree, Saved)> {
+    let tracked = match folder.has_own_index {
+        true => {
+            list_index(bench.git(&[]).env("GIT_INDEX_FILE", bench.scratch("session-index"))).await?
+        }
+        false => Arc::clone(&start),
     };
-    let own_listing = async {
-        if folder.has_own_index { list("session-index").await.map(Some) } else { Ok(None) }
-    };
-    let (start_listing, own_listing) = tokio::try_join!(list("index"), own_listing)?;
-    let (owned, listing) = (bench.clone(), own_listing.unwrap_or_else(|| start_listing.clone()));
-    let scanning = blocking(move || anyhow::Ok(Scan::start(owned, Index::parse(&listing)?)?));
-    let (mut scan, start) =
-        tokio::try_join!(scanning, blocking(move || Index::parse(&start_listing)))?;
+    let owned = bench.clone();
+    let mut scan = blocking(move || Scan::start(owned, tracked)).await?;
     while !scan.untracked.is_empty() {
         let wanted = without_ignored(bench, std::mem::take(&mut scan.untracked)).await?;
         scan = blocking(move || scan.include(wanted)).await?;
@@ -122,28 +128,33 @@ async fn without_ignored(bench: &Bench, mut entries: Vec<Entry>) -> Result<Vec<E
     Ok(entries)
 }
 
-/// A commit of `tree` on top of `head`, unless `head` already has that tree.
+pub async fn tree_of(bench: &Bench, commit: Option<&str>) -> Result<Option<String>> {
+    let Some(commit) = commit else { return Ok(None) };
+    bench.git(&["rev-parse", &format!("{commit}^{{tree}}")]).text().await.map(Some)
+}
+
+/// A commit of `tree` on top of `parent`, a commit with its tree, unless that is the same tree.
 pub async fn commit(
     bench: &Bench,
     tree: Tree,
-    head: Option<&str>,
+    parent: Option<(&str, String)>,
     id: SessionId,
 ) -> Result<Option<String>> {
+    let (head, committed_tree) = parent.unzip();
     let tree = match tree {
         Tree::Untouched if head == bench.origin.target.commit.as_deref() => return Ok(None),
         Tree::Untouched => bench.git(&["write-tree"]).text().await?,
         Tree::Written(tree) => tree,
     };
+    if committed_tree.as_ref() == Some(&tree) {
+        return Ok(None);
+    }
     let message = format!("Save what session {id} had not committed");
-    let commit = bench
-        .git(&["commit-tree", "-m", &message, &tree])
-        .args(head.into_iter().flat_map(|head| ["-p", head]));
-    let commit =
-        commit.setting("user.name", "agentd").setting("user.email", "agentd@agentd.invalid").text();
-    let committed_tree = async {
-        let Some(head) = head else { return Ok(None) };
-        bench.git(&["rev-parse", &format!("{head}^{{tree}}")]).text().await.map(Some)
-    };
-    let (commit, committed_tree) = tokio::try_join!(commit, committed_tree)?;
-    Ok((committed_tree != Some(tree)).then_some(commit))
+    let git = bench.git(&["commit-tree", "-m", &message, &tree]);
+    git.args(head.into_iter().flat_map(|head| ["-p", head]))
+        .setting("user.name", "agentd")
+        .setting("user.email", "agentd@agentd.invalid")
+        .text()
+        .await
+        .map(Some)
 }

@@ -6,6 +6,7 @@ use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use agentd_host::tree::{self, Entry};
 
@@ -55,7 +56,7 @@ impl Index {
 pub struct Scan {
     bench: Bench,
     /// The session's index. What it lists is work, even if an ignore rule matches.
-    pub tracked: Index,
+    pub tracked: Arc<Index>,
     entries: usize,
     /// Files and links to hand to git, with their sizes.
     pub changed: Vec<(u64, PathBuf)>,
@@ -67,7 +68,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn start(bench: Bench, tracked: Index) -> io::Result<Self> {
+    pub fn start(bench: Bench, tracked: Arc<Index>) -> io::Result<Self> {
         let present = HashSet::with_capacity(tracked.0.len());
         let mut scan = Self {
             bench,
@@ -95,7 +96,7 @@ impl Scan {
 
     fn enter(&mut self, folder: &Path) -> io::Result<()> {
         let root = self.bench.workspace.repo().join(folder);
-        tree::walk(&root, |Entry { path, metadata }| {
+        tree::walk_on_all_cores(&root, |Entry { path, metadata }| {
             self.meet(Entry { path: folder.join(path), metadata })
         })
     }

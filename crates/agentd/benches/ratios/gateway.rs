@@ -5,11 +5,11 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use agentd_testkit::{Authority, Image, Process, Rig, Server, scripted_model, until};
+use agentd_testkit::{Authority, Image, Process, Rig, Server, megabytes, scripted_model, until};
 use axum::body::Body;
 use axum::extract::Path;
 
-use crate::{SHORT, compare, r};
+use crate::timing::{compare, r, report};
 
 const HOST: &str = "host.containers.internal";
 
@@ -68,7 +68,6 @@ pub fn measure() {
         "tunnelled download, 1 GB",
         "tinyproxy",
         5,
-        SHORT,
         || inside(&fetch("-p", HOST)),
         || outside(&through_tinyproxy),
     );
@@ -76,7 +75,6 @@ pub fn measure() {
         "tunnelled download, 1 GB",
         "direct",
         5,
-        SHORT,
         || inside(&fetch("-p", HOST)),
         || outside(&fetch("", "127.0.0.1")),
     );
@@ -93,15 +91,9 @@ pub fn measure() {
         inside(&call("$SSL_CERT_FILE", HOST))
             .saturating_sub(outside(&call("authority.pem", "localhost")))
     };
-    compare("brokered streamed reply: added to the first byte", "R", 21, SHORT, gained, r);
+    compare("brokered streamed reply: added to the first byte", "R", 21, gained, r);
 
-    let peak = || {
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", rig.daemon.as_ref().unwrap().0.id()))
-                .unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1e3
-    };
+    let peak = || megabytes(rig.pid(), "VmHWM");
     for (kind, url) in [
         ("tunnelled", format!("-p http://{HOST}:{plain}")),
         ("brokered", format!("https://{HOST}:{model}")),
@@ -115,13 +107,7 @@ pub fn measure() {
             )
         });
         let what = format!("daemon's peak memory after 5 GB {kind}");
-        println!(
-            "{what:<52} {:>5.2} {:<12} ({:.1} MB / {:.1} MB, in {:.1} s)",
-            large.1 / small.1,
-            "after 50 MB",
-            large.1,
-            small.1,
-            large.0.as_secs_f64()
-        );
+        let details = format!("{:.1} MB / {:.1} MB, in {:.1?}", large.1, small.1, large.0);
+        report(&what, large.1 / small.1, "after 50 MB", &details);
     }
 }

@@ -1,61 +1,72 @@
 //! What a long history costs.
 
 use std::fs;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
 use agentd_audit::{AuditRoot, Chain, Record};
 use agentd_core::names::SessionId;
-use agentd_testkit::{Process, Rig, Session, Signal, until};
+use agentd_testkit::{Rig, Session, Signal};
 
-use crate::{SHORT, compare, r, rig, time};
+use crate::stand::{SMALL, Stand};
+use crate::timing::{compare, r, time, timed};
+
+/// These should cost the same whatever the history. `ID` stands for the first session sealed.
+const LOOK_UPS: [&str; 14] = [
+    "ps",
+    "ps --all --since 1d",
+    "ps --all --limit 20 --profile dev",
+    "ps --outcome timed_out",
+    "show ID",
+    "logs ID",
+    "diff ID",
+    "wait ID",
+    "stop ID",
+    "report",
+    "approvals",
+    "audit verify ID",
+    "audit prune --older-than 10y",
+    "reload",
+];
+
+/// These read all of it.
+const SWEEPS: [&str; 4] = ["ps --all", "ps --all --json", "report --since 10y", "audit verify"];
 
 pub fn measure() {
-    const RECORDS: usize = 100_000;
-    let (mut rig, _server) = rig(2, 20);
-    let model = rig.run("echo more >> README; head -c 20000 /dev/urandom > .runa/notes");
-    rig.end(Signal::SIGTERM);
-    grow(&rig, &model, RECORDS);
-    rig.start().end(Signal::SIGTERM);
-
+    let [(usual, _), (mut long, first)] = [10_000, 100_000].map(with_history);
     let start_up = || {
-        let start = Instant::now();
-        let mut daemon = Process::spawn(rig.command(&["daemon"]).stderr(Stdio::null()));
-        until("the daemon", || rig.cli(&["show", "last"]).code == 0);
-        let taken = start.elapsed();
-        daemon.signal(Signal::SIGTERM);
-        daemon.exit_code();
-        taken
+        long.rig.end(Signal::SIGTERM);
+        timed(|| drop(long.rig.start().cli(&["show", "last"]).exits(0)))
     };
-    compare("100,000 records: start-up to the first answer", "R", 9, SHORT, start_up, r);
-    rig.start();
-    compare(
-        "100,000 records: ps --all --since 1d",
-        "R",
-        9,
-        SHORT,
-        || time(&mut rig.command(&["ps", "--all", "--since", "1d"])),
-        r,
-    );
-    let (young, _server) = crate::rig(2, 20);
-    let run =
-        |rig: &Rig| time(&mut rig.command(&["run", "dev", "--request", "echo more >> README"]));
-    compare("100,000 records: whole session", "with none", 15, SHORT, || run(&rig), || run(&young));
-    let sha256sum = || {
-        time(
-            Command::new("sh")
-                .current_dir(&rig.dir)
-                .args(["-c", "find audit -type f -exec sha256sum {} +"]),
-        )
+    compare("100,000 records: start-up to the first answer", "R", 9, start_up, r);
+    let run = |stand: &Stand, command: &str| {
+        stand.time(&command.replace("ID", &first).split(' ').collect::<Vec<_>>())
     };
-    compare(
-        "100,000 records: audit verify",
-        "sha256sum",
-        3,
-        SHORT,
-        || time(&mut rig.command(&["audit", "verify"])),
-        sha256sum,
-    );
+    for command in LOOK_UPS {
+        compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), r);
+    }
+    compare("100,000 records: whole session", "R", 15, || long.session(), r);
+    compare("100,000 records: resume", "R", 9, || run(&long, "resume ID --request true"), r);
+    for command in SWEEPS {
+        let what = format!("100,000 records: {command}");
+        compare(&what, "with 10,000", 1, || run(&long, command), || run(&usual, command));
+    }
+    let peak = agentd_testkit::megabytes(long.rig.pid(), "VmHWM");
+    crate::timing::report("the daemon's peak after all of those", peak, "MB resident", "");
+    let mut sha256sum = Command::new("find");
+    sha256sum.current_dir(&long.rig.dir).args("audit -type f -exec sha256sum {} +".split(' '));
+    let verify = || run(&long, "audit verify");
+    compare("100,000 records: audit verify", "sha256sum", 1, verify, || time(&mut sha256sum));
+}
+
+/// Also returns the id of the first session.
+fn with_history(records: usize) -> (Stand, String) {
+    let mut stand = Stand::new(SMALL);
+    let model = stand.rig.run("echo more >> README; head -c 20000 /dev/urandom > .runa/notes");
+    stand.rig.end(Signal::SIGTERM);
+    grow(&stand.rig, &model, records);
+    stand.rig.start();
+    (stand, model.id)
 }
 
 /// Seals copies of `model`, one for every 15 minutes up to now, with agentd's own code.
@@ -73,7 +84,7 @@ fn grow(rig: &Rig, model: &Session, records: usize) {
         fs::create_dir(record.path()).unwrap();
         agentd_host::tree::copy_into(&model.record, record.path()).unwrap();
         fs::remove_file(record.path().join("agentd/session.json.sig")).unwrap();
-        chain.seal(summary).unwrap();
+        chain.seal(summary, chain.sum(&record).unwrap()).unwrap();
     };
     // Most of the time is spent waiting for the disk.
     std::thread::scope(|scope| {

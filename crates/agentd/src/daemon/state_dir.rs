@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use agentd_core::names::SessionId;
 use agentd_git::Workspace;
@@ -71,7 +72,13 @@ impl StateDir {
             .is_some()
         {
             let state = self.clone();
-            tokio::spawn(async move { state.empty_trash().await });
+            tokio::spawn(async move {
+                // This session's clients come first, and so does the rest of a burst of sessions.
+                let is_alone =
+                    fs::read_dir(state.sessions()).is_ok_and(|mut all| all.next().is_none());
+                tokio::time::sleep(Duration::from_millis(if is_alone { 20 } else { 5000 })).await;
+                state.empty_trash().await
+            });
         }
         Ok(())
     }

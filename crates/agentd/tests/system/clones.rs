@@ -71,7 +71,7 @@ fn no_session_changes_what_the_next_one_gets() {
 fn a_damaged_cache_is_fetched_again() {
     let rig = Rig::with(Image::Glibc, "");
     rig.run("true");
-    agentd_testkit::until("the spare", || rig.sh("rm -r state/cache/*/spare-*").code == 0);
+    agentd_testkit::until("the spare", || rig.sh("rm -r state/cache/*/spares-*/*").code == 0);
     rig.sh("rm -f state/cache/*/mirror/objects/pack/*").exits(0);
     assert_eq!(rig.run(LOOK).output(), "main\nhello\nREADME\n");
 }
@@ -142,4 +142,21 @@ fn lfs_files_are_present_and_new_objects_keep_the_checkout() {
     assert!(added.json["changes"]["kept_checkout"]["reason"].as_str().unwrap().contains("LFS"));
     rig.sh("rm -rf origin/.git/lfs/objects").exits(0);
     rig.cli(&["run", "dev"]).exits(6).says("cannot check out the LFS files");
+}
+
+#[test]
+fn a_burst_leaves_a_spare_for_each_of_its_runs_and_those_follow_the_remote() {
+    let rig = Rig::with(Image::Busybox, "");
+    let burst = || {
+        let run = || rig.run("cat README").output();
+        std::thread::scope(|scope| {
+            [(); 4].map(|()| scope.spawn(run)).map(|run| run.join().unwrap())
+        })
+    };
+    assert_eq!(burst(), ["hello\n"; 4]);
+    agentd_testkit::until("the spares", || {
+        rig.sh("ls state/cache/*/spares-*").stdout.lines().count() > 1
+    });
+    rig.sh("cd origin; echo moved > README; git commit -qam moved").exits(0);
+    assert_eq!(burst(), ["moved\n"; 4]);
 }

@@ -264,3 +264,19 @@ fn init_changes_nothing_in_a_writable_mount() {
     rig.profile("dev", Image::Busybox, mount).start().run("true");
     assert_eq!(rig.sh("cat tools/agentd").text(), "mine");
 }
+
+#[test]
+fn a_rebuilt_image_is_used_by_the_very_next_run() {
+    let mut rig = Rig::default();
+    let name = format!("localhost/agentd-test-moving:{}", std::process::id());
+    let point_at = |image: Image| agentd_testkit::podman(&["tag", &image.name(), &name]).exits(0);
+    point_at(Image::Busybox);
+    rig.profile("dev", Image::Busybox, "");
+    rig.profiles = rig.profiles.replace(&Image::Busybox.name(), &name);
+    let before = rig.start().run("id -u");
+    point_at(Image::Glibc);
+    let after = rig.run("id -u");
+    agentd_testkit::podman(&["untag", &name, &name]).exits(0);
+    assert_eq!([before.output(), after.output()], ["1000\n", "1234\n"]);
+    assert_ne!(before.json["image_digest"], after.json["image_digest"]);
+}

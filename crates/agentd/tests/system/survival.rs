@@ -136,3 +136,30 @@ fn a_corrupt_ledger_is_rebuilt_from_the_records() {
     }
     assert_eq!(rig.run("true").json["sequence"], 4);
 }
+
+#[test]
+fn a_rotated_key_is_masked_after_a_kill_between_the_removal_and_the_save() {
+    let mut rig = Rig::default();
+    // This git holds the save up for as long as the file `hold` exists.
+    let slow = format!(
+        "#!/bin/sh\nwhile [ $1 = diff-tree -a -e {}/hold ]; do sleep 0.02; done\nexec {} \"$@\"",
+        rig.dir.display(),
+        rig.sh("command -v git").text()
+    );
+    rig.sh("mkdir bin; touch hold; echo the-old-secret > key; install /dev/null bin/git").exits(0);
+    rig.sh(&format!("cat > bin/git <<'END'\n{slow}\nEND")).exits(0);
+    rig.env.insert("PATH", rig.sh("echo $PWD/bin:$PATH").text());
+    rig.profile("dev", Image::Busybox, FROM_FILE).start();
+    let session = rig.paused("dev", "pause; echo $KEY > work");
+    rig.release(&session);
+    until("the removal", || rig.containers().is_empty());
+    rig.end(Signal::SIGKILL);
+    let key = u32::from_str_radix(&session.id[..8], 16).unwrap() | 1;
+    let is_deposited =
+        || fs::read_to_string("/proc/sysvipc/shm").unwrap().contains(&(key as i32).to_string());
+    assert!(is_deposited());
+    rig.sh("rm hold; echo the-new-secret > key").exits(0);
+    let session = rig.start().wait(&session.id).ended("success");
+    assert!(session.read("agentd/changes.patch").ends_with("+[masked:KEY]\n"));
+    assert_eq!((&session.json["masking"], is_deposited()), (&json!("complete"), false));
+}

@@ -12,7 +12,7 @@ use axum::http::{StatusCode, header, request};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{ApiError, Body, Caller, Query, feed, operator};
 use crate::daemon::Daemon;
@@ -110,10 +110,22 @@ async fn stop(
     accepted(&daemon, "stop", caller, entry)
 }
 
-async fn list(State(daemon): Shared, Query(filter): Query<Filter>) -> Answer<Vec<Session>> {
-    Ok(Json(
-        daemon.ledger.list(filter).await?.into_iter().map(|entry| daemon.present(entry)).collect(),
-    ))
+async fn list(
+    State(daemon): Shared,
+    Query(filter): Query<Filter>,
+) -> Result<impl IntoResponse, ApiError> {
+    let mut separator: &[u8] = b"";
+    let sessions = daemon.ledger.pages(filter).await?.map(move |page| {
+        let mut json = Vec::new();
+        for entry in page? {
+            json.extend(std::mem::replace(&mut separator, b","));
+            serde_json::to_writer(&mut json, &daemon.present(entry))?;
+        }
+        anyhow::Ok(json)
+    });
+    let text = |text: &str| stream::iter([Ok(Vec::from(text))]);
+    let array = text("[").chain(sessions).chain(text("]"));
+    Ok(([(header::CONTENT_TYPE, "application/json")], axum::body::Body::from_stream(array)))
 }
 
 async fn show(State(daemon): Shared, Named(entry): Named) -> Answer<Session> {

@@ -8,6 +8,7 @@ use agentd_core::summary::Summary;
 use agentd_core::units::Timestamp;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Params, params, params_from_iter};
 use serde::de::DeserializeOwned;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use super::{Entry, Ledger};
 
 const SKIPPED_FIRES_KEPT: u32 = 1000;
+const PAGE_ENTRIES: usize = 200;
 
 /// The rows of a query whose only column is JSON.
 pub(super) fn json_rows<T: DeserializeOwned>(
@@ -58,6 +60,28 @@ impl Ledger {
 
     /// Oldest first.
     pub async fn list(&self, filter: Filter) -> Result<Vec<Entry>> {
+        self.pages(filter).await?.try_concat().await
+    }
+
+    /// Like `list`, a little at a time, so that a long history holds up no session and takes no
+    /// memory.
+    pub async fn pages(
+        &self,
+        filter: Filter,
+    ) -> Result<impl Stream<Item = Result<Vec<Entry>>> + use<>> {
+        let (ledger, positions) = (self.clone(), self.positions(filter).await?);
+        let pages: Vec<String> =
+            positions.chunks(PAGE_ENTRIES).rev().map(|page| format!("{page:?}")).collect();
+        let sql = "SELECT entry FROM sessions WHERE position IN (SELECT value FROM json_each(?))
+                   ORDER BY position";
+        Ok(stream::iter(pages).then(move |page| {
+            let ledger = ledger.clone();
+            async move { ledger.with(move |connection| json_rows(connection, sql, [&page])).await }
+        }))
+    }
+
+    /// Newest first.
+    async fn positions(&self, filter: Filter) -> Result<Vec<i64>> {
         let Filter { all, profile, outcome, since, limit } = filter;
         let conditions: Vec<(&str, Value)> = [
             profile.map(|profile| ("profile = ?", profile.to_string().into())),
@@ -76,13 +100,17 @@ impl Ledger {
         let clauses: String =
             conditions.iter().map(|(clause, _)| format!(" AND {clause}")).collect();
         let sql = format!(
-            "SELECT entry FROM sessions WHERE true{clauses} ORDER BY position DESC LIMIT {}",
+            "SELECT position FROM sessions WHERE true{clauses} ORDER BY position DESC LIMIT {}",
             limit.map_or(-1, i64::from)
         );
-        let newest_first = self.with(move |connection| {
-            json_rows(connection, &sql, params_from_iter(conditions.iter().map(|(_, value)| value)))
-        });
-        Ok(newest_first.await?.into_iter().rev().collect())
+        self.with(move |connection| {
+            let values = params_from_iter(conditions.iter().map(|(_, value)| value));
+            connection
+                .prepare_cached(&sql)?
+                .query_and_then(values, |row| Ok(row.get(0)?))?
+                .collect()
+        })
+        .await
     }
 
     /// The commit of the last success with the same profile, repository and ref as `like`.

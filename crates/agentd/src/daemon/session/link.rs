@@ -65,6 +65,10 @@ impl Link {
         Frame::Message(message).encode(&mut self.outbox);
     }
 
+    pub async fn flush(&mut self) -> io::Result<()> {
+        self.stream.write_all_buf(&mut self.outbox).await
+    }
+
     /// A frame that has already arrived.
     pub fn take(&mut self) -> io::Result<Option<Frame<FromInit>>> {
         Frame::decode(&mut self.inbox)
@@ -73,7 +77,7 @@ impl Link {
 
     /// Dropping this loses nothing in either direction.
     pub async fn receive(&mut self) -> io::Result<Frame<FromInit>> {
-        self.stream.write_all_buf(&mut self.outbox).await?;
+        self.flush().await?;
         loop {
             if let Some(frame) = self.take()? {
                 return Ok(frame);

@@ -7,6 +7,7 @@ mod idleness;
 mod link;
 mod network;
 mod prepare;
+mod secrets;
 mod talk;
 mod teardown;
 mod watch;
@@ -19,7 +20,7 @@ use agentd_audit::{OutputLog, OutputView, Record};
 use agentd_core::config::{Config, Profile};
 use agentd_core::frame::Chunk;
 use agentd_core::lifecycle::{Event, Phase};
-use agentd_core::link::{Job, Report};
+use agentd_core::link::Report;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
@@ -92,8 +93,9 @@ pub struct Session {
     passage: Option<Arc<Passage>>,
     is_connected: bool,
     last_sign_of_life: Arc<std::sync::Mutex<std::time::Instant>>,
-    /// Ready, and waiting until the ledger says that the session runs.
-    job: Option<Job>,
+    /// Init has the job, and starts it once the ledger says that the session runs.
+    is_set_up: bool,
+    spare_order: Option<agentd_git::SpareOrder>,
     /// The values that the session was given, while they are known.
     credentials: Option<Vec<NamedSecret>>,
     output: Option<OutputLog>,
@@ -135,7 +137,8 @@ impl Session {
             passage: None,
             is_connected: false,
             last_sign_of_life: Arc::new(std::time::Instant::now().into()),
-            job: None,
+            is_set_up: false,
+            spare_order: None,
             credentials: None,
             output: None,
             unstored: VecDeque::new(),

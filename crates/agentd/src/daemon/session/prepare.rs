@@ -8,12 +8,14 @@ use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
 use agentd_core::lifecycle::Event;
+use agentd_core::link::ToInit;
 use agentd_core::names::GitRef;
 use agentd_core::network::Mode;
 use agentd_core::summary::Summary;
-use agentd_git::{Lease, Target};
+use agentd_git::{Lease, SpareOrder, Target};
 use agentd_host::{blocking, tree};
 use anyhow::{Context, Result, anyhow, bail};
+use futures_util::{FutureExt, TryFutureExt};
 use serde_json::json;
 use tokio::sync::oneshot;
 
@@ -49,9 +51,19 @@ impl Session {
         let lease =
             daemon.cache.lease(&profile.name, credentials::remote(profile, &summary.repo_url)?)?;
         let workspace = self.folder.workspace();
+        // Asking Podman takes milliseconds, so its last answer serves until the new one is in.
+        let remembered = daemon.podman.remembered_image(&profile.base_image, &profile.name);
+        let current = self.image(profile).boxed().shared();
+        let image = async {
+            daemon.podman.check_enforceable(&profile.limits.resources).await?;
+            match remembered {
+                Some(image) => Ok(image),
+                None => current.clone().await.map_err(anyhow::Error::msg),
+            }
+        };
         let (credentials, image, ()) = tokio::try_join!(
             credentials::read_all(profile, &config.folder),
-            self.image(profile),
+            image,
             lease.claim(&workspace)
         )?;
 
@@ -93,15 +105,28 @@ impl Session {
             });
             digest.await.context("cannot read the methodology")
         };
-        let (target, link, methodology_digest) =
-            tokio::try_join!(self.check_out(lease, owner), connected, digest)?;
+        let checked_out = async {
+            // The container takes longest, so its request goes out first.
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            let checked_out = self.check_out(lease, owner).await?;
+            let _ = current.clone().await;
+            Ok(checked_out)
+        };
+        let ready = tokio::try_join!(checked_out, connected, digest);
+        if current.await.map_err(anyhow::Error::msg)? != image {
+            return Box::pin(self.try_prepare()).await;
+        }
+        let ((target, spare_order), mut link, methodology_digest) = ready?;
+        self.spare_order = Some(spare_order);
 
         let summary = &mut self.entry.summary;
         (summary.commit, summary.branch) = (target.commit, target.branch);
         (summary.image_digest, summary.methodology_digest) =
             (Some(image.digest.clone()), methodology_digest);
+        link.send(ToInit::SetUp(Box::new(job(summary, profile, image, credentials.clone()))));
+        link.flush().await.context("cannot reach the container's init")?;
         self.record.update(summary).context("cannot write the record")?;
-        self.job = Some(job(summary, profile, image, credentials.clone()));
+        self.is_set_up = true;
         (self.link, self.credentials, self.is_connected) = (Some(link), Some(credentials), true);
         Ok(())
     }
@@ -125,16 +150,14 @@ impl Session {
         fs::create_dir_all(self.folder.link()).context("cannot write to the state folder")
     }
 
-    async fn image(&self, profile: &Profile) -> Result<Image> {
+    fn image(&self, profile: &Profile) -> impl Future<Output = Result<Image, String>> + use<> {
         let (daemon, live) = (Arc::clone(&self.daemon), Arc::clone(&self.live));
-        let (image, user, limits) =
-            (profile.base_image.clone(), profile.name.clone(), profile.limits.resources);
-        // A task of its own, so that a stop leaves no probe container behind.
-        tokio::spawn(async move {
-            daemon.podman.check_enforceable(&limits).await?;
+        let (image, user) = (profile.base_image.clone(), profile.name.clone());
+        let preparing = async move {
             daemon.podman.prepare_image(&image, &user, |progress| live.report(progress)).await
-        })
-        .await?
+        };
+        // A task of its own, so that a stop leaves no probe container behind.
+        async { tokio::spawn(preparing).await? }.map_err(|error| format!("{error:#}"))
     }
 
     fn plan(&self, profile: &Profile, image: Image) -> Result<Plan> {
@@ -197,7 +220,11 @@ impl Session {
         }
     }
 
-    async fn check_out(&self, lease: Lease, owner: Option<(u32, u32)>) -> Result<Target> {
+    async fn check_out(
+        &self,
+        lease: Lease,
+        owner: Option<(u32, u32)>,
+    ) -> Result<(Target, SpareOrder)> {
         let (summary, workspace) = (&self.entry.summary, self.folder.workspace());
         let parent = self.parent().await?;
         if let Some(parent) = &parent {
@@ -215,7 +242,7 @@ impl Session {
         if !lease.is_warm() {
             self.live.report(format!("cloning {}", summary.repo_url));
         }
-        let target = lease
+        let checked_out = lease
             .check_out(&workspace, pinned.as_ref().or(summary.git_ref.as_ref()), branch, owner)
             .await?;
         if let Some((parent, refs)) = saved {
@@ -231,7 +258,7 @@ impl Session {
             owner.map(|(uid, gid)| tree::chown(&runa, uid, gid)).transpose()
         });
         filled.await.context("cannot set up runa/")?;
-        Ok(target)
+        Ok(checked_out)
     }
 
     /// The session whose work this one carries on.

@@ -4,23 +4,19 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agentd_audit::Scrubbed;
 use agentd_core::lifecycle::Event;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
-use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{KeptCheckout, LeftOut, Masking, SessionResult};
 use agentd_git::{SaveRequest, Saved};
 use agentd_host::{blocking, file};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::link::Link;
 use super::{Container, Session};
-use crate::daemon::credentials;
 use crate::daemon::ledger::Entry;
 use crate::now;
 
@@ -32,7 +28,11 @@ impl Session {
         }
         // Stored first, because the next steps take away what the result was made from.
         self.store().await?;
-        self.remove_container().await?;
+        self.clear_deposit();
+        let (daemon, record) = (Arc::clone(&self.daemon), self.record.clone());
+        let (summed, removed) =
+            tokio::join!(blocking(move || daemon.chain.sum(&record)), self.remove_container());
+        removed?;
         let result = self.entry.summary.result.clone().context("the result is missing")?;
         let clone = self.folder.workspace().repo();
         if let Some(kept) = result.changes.kept_checkout.as_ref().filter(|_| clone.exists()) {
@@ -42,8 +42,8 @@ impl Session {
                 .context("cannot keep the checkout")?;
         }
         let (daemon, summary) = (Arc::clone(&self.daemon), self.entry.summary.clone());
-        self.entry.summary =
-            blocking(move || daemon.chain.seal(summary)).await.context("cannot seal the record")?;
+        let sealing = blocking(move || daemon.chain.seal(summary, summed?));
+        self.entry.summary = sealing.await.context("cannot seal the record")?;
 
         let retry = match result.retried_as {
             Some(id) if self.daemon.ledger.get(id).await?.is_none() => {
@@ -74,7 +74,7 @@ impl Session {
     async fn collect(&mut self, ending: Ending) -> Result<SessionResult> {
         let (mut secrets, mut masking) = self.secrets().await;
         secrets.extend(self.withheld_secrets().await);
-        let (masker, holds_secrets) = (Masker::new(&secrets), self.entry.summary.holds_secrets());
+        let (masker, needs_init) = (Masker::new(&secrets), !self.deposit_secrets());
         if !matches!(self.container, Container::Quiet) {
             self.remove_container().await?;
         }
@@ -101,9 +101,7 @@ impl Session {
                 Saved::default()
             }
         };
-        // Init alone would still know the credentials' values after a restart, so it stays until
-        // the result is stored.
-        let removing = async { if holds_secrets { Ok(()) } else { self.remove_container().await } };
+        let removing = async { if needs_init { Ok(()) } else { self.remove_container().await } };
         let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, removed) =
             tokio::join!(saving, removing);
         removed?;
@@ -138,49 +136,6 @@ impl Session {
             masking,
             left_out,
         })
-    }
-
-    /// The session's own values if anyone still knows them, else those that the sources give now.
-    async fn secrets(&mut self) -> (Vec<NamedSecret>, Masking) {
-        let summary = &self.entry.summary;
-        if !summary.holds_secrets() || !summary.was_prepared() {
-            return (Vec::new(), Masking::Complete);
-        }
-        if self.credentials.is_none()
-            && let Ok(Ok((link, greeting))) =
-                tokio::time::timeout(Duration::from_secs(5), Link::reconnect(&self.folder)).await
-        {
-            (self.link, self.credentials) = (Some(link), Some(greeting.unwrap_or_default()));
-        }
-        if let Some(known) = &self.credentials {
-            return (known.clone(), Masking::Complete);
-        }
-        let mut current = Vec::new();
-        for credential in self.profile().iter().flat_map(|profile| &profile.credentials) {
-            current.extend(credentials::read(credential, &self.config.folder).await);
-        }
-        (current, Masking::Incomplete)
-    }
-
-    /// The session was never given these, but a mount could have shown it one.
-    async fn withheld_secrets(&self) -> Vec<NamedSecret> {
-        let mut secrets: Vec<NamedSecret> =
-            self.passage.iter().flat_map(|passage| passage.entrusted()).collect();
-        let Some(profile) = self.profile().ok().filter(|_| self.entry.summary.was_prepared())
-        else {
-            return secrets;
-        };
-        for credential in
-            profile.credentials.iter().filter(|credential| !credential.hosts.is_empty())
-        {
-            if secrets.iter().all(|known| known.name != credential.name) {
-                secrets.extend(credentials::read(credential, &self.config.folder).await);
-            }
-        }
-        let token = credentials::remote(profile, &self.entry.summary.repo_url)
-            .ok()
-            .and_then(|remote| remote.token);
-        secrets.into_iter().chain(token.map(|token| token.secret)).collect()
     }
 
     async fn scrub(&self, masker: &Masker) -> Result<Scrubbed> {

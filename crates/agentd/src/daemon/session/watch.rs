@@ -17,11 +17,11 @@ const SLACK: Duration = Duration::from_secs(20);
 
 impl Session {
     pub(super) async fn watch(&mut self, is_stopping: bool) -> Event {
-        if let Some((job, link)) = self.job.take().zip(self.link.as_mut()) {
+        if let Some(link) = self.link.as_mut().filter(|_| std::mem::take(&mut self.is_set_up)) {
             if is_stopping {
                 return Event::NeverStarted;
             }
-            link.send(ToInit::Start(Box::new(job)));
+            link.send(ToInit::Start);
             self.note("started", json!({ "commit": self.entry.summary.commit }));
             let (session_id, profile) = (self.id(), &self.entry.summary.profile);
             tracing::info!(

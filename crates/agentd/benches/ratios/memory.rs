@@ -1,0 +1,49 @@
+//! What the daemon and init hold, and what an idle daemon does.
+
+use std::fs;
+use std::time::Duration;
+
+use agentd_testkit::{megabytes, podman};
+
+use crate::stand::{SMALL, Stand};
+use crate::timing::{compare, r, report, settle};
+
+const SESSIONS: usize = 50;
+const IDLE: Duration = Duration::from_secs(30);
+
+pub fn measure() {
+    let stand =
+        Stand::with(SMALL, 2, |rig| drop(rig.daemon_keys.insert("max_sessions", SESSIONS.into())));
+    let (rig, daemon) = (&stand.rig, stand.rig.pid());
+    (0..20).for_each(|_| _ = stand.session());
+    compare("agentd ps", "R", 15, || stand.time(&["ps"]), r);
+
+    // Spare threads retire after ten seconds.
+    std::thread::sleep(Duration::from_secs(15));
+    let before = wake_ups(daemon);
+    std::thread::sleep(IDLE);
+    report("idle daemon", (wake_ups(daemon) - before) as f64, "wake-ups", "in 30 s");
+    let own = megabytes(daemon, "RssAnon");
+    let details = format!("{own:.1} MB are its own; the rest is its executable and libraries");
+    report("idle daemon, after 20 sessions", megabytes(daemon, "VmRSS"), "MB resident", &details);
+
+    let running: Vec<_> = (0..SESSIONS).map(|_| rig.paused("dev", "echo started; pause")).collect();
+    let added = (megabytes(daemon, "RssAnon") - own) / SESSIONS as f64;
+    report("each running session adds to the daemon", added, "MB", "with 50 running");
+    let container = format!("agentd-{}", running[0].id);
+    let init = podman(&["inspect", "--format", "{{.State.Pid}}", &container]).text();
+    report("init", megabytes(init.parse().unwrap(), "RssAnon"), "MB private", "");
+    running.iter().for_each(|session| rig.release(session));
+    running.iter().for_each(|session| drop(rig.wait(&session.id).ended("success")));
+    settle();
+}
+
+fn wake_ups(pid: u32) -> u64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+        let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        line.unwrap().trim().parse::<u64>().unwrap()
+    };
+    threads.map(of_thread).sum()
+}

@@ -1,0 +1,61 @@
+//! Much output, many files in `runa/`, and many schedules.
+
+use agentd_testkit::{Image, Signal};
+
+use crate::stand::{SMALL, Stand};
+use crate::timing::{compare, podman_run, r, timed};
+
+pub fn measure() {
+    output();
+    runa();
+    schedules();
+}
+
+fn output() {
+    let stand = Stand::with(SMALL, 10, |_| {});
+    let print = |bytes: u32| {
+        format!(
+            "yes 'a line of ordinary output, as a build or a test suite would print it' | head -c {bytes}"
+        )
+    };
+    let (gigabyte, tenth) = (print(1_000_000_000), print(100_000_000));
+    let piped = || podman_run(&[], &["/bin/sh", "-c", &gigabyte]);
+    compare("1 GB of output, ten credentials", "podman run", 3, || stand.run(&gigabyte), piped);
+    compare("the same", "100 MB", 3, || stand.run(&gigabyte), || stand.run(&tenth));
+}
+
+fn runa() {
+    let stand = Stand::new(SMALL);
+    let write = |files: u32| {
+        stand.run(&format!("cd .runa; for n in $(seq {files}); do echo note $n > $n; done"))
+    };
+    compare("100,000 files in runa/", "10,000 files", 3, || write(100_000), || write(10_000));
+}
+
+fn schedules() {
+    let [mut usual, mut many] = [100, 1000].map(|profiles| {
+        Stand::with(SMALL, 2, |rig| {
+            for number in 0..profiles {
+                // On the 29th of February, so that none fires during the measurement.
+                let schedule = format!("schedule = \"{} {} 29 2 *\"", number % 60, number % 24);
+                rig.profile(&format!("p{number}"), Image::Busybox, &schedule);
+            }
+        })
+    });
+    for command in ["check", "schedule", "reload"] {
+        let what = format!("1,000 schedules: {command}");
+        compare(&what, "with 100", 9, || many.time(&[command]), || usual.time(&[command]));
+    }
+    compare("1,000 schedules: whole session", "R", 15, || many.session(), r);
+    let restart = |stand: &mut Stand| {
+        stand.rig.end(Signal::SIGTERM);
+        timed(|| drop(stand.rig.start().cli(&["ps"]).exits(0)))
+    };
+    compare(
+        "1,000 schedules: start-up",
+        "with 100",
+        5,
+        || restart(&mut many),
+        || restart(&mut usual),
+    );
+}

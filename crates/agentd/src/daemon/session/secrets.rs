@@ -1,0 +1,83 @@
+//! The values that a session's files must be searched for, across restarts of the daemon.
+
+use std::time::Duration;
+
+use agentd_core::names::SessionId;
+use agentd_core::secret::NamedSecret;
+use agentd_core::summary::Masking;
+use agentd_host::escrow::Escrow;
+
+use super::Session;
+use super::link::Link;
+use crate::daemon::credentials;
+
+impl Session {
+    /// The session's own values if anyone still knows them, else those that the sources give now.
+    pub(super) async fn secrets(&mut self) -> (Vec<NamedSecret>, Masking) {
+        let summary = &self.entry.summary;
+        if !summary.holds_secrets() || !summary.was_prepared() {
+            return (Vec::new(), Masking::Complete);
+        }
+        self.credentials = self.credentials.take().or_else(|| self.deposited_secrets());
+        if self.credentials.is_none()
+            && let Ok(Ok((link, greeting))) =
+                tokio::time::timeout(Duration::from_secs(5), Link::reconnect(&self.folder)).await
+        {
+            (self.link, self.credentials) = (Some(link), Some(greeting.unwrap_or_default()));
+        }
+        if let Some(known) = &self.credentials {
+            return (known.clone(), Masking::Complete);
+        }
+        let mut current = Vec::new();
+        for credential in self.profile().iter().flat_map(|profile| &profile.credentials) {
+            current.extend(credentials::read(credential, &self.config.folder).await);
+        }
+        (current, Masking::Incomplete)
+    }
+
+    /// The session was never given these, but a mount could have shown it one.
+    pub(super) async fn withheld_secrets(&self) -> Vec<NamedSecret> {
+        let mut secrets: Vec<NamedSecret> =
+            self.passage.iter().flat_map(|passage| passage.entrusted()).collect();
+        let Some(profile) = self.profile().ok().filter(|_| self.entry.summary.was_prepared())
+        else {
+            return secrets;
+        };
+        for credential in
+            profile.credentials.iter().filter(|credential| !credential.hosts.is_empty())
+        {
+            if secrets.iter().all(|known| known.name != credential.name) {
+                secrets.extend(credentials::read(credential, &self.config.folder).await);
+            }
+        }
+        let token = credentials::remote(profile, &self.entry.summary.repo_url)
+            .ok()
+            .and_then(|remote| remote.token);
+        secrets.into_iter().chain(token.map(|token| token.secret)).collect()
+    }
+
+    /// Init is the one other holder of the values. Says whether a next daemon would know them
+    /// without it.
+    pub(super) fn deposit_secrets(&self) -> bool {
+        let deposit = |values| self.escrow().deposit(&serde_json::to_vec(&(self.id(), values))?);
+        !self.entry.summary.holds_secrets()
+            || self.deposited_secrets().is_some()
+            || self.credentials.as_ref().is_some_and(|values| deposit(values).is_ok())
+    }
+
+    pub(super) fn clear_deposit(&self) {
+        if self.deposited_secrets().is_some() {
+            self.escrow().clear();
+        }
+    }
+
+    fn deposited_secrets(&self) -> Option<Vec<NamedSecret>> {
+        let (owner, values): (SessionId, _) =
+            serde_json::from_slice(&self.escrow().read()?).ok()?;
+        (owner == self.id()).then_some(values)
+    }
+
+    fn escrow(&self) -> Escrow {
+        Escrow::named(self.id().as_fields().0)
+    }
+}
