@@ -34,7 +34,13 @@ const SIGNS: [(&[&str], &str); 5] = [
          other than direct",
     ),
     (
-        &["pause.pid", "pause process", "cannot re-exec process", "invalid internal status"],
+        &[
+            "pause.pid",
+            "pause process",
+            "cannot re-exec process",
+            "invalid internal status",
+            "cannot set user namespace",
+        ],
         PAUSE_REMEDY,
     ),
     (

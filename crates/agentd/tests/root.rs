@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
-use agentd_testkit::{Image, Ran, Rig, until};
+use agentd_testkit::{Image, Process, Ran, Rig, until};
 
 const NOBODY: u32 = 65_534;
 
@@ -90,21 +91,45 @@ fn another_user_is_refused_even_by_an_open_socket() {
     assert!(rig.log().contains("api.stranger_refused"));
 }
 
+/// A command of a user who has never used Podman, and whose home is the rig's folder.
+fn as_newcomer(rig: &Rig, words: &[&str]) -> Command {
+    rig.write_config();
+    rig.sh("[ -e run ] || { mkdir -m 700 run; chown -R 65534:65534 .; }").exits(0);
+    let mut command = rig.command(words);
+    command.env_remove("CONTAINERS_STORAGE_CONF").env("HOME", &rig.dir);
+    command.env("XDG_RUNTIME_DIR", rig.dir.join("run")).uid(NOBODY).gid(NOBODY);
+    command
+}
+
+/// Podman leaves a process that holds the user's namespace.
+const END_PAUSE: &str = "kill -9 $(cat run/libpod/tmp/pause.pid)";
+
 #[test]
 fn doctor_names_the_remedies_for_a_user_without_subuids_or_lingering() {
     let rig = Rig::default();
-    rig.write_config();
-    rig.sh("mkdir -m 700 run; chown -R 65534:65534 .").exits(0);
-    let doctor = || {
-        let mut command = rig.command(&["doctor"]);
-        command
-            .env_remove("CONTAINERS_STORAGE_CONF")
-            .env("HOME", &rig.dir)
-            .env("XDG_RUNTIME_DIR", rig.dir.join("run"));
-        Ran::of(command.uid(NOBODY).gid(NOBODY))
-    };
-    let first = doctor();
-    // Podman leaves a process that holds the user's namespace.
-    rig.sh("kill $(cat run/libpod/tmp/pause.pid)").exits(0);
-    first.exits(1).says("--add-subuids").says("enable-linger");
+    let doctor = Ran::of(&mut as_newcomer(&rig, &["doctor"]));
+    rig.sh(END_PAUSE).exits(0);
+    doctor.exits(1).says("--add-subuids").says("enable-linger");
+}
+
+#[test]
+fn doctor_and_a_run_name_the_remedy_for_a_stale_pause_pid() {
+    let mut rig = Rig::default();
+    rig.profile("dev", Image::Busybox, "");
+    let cli = |words: &[&str]| Ran::of(&mut as_newcomer(&rig, words));
+    cli(&["doctor"]).says("subordinate ids");
+    // As after a reboot that kept the runtime folder: the id is now another process's.
+    let other = Process::spawn(Command::new("sleep").arg("600").uid(NOBODY).gid(NOBODY));
+    rig.sh(&format!("{END_PAUSE}; printf {} > run/libpod/tmp/pause.pid", other.0.id())).exits(0);
+    let remedy = "delete $XDG_RUNTIME_DIR/libpod/tmp/pause.pid";
+    cli(&["doctor"]).exits(1).says(remedy);
+    let daemon = Process::spawn(as_newcomer(&rig, &["daemon"]).stderr(Stdio::null()));
+    until("the daemon", || cli(&["ps"]).code == 0);
+    cli(&["run", "dev"]).exits(6).says(remedy);
+    drop(daemon);
+
+    rig.sh("rm run/libpod/tmp/pause.pid").exits(0);
+    let mended = cli(&["doctor"]);
+    rig.sh(END_PAUSE).exits(0);
+    assert!(!mended.says("subordinate ids").stdout.contains("pause.pid"));
 }

@@ -8,7 +8,7 @@ use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
 use agentd_core::lifecycle::Event;
-use agentd_core::link::ToInit;
+use agentd_core::link::{SOCKET, ToInit};
 use agentd_core::names::GitRef;
 use agentd_core::network::Mode;
 use agentd_core::summary::Summary;
@@ -26,6 +26,8 @@ use crate::daemon::credentials;
 /// For everything together. Each remote step gives up much sooner if it makes no progress.
 const TIME_LIMIT: Duration = Duration::from_secs(2 * 3600);
 const INIT_TIME_LIMIT: Duration = Duration::from_secs(60);
+/// One at each tick of the timer, which is a millisecond.
+const EARLY_LOOKS: usize = 200;
 
 impl Session {
     pub(super) async fn prepare(&mut self) -> Event {
@@ -203,7 +205,18 @@ impl Session {
     }
 
     async fn link(&self, launched: oneshot::Receiver<Result<()>>) -> Result<Link> {
-        launched.await??;
+        // Init listens a few milliseconds before Podman says that it has started.
+        let socket = self.folder.link().join(SOCKET);
+        let listens = async {
+            for _ in 0..EARLY_LOOKS {
+                tokio::time::sleep(Duration::from_micros(1)).await;
+                if socket.exists() {
+                    return true;
+                }
+            }
+            false
+        };
+        tokio::select! { launched = launched => launched??, true = listens => {} }
         let died = async {
             let started = tokio::time::Instant::now();
             while started.elapsed() < INIT_TIME_LIMIT {
