@@ -34,17 +34,20 @@ pub struct Cache {
     /// A spare is not synced to disk, so one from before a reboot cannot be trusted.
     spare_name: String,
     in_use: std::sync::Mutex<HashMap<PathBuf, Weak<Entry>>>,
+    /// Shared while a spare is made.
+    background: Arc<RwLock<()>>,
 }
 
 struct Entry {
     folder: PathBuf,
     mirror: RwLock<Mirror>,
     spares: Spares,
+    background: Arc<RwLock<()>>,
     leases: AtomicUsize,
     /// The most leases at one time, since spares were last made.
     burst: AtomicUsize,
     /// When the remote was last asked, and what it said. Locked while it is asked.
-    answer: Mutex<Option<(Instant, Result<Refs, String>)>>,
+    answer: Mutex<Option<(Instant, Option<Refs>)>>,
 }
 
 /// One run's use of the cache.
@@ -67,6 +70,7 @@ impl Cache {
             root,
             spare_name: format!("spares-{}", short_digest(&boot)),
             in_use: Default::default(),
+            background: Arc::default(),
         })
     }
 
@@ -81,6 +85,7 @@ impl Cache {
             Arc::new(Entry {
                 mirror: RwLock::new(Mirror(folder.join("mirror"))),
                 spares: Spares::at(folder.join(&self.spare_name)),
+                background: Arc::clone(&self.background),
                 burst: AtomicUsize::new(0),
                 folder: folder.clone(),
                 leases: AtomicUsize::new(0),
@@ -92,6 +97,11 @@ impl Cache {
         Ok(Lease { entry, profile: profile.clone(), remote })
     }
 
+    /// Waits for the spares that are half made. No more are begun.
+    pub async fn close(&self) {
+        std::mem::forget(self.background.write().await);
+    }
+
     /// Moves what is over the bounds, or left from an interrupted daemon, into the folder `trash`.
     pub fn trim(&self, trash: &Path) -> io::Result<()> {
         let mut entries = Vec::new();
@@ -100,9 +110,13 @@ impl Cache {
             entries.push((entry.metadata()?.modified()?, entry.path()));
         }
         entries.sort_by(|a, b| b.cmp(a));
-        let mut bytes = 0;
+        let (mut bytes, mut spare_bytes) = (0, 0);
         for (rank, (used, folder)) in entries.into_iter().enumerate() {
-            bytes += tree::size(&folder).unwrap_or(0);
+            let size = |part: &str| tree::size(&folder.join(part)).unwrap_or(0);
+            bytes += size("mirror");
+            // Spares go first: they are quicker to make again.
+            spare_bytes += size(&self.spare_name);
+            let keeps_spares = rank == 0 || bytes + spare_bytes <= MOST_BYTES;
             let is_over = rank >= MOST_ENTRIES
                 || (rank > 0 && bytes > MOST_BYTES)
                 || used.elapsed().is_ok_and(|age| age > LONGEST_UNUSED);
@@ -111,8 +125,9 @@ impl Cache {
                 continue;
             }
             let parts = fs::read_dir(&folder)?.flatten().map(|part| part.path());
-            let stale =
-                parts.filter(|part| !part.ends_with("mirror") && !part.ends_with(&self.spare_name));
+            let stale = parts.filter(|part| {
+                !(part.ends_with("mirror") || keeps_spares && part.ends_with(&self.spare_name))
+            });
             for unwanted in if is_over { vec![folder] } else { stale.collect() } {
                 fs::rename(unwanted, trash.join(Uuid::new_v4().to_string()))?;
             }
@@ -202,14 +217,17 @@ impl Lease {
     async fn ask(&self) -> Result<Refs> {
         let arrived = Instant::now();
         let mut last = self.entry.answer.lock().await;
-        let (_, answer) = match &mut *last {
-            Some(fresh) if fresh.0 > arrived => fresh,
-            stale => stale.insert((
-                Instant::now(),
-                self.remote.ask().await.map_err(|error| format!("{error:#}")),
-            )),
-        };
-        answer.clone().map_err(anyhow::Error::msg)
+        match last.as_ref().filter(|(asked, _)| *asked > arrived) {
+            Some((_, Some(refs))) => return Ok(refs.clone()),
+            // One lost connection must not fail them all.
+            Some((_, None)) => drop(last),
+            None => {
+                let (asked, answer) = (Instant::now(), self.remote.ask().await);
+                *last = Some((asked, answer.as_ref().ok().cloned()));
+                return answer;
+            }
+        }
+        self.remote.ask().await
     }
 
     async fn origin(&self, wanted: Option<&GitRef>) -> Result<Origin> {
@@ -245,11 +263,11 @@ impl Drop for Lease {
 impl Entry {
     /// Makes as many spares as the last burst of runs would have needed.
     async fn restock(&self, origin: Origin) {
-        // While other runs are young, a spare would only compete with them.
+        // While other runs are young, more than one would only compete with them.
         let is_quiet = || self.leases.load(Ordering::Relaxed) == 0;
-        let wanted = if is_quiet() { self.burst.swap(0, Ordering::Relaxed) } else { return };
+        let wanted = if is_quiet() { self.burst.swap(0, Ordering::Relaxed).max(1) } else { 1 };
         let mut has_room = true;
-        while has_room && is_quiet() {
+        while has_room && let Ok(_working) = self.background.try_read() {
             let draft = Workspace(self.folder.join(format!("draft-{}", Uuid::new_v4())));
             let fill =
                 async { draft.bring_up(&*self.mirror.read().await, &origin).await.map(drop) };
@@ -259,7 +277,7 @@ impl Entry {
                     "the next run will make its own checkout"
                 );
                 false
-            });
+            }) && is_quiet();
         }
     }
 }

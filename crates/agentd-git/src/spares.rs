@@ -4,13 +4,13 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-use agentd_host::{blocking, tree};
+use agentd_host::{blocking, file, tree};
 use anyhow::Result;
 use tokio::sync::Mutex;
 
 use crate::workspace::Workspace;
 
-/// Of one repository. The first spare is made whatever its size.
+/// Of one repository, and at most a tenth of the free disk. The first spare is made whatever its size.
 const MOST_BYTES: u64 = 1 << 30;
 
 pub struct Spares {
@@ -61,7 +61,8 @@ impl Spares {
         let (made, draft) = (made.await, draft.0.clone());
         blocking(move || {
             let (count, _) = (present as u64 + 1, tree::remove(&draft));
-            let fits = || tree::size(&spare).is_ok_and(|bytes| bytes * (count + 1) <= MOST_BYTES);
+            let room = || MOST_BYTES.min(file::free_bytes(&spare).unwrap_or(0) / 10);
+            let fits = || tree::size(&spare).is_ok_and(|bytes| bytes * (count + 1) <= room());
             made.map(|()| count < wanted as u64 && fits())
         })
         .await

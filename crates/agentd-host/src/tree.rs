@@ -7,9 +7,10 @@ use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, lchown, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::file::{optional, set_mode};
 
@@ -17,7 +18,7 @@ use crate::file::{optional, set_mode};
 const LONG_PATH_BYTES: usize = 3500;
 
 /// How much a walk looks at in one go. These bound its descriptors and its memory.
-const OPEN_FOLDERS: usize = 32;
+const OPEN_FOLDERS: usize = 16;
 const BATCH_ENTRIES: usize = 2048;
 
 pub struct Entry {
@@ -28,7 +29,7 @@ pub struct Entry {
 
 /// Visits everything under `root`, parents first. `visit` says whether to enter a folder.
 pub fn walk(root: &Path, visit: impl FnMut(Entry) -> io::Result<bool>) -> io::Result<()> {
-    walk_by(root, |batch| batch.iter().map(look_at).collect(), visit)
+    walk_by(root, 1, |batch| batch.iter().map(look_at).collect(), visit)
 }
 
 /// Like [`walk`]. Not for init, which must have no thread that keeps its capabilities.
@@ -36,7 +37,15 @@ pub fn walk_on_all_cores(
     root: &Path,
     visit: impl FnMut(Entry) -> io::Result<bool>,
 ) -> io::Result<()> {
-    walk_by(root, |batch| batch.par_iter().with_min_len(128).map(look_at).collect(), visit)
+    // In the common pool, each batch would wait for another session's large files to be hashed.
+    static POOL: LazyLock<Option<ThreadPool>> =
+        LazyLock::new(|| ThreadPoolBuilder::new().build().ok());
+    let look_at_all = |batch: &[Listed]| match (batch.len() > 256).then(|| POOL.as_ref()).flatten()
+    {
+        Some(pool) => pool.install(|| batch.par_iter().with_min_len(128).map(look_at).collect()),
+        None => batch.iter().map(look_at).collect(),
+    };
+    walk_by(root, OPEN_FOLDERS, look_at_all, visit)
 }
 
 /// An entry of a folder, with the folder's path from the root.
@@ -49,13 +58,14 @@ fn look_at((folder, entry): &Listed) -> io::Result<Option<Entry>> {
 
 fn walk_by(
     root: &Path,
+    open_folders: usize,
     look_at_all: impl Fn(&[Listed]) -> Vec<io::Result<Option<Entry>>>,
     mut visit: impl FnMut(Entry) -> io::Result<bool>,
 ) -> io::Result<()> {
     let mut folders = vec![PathBuf::new()];
     while !folders.is_empty() {
         let mut listings = Vec::new();
-        for folder in folders.drain(folders.len().saturating_sub(OPEN_FOLDERS)..).map(Arc::new) {
+        for folder in folders.drain(folders.len().saturating_sub(open_folders)..).map(Arc::new) {
             let listing = fs::read_dir(root.join(&*folder))?;
             listings.push(listing.map(move |entry| Ok((Arc::clone(&folder), entry?))));
         }

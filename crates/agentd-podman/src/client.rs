@@ -18,6 +18,16 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// For requests that copy or download an image.
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 
+/// The context of an error that may come from a request that was half carried out.
+#[derive(Debug)]
+pub struct Restarted;
+
+impl std::fmt::Display for Restarted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Podman's service restarted")
+    }
+}
+
 impl Podman {
     /// The response, or `None` if what the path names does not exist.
     pub(crate) async fn try_call(
@@ -31,14 +41,17 @@ impl Podman {
                 self.http(recheck).await?.request(method.clone(), format!("{BASE}{path}"));
             anyhow::Ok(build(request.timeout(TIMEOUT)).send().await)
         };
-        let response = match send(false).await? {
+        match send(false).await? {
             // The service has gone or restarted. Every request that agentd makes can be repeated.
             Err(error) if !error.is_timeout() => {
                 tokio::time::sleep(Duration::from_millis(50)).await;
-                send(true).await?
+                Self::judge(send(true).await?).await.context(Restarted)
             }
-            sent => sent,
-        };
+            sent => Self::judge(sent).await,
+        }
+    }
+
+    async fn judge(response: reqwest::Result<Response>) -> Result<Option<Response>> {
         let response = response
             .map_err(reqwest::Error::without_url)
             .context("Podman's service did not answer")?;

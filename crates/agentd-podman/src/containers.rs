@@ -95,6 +95,6 @@ impl Podman {
 
 /// Another daemon's create can overlap ours, and a killed daemon's can leave the name taken.
 fn may_pass(error: &anyhow::Error) -> bool {
-    let message = error.to_string();
+    let message = format!("{error:#}");
     ["keep-id requires", "already in use"].iter().any(|sign| message.contains(sign))
 }

@@ -15,6 +15,7 @@ use agentd_core::config::PodmanSockets;
 use agentd_core::names::{ImageName, VariableName};
 use tokio::sync::{Mutex, OnceCell, RwLock};
 
+pub use client::Restarted;
 pub use diagnosis::{Finding, Verdict};
 
 pub struct Settings {

@@ -84,6 +84,24 @@ fn a_full_disk_refuses_runs_and_the_seal_is_retried() {
 }
 
 #[test]
+fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir audit; mount -t tmpfs -o size=2m tmpfs audit").exits(0);
+    rig.profile("dev", Image::Busybox, "max_sessions = 1").start();
+    rig.paused("dev", "pause");
+    let queued = rig.detach("dev", "echo ran");
+    rig.sh("cat /dev/zero > audit/filler").exits(1);
+    rig.profiles = rig.profiles.replace("max_sessions = 1", "");
+    rig.write_config();
+    rig.cli(&["reload"]).exits(0);
+    rig.cli(&["wait", &queued]).exits(6).says("is full").says("keeps trying");
+    fs::remove_file(rig.dir.join("audit/filler")).unwrap();
+    until("the seal", || rig.session(&["show", &queued]).json["state"] == "sealed");
+    assert_eq!(rig.wait(&queued).ended("success").output(), "ran\n");
+    rig.sh("umount -l audit").exits(0);
+}
+
+#[test]
 fn another_user_is_refused_even_by_an_open_socket() {
     let rig = rig(Image::Busybox, "");
     rig.sh("chmod 755 .; chmod 666 agentd.sock").exits(0);

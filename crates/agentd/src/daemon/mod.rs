@@ -225,6 +225,7 @@ impl Daemon {
         self.board.drained().await;
         let _ = tokio::time::timeout(Duration::from_secs(2), self.board.feeds_closed()).await;
         let _ = tokio::time::timeout(Duration::from_secs(10), self.podman.shut_down()).await;
+        let _ = tokio::time::timeout(Duration::from_secs(10), self.cache.close()).await;
         self.state.empty_trash().await;
     }
 

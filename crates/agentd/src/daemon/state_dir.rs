@@ -92,6 +92,7 @@ impl StateDir {
         paths.filter(|path| is_unwanted(path)).try_for_each(|path| self.discard(&path))
     }
 
+    /// Also gives back the memory of whatever made the trash.
     pub async fn empty_trash(&self) {
         let state = self.clone();
         blocking(move || {
@@ -109,6 +110,7 @@ impl StateDir {
                     );
                 }
             }
+            agentd_host::release_memory();
         })
         .await;
     }

@@ -22,7 +22,7 @@ pub fn submit(rig: &Mutex<Rig>, random: &mut fastrand::Rng, stuck: &mut Vec<Proc
     let lines = if kind == 0 { 60_000 } else { random.usize(..1000) };
     let script = format!(
         "echo >> /shared/$AGENTD_SESSION_ID; seq {lines}; until [ -e /shared/go ]; do sleep 2; done
-         echo $KEY; echo $KEY > .runa/key || true; echo $AGENTD_SESSION_ID $KEY > work; exit {code}"
+         echo $KEY; echo $KEY 2>/dev/null > .runa/key || true; echo $AGENTD_SESSION_ID $KEY > work; exit {code}"
     );
     let id = eventually("the daemon to take a run", || {
         let (mut command, socket) = {

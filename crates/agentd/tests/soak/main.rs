@@ -51,7 +51,6 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
             let _also_on_panic = Raise(&is_over);
             let _ = fs::remove_file(dir.join("shared/go"));
             let mut stuck = Vec::new();
-            // A set-up can fail, so it may take more than that many to fill every place.
             let goal = runs.len() + sessions;
             while runs.len() < goal {
                 runs.push(submit(&rig, &mut random, &mut stuck));
@@ -130,7 +129,7 @@ fn check_records(rig: &Rig, runs: &[Run]) {
         *outcomes.entry("ran to the end".into()).or_insert(0) += 1;
     }
     println!("{outcomes:#?}");
-    assert!(outcomes["ran to the end"] > runs.len() * 8 / 10);
+    assert!(outcomes["ran to the end"] > runs.len() * 99 / 100);
     assert_eq!(fs::read_dir(rig.dir.join("audit/dev")).unwrap().count(), sessions.len());
     rig.cli(&["audit", "verify"]).exits(0).says(&format!("Checked {} records", sessions.len()));
     assert_eq!(rig.sh("grep -rl the-secret-value audit/ daemon.log").exits(1).stdout, "");
@@ -143,6 +142,7 @@ fn check_nothing_is_left(dir: &Path) {
     );
     let temporary = "find state/sessions state/trash state/kept -mindepth 1 -maxdepth 1; find state -name 'draft*'";
     assert_eq!(agentd_testkit::sh(dir, &format!("set +e; {temporary}")).stdout, "");
+    assert_eq!(fs::read_to_string("/proc/sysvipc/shm").unwrap().lines().count(), 1, "credentials");
     // Podman keeps one process, which holds the user's namespace.
     let is_expected = |pid: u32, words: &str| {
         pid <= std::process::id() || words.starts_with("catatonit") || words.trim() == "podman"

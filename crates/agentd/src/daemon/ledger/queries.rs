@@ -69,10 +69,10 @@ impl Ledger {
         &self,
         filter: Filter,
     ) -> Result<impl Stream<Item = Result<Vec<Entry>>> + use<>> {
-        let (ledger, positions) = (self.clone(), self.positions(filter).await?);
+        let (ledger, ids) = (self.clone(), self.ids(filter).await?);
         let pages: Vec<String> =
-            positions.chunks(PAGE_ENTRIES).rev().map(|page| format!("{page:?}")).collect();
-        let sql = "SELECT entry FROM sessions WHERE position IN (SELECT value FROM json_each(?))
+            ids.chunks(PAGE_ENTRIES).rev().map(serde_json::to_string).collect::<Result<_, _>>()?;
+        let sql = "SELECT entry FROM sessions WHERE id IN (SELECT value FROM json_each(?))
                    ORDER BY position";
         Ok(stream::iter(pages).then(move |page| {
             let ledger = ledger.clone();
@@ -81,7 +81,7 @@ impl Ledger {
     }
 
     /// Newest first.
-    async fn positions(&self, filter: Filter) -> Result<Vec<i64>> {
+    async fn ids(&self, filter: Filter) -> Result<Vec<SessionId>> {
         let Filter { all, profile, outcome, since, limit } = filter;
         let conditions: Vec<(&str, Value)> = [
             profile.map(|profile| ("profile = ?", profile.to_string().into())),
@@ -100,15 +100,11 @@ impl Ledger {
         let clauses: String =
             conditions.iter().map(|(clause, _)| format!(" AND {clause}")).collect();
         let sql = format!(
-            "SELECT position FROM sessions WHERE true{clauses} ORDER BY position DESC LIMIT {}",
+            "SELECT json_quote(id) FROM sessions WHERE true{clauses} ORDER BY position DESC LIMIT {}",
             limit.map_or(-1, i64::from)
         );
         self.with(move |connection| {
-            let values = params_from_iter(conditions.iter().map(|(_, value)| value));
-            connection
-                .prepare_cached(&sql)?
-                .query_and_then(values, |row| Ok(row.get(0)?))?
-                .collect()
+            json_rows(connection, &sql, params_from_iter(conditions.iter().map(|(_, value)| value)))
         })
         .await
     }

@@ -1,8 +1,8 @@
 //! Gets the record, the clone and the container ready, side by side.
 
-use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
@@ -15,7 +15,9 @@ use agentd_core::summary::Summary;
 use agentd_git::{Lease, SpareOrder, Target};
 use agentd_host::{blocking, tree};
 use anyhow::{Context, Result, anyhow, bail};
+use futures_util::future::FusedFuture;
 use futures_util::{FutureExt, TryFutureExt};
+use humantime::format_duration;
 use serde_json::json;
 use tokio::sync::oneshot;
 
@@ -28,16 +30,38 @@ const TIME_LIMIT: Duration = Duration::from_secs(2 * 3600);
 const INIT_TIME_LIMIT: Duration = Duration::from_secs(60);
 /// One at each tick of the timer, which is a millisecond.
 const EARLY_LOOKS: usize = 200;
+const MOST_ATTEMPTS: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the image changed during the set-up")]
+struct ImageChanged;
+
+fn may_pass(error: &anyhow::Error) -> bool {
+    let is_full = |error: &io::Error| error.kind() == io::ErrorKind::StorageFull;
+    error.is::<ImageChanged>()
+        || error.is::<agentd_podman::Restarted>()
+        || error.downcast_ref().is_some_and(is_full)
+}
 
 impl Session {
     pub(super) async fn prepare(&mut self) -> Event {
-        match tokio::time::timeout(TIME_LIMIT, self.try_prepare()).await {
-            Ok(Ok(())) => Event::Prepared,
-            Ok(Err(error)) => Event::SetupFailed(format!("{error:#}")),
-            Err(_) => Event::SetupFailed(format!(
-                "the set-up took more than {}",
-                humantime::format_duration(TIME_LIMIT)
-            )),
+        let mut attempts = 0;
+        loop {
+            let error = match tokio::time::timeout(TIME_LIMIT, self.try_prepare()).await {
+                Ok(Ok(())) => return Event::Prepared,
+                Ok(Err(error)) => error,
+                Err(_) => anyhow!("the set-up took more than {}", format_duration(TIME_LIMIT)),
+            };
+            attempts += 1;
+            // Failing now would fail the whole queue, one run after the other.
+            let mut has_waited = false;
+            while let Err(full) = self.daemon.audit.check_space() {
+                has_waited = true;
+                self.pause_after(&full).await;
+            }
+            if !(has_waited || attempts < MOST_ATTEMPTS && may_pass(&error)) {
+                return Event::SetupFailed(format!("{error:#}"));
+            }
         }
     }
 
@@ -114,10 +138,16 @@ impl Session {
             let _ = current.clone().await;
             Ok(checked_out)
         };
-        let ready = tokio::try_join!(checked_out, connected, digest);
-        if current.await.map_err(anyhow::Error::msg)? != image {
-            return Box::pin(self.try_prepare()).await;
+        let mut checked_out = Box::pin(checked_out.fuse());
+        let mut ready = tokio::try_join!(&mut checked_out, connected, digest);
+        if current.clone().await.map_err(anyhow::Error::msg)? != image {
+            ready = Err(ImageChanged.into());
         }
+        // Its threads would go on writing into the folders of the next attempt.
+        if ready.as_ref().is_err_and(may_pass) && !checked_out.is_terminated() {
+            let _ = (&mut checked_out).await;
+        }
+        drop(checked_out);
         let ((target, spare_order), mut link, methodology_digest) = ready?;
         self.spare_order = Some(spare_order);
 
@@ -135,7 +165,8 @@ impl Session {
 
     /// An earlier daemon may have got part of the way. Nothing of the session has run.
     async fn start_afresh(&mut self) -> Result<()> {
-        let is_second_try = !matches!(self.container, Container::Absent);
+        let is_second_try =
+            !matches!(self.container, Container::Absent) || self.folder.link().exists();
         self.remove_container().await?;
         if let Some(passage) = self.passage.take() {
             passage.close().await;

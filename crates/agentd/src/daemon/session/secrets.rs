@@ -66,15 +66,18 @@ impl Session {
     }
 
     pub(super) fn clear_deposit(&self) {
-        if self.deposited_secrets().is_some() {
+        // One that cannot be read was cut short by a kill.
+        if self.deposit().is_none_or(|(owner, _)| owner == self.id()) {
             self.escrow().clear();
         }
     }
 
     fn deposited_secrets(&self) -> Option<Vec<NamedSecret>> {
-        let (owner, values): (SessionId, _) =
-            serde_json::from_slice(&self.escrow().read()?).ok()?;
-        (owner == self.id()).then_some(values)
+        self.deposit().filter(|(owner, _)| *owner == self.id()).map(|(_, values)| values)
+    }
+
+    fn deposit(&self) -> Option<(SessionId, Vec<NamedSecret>)> {
+        serde_json::from_slice(&self.escrow().read()?).ok()
     }
 
     fn escrow(&self) -> Escrow {

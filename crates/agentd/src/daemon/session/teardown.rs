@@ -101,10 +101,10 @@ impl Session {
                 Saved::default()
             }
         };
+        // If this fails, it is repeated once the result is stored.
         let removing = async { if needs_init { Ok(()) } else { self.remove_container().await } };
-        let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, removed) =
+        let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, _) =
             tokio::join!(saving, removing);
-        removed?;
         if changes.refs.is_empty() && !reasons_to_keep.is_empty() {
             // If a full disk is why, the save deserves another try once there is room.
             self.daemon.audit.check_space()?;
