@@ -27,7 +27,11 @@ const CGROUP_REMEDY: &str = "boot with cgroup v2 (systemd.unified_cgroup_hierarc
                              with `sudo systemctl edit user@.service`";
 
 /// Words in Podman's errors, and the remedy for each.
-const SIGNS: [(&[&str], &str); 5] = [
+const SIGNS: [(&[&str], &str); 6] = [
+    (
+        &["unable to create session key", "create keyring"],
+        "raise kernel.keys.maxkeys with sysctl; each container takes one, and the default is 200",
+    ),
     (
         &["slirp4netns", "pasta"],
         "install passt or slirp4netns and let the user open /dev/net/tun, or use a network mode \
