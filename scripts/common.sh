@@ -62,17 +62,22 @@ install_basics() {
     install_rust
 }
 
-# Installs each agent at the version that its image pins, where the test user can read it.
-install_agents() {
-    local agent package
+# Installs a package where the test user can read it.
+install_from_npm() {
+    local name=$1 package=$2
     install_missing /usr/bin/node:nodejs /usr/bin/npm:npm
+    if [ "$(cat "$AGENTS/$name/installed" 2>/dev/null)" != "$package" ]; then
+        say "Installing $package into $AGENTS/$name"
+        (umask 022 && npm install --silent --global --prefix "$AGENTS/$name" "$package")
+        echo "$package" >"$AGENTS/$name/installed"
+    fi
+}
+
+# Installs each agent at the version that its image pins.
+install_agents() {
+    local agent
     for agent; do
-        package=$(sed -n 's/^ARG PACKAGE=//p' "images/$agent/Containerfile")
-        if [ "$(cat "$AGENTS/$agent/installed" 2>/dev/null)" != "$package" ]; then
-            say "Installing $package into $AGENTS/$agent"
-            (umask 022 && npm install --silent --global --prefix "$AGENTS/$agent" "$package")
-            echo "$package" >"$AGENTS/$agent/installed"
-        fi
+        install_from_npm "$agent" "$(sed -n 's/^ARG PACKAGE=//p' "images/$agent/Containerfile")"
     done
 }
 

@@ -100,6 +100,16 @@ impl RunRequest {
             let text = text.as_deref().unwrap_or_default();
             check_variable_text(text, limit).map_err(|problem| format!("{what} {problem}"))?;
         }
+        let is_given =
+            |text: &Option<String>| text.as_ref().is_some_and(|text| !text.trim().is_empty());
+        let has_task = [&self.request, &self.work_unit, &profile.request].into_iter().any(is_given)
+            || !self.inputs.is_empty()
+            || profile.methodology_dir.is_some();
+        if profile.agent.is_some() && !has_task {
+            return Err(format!(
+                "the agent of profile {name} has no task; give one with --request"
+            ));
+        }
         let timeout = self.timeout.as_deref().map_or(Ok(profile.timeout), parse_timeout)?;
         Ok(Summary {
             schema_version: SCHEMA_VERSION,
@@ -115,6 +125,7 @@ impl RunRequest {
             attempt: 1,
             retry_of: None,
             command: profile.command.clone(),
+            agent: profile.agent.clone(),
             image: profile.base_image.clone(),
             credentials: profile.credential_names(),
             timeout_seconds: timeout.as_secs_f64(),

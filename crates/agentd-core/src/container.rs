@@ -27,12 +27,21 @@ pub const TALK_SOCKET: &str = "/agentd/talk.sock";
 /// In the guest folder, unless the executable is static.
 pub const LOADER: &str = "ld.so";
 
+/// The built-in agent: a `#!` line like that of `TALK_COMMAND`, in the guest folder.
+pub const AGENT_COMMAND: &str = "/agentd/guest/agent";
+
 /// The hidden command that makes agentd's executable act as init.
 pub const INIT_COMMAND: &str = "guest-init";
 
 /// The variables that agentd sets, and that a profile therefore cannot.
 pub const OWN_VARIABLES: [&str; 5] =
     ["PROFILE_NAME", "AGENTD_SESSION_ID", "AGENTD_WORK_UNIT", "AGENTD_REQUEST", "HOME"];
+
+/// A script that starts agentd's executable, with the script's own path as the first argument.
+pub fn launcher(needs_loader: bool) -> String {
+    let loader = if needs_loader { format!("{GUEST}/{LOADER} ") } else { String::new() };
+    format!("#!{loader}{GUEST}/agentd\n")
+}
 
 pub fn home(name: &ProfileName) -> PathBuf {
     Path::new("/home").join(name.as_str())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::agent::SETTINGS_VARIABLE;
 use crate::config::Profile;
 use crate::container::{self, Image};
 use crate::link::Job;
@@ -64,6 +65,9 @@ pub fn job(
             .map(|name| (name.to_string(), placeholder(name, summary.session_id))),
     );
     env.extend(profile.env.iter().map(|(name, value)| (name.to_string(), value.clone())));
+    env.extend(summary.agent.iter().map(|settings| {
+        (SETTINGS_VARIABLE.into(), serde_json::to_string(settings).expect("they are plain data"))
+    }));
     let values = [
         Some(name),
         Some(summary.session_id.to_string()),

@@ -5,6 +5,7 @@ compile_error!("agentd runs on Linux only: it needs user namespaces and rootless
 
 pub mod accounts;
 pub mod admission;
+pub mod agent;
 pub mod api;
 pub mod config;
 pub mod container;

@@ -31,6 +31,8 @@ pub struct Summary {
     pub attempt: u32,
     pub retry_of: Option<SessionId>,
     pub command: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<crate::agent::Settings>,
     pub image: ImageName,
     pub credentials: Vec<VariableName>,
     pub timeout_seconds: f64,
@@ -70,6 +72,7 @@ impl Summary {
     /// A run can wait through a restart, and then uses its profile as it is afterwards.
     pub fn follow(&mut self, profile: &Profile) {
         self.command = profile.command.clone();
+        self.agent = profile.agent.clone();
         self.image = profile.base_image.clone();
         self.credentials = profile.credential_names();
         self.limits = profile.limits;
@@ -112,6 +115,9 @@ pub struct SessionResult {
     pub end_timestamp: Timestamp,
     #[serde(flatten)]
     pub ending: Ending,
+    /// The built-in agent's last word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
     pub retried_as: Option<SessionId>,
     pub output: OutputSize,
     pub changes: Changes,

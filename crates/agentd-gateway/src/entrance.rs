@@ -132,7 +132,7 @@ impl Passage {
     }
 
     async fn route(self: &Arc<Self>, target: &Target) -> Route {
-        if self.terms.access.credentials_for(target).next().is_some() {
+        if self.terms.access.intercepts(target) {
             return Route::Brokered;
         }
         self.dial(target, Cargo::Bytes).await.map_or_else(Route::Failed, Route::Tunnel)

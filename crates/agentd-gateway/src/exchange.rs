@@ -60,7 +60,7 @@ impl Passage {
         destination: Destination,
     ) -> Result<Response<Body>, Refusal> {
         let Destination { target, is_secure, place } = destination;
-        let is_brokered = self.terms.access.credentials_for(&target).next().is_some();
+        let is_brokered = self.terms.access.intercepts(&target);
         let upgrade = is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
         let upgrades = upgrade.is_some();
         let mut request = request.map(|body| body.map_err(io::Error::other).boxed_unsync());
@@ -160,7 +160,8 @@ impl Passage {
         {
             return Err(self.disagreement(target, "the Host header"));
         }
-        if !is_secure && !target.host.is_loopback() {
+        let has_key = self.terms.access.credentials_for(target).next().is_some();
+        if has_key && !is_secure && !target.host.is_loopback() {
             self.note_unconnected(target, false, "a credential would travel unencrypted");
             return Err(Failure::Refused(format!(
                 "agentd refused the request: {target} has a credential, so use https"

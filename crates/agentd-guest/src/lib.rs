@@ -15,4 +15,4 @@ mod talk;
 
 pub use handover::{Shell, Sockets, fetch_sockets, fetch_terminal};
 pub use init::run;
-pub use talk::talk;
+pub use talk::{exchange, talk};

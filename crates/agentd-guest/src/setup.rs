@@ -34,13 +34,9 @@ pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
         let ours = fs::read_to_string(Path::new(container::GUEST).join(container::TRUST_FILE))?;
         edit(container::CA_BUNDLE, 0o644, |_| ours + "\n" + &of_image)?;
     }
-    let guest = Path::new(container::GUEST);
-    let loader = Some(guest.join(container::LOADER)).filter(|loader| loader.exists());
-    let interpreter = loader.map(|loader| format!("{} ", loader.display())).unwrap_or_default();
+    let needs_loader = Path::new(container::GUEST).join(container::LOADER).exists();
     remove(container::TALK_COMMAND);
-    edit(container::TALK_COMMAND, 0o755, |_| {
-        format!("#!{interpreter}{}/agentd\n", guest.display())
-    })?;
+    edit(container::TALK_COMMAND, 0o755, |_| container::launcher(needs_loader))?;
     let home = container::home(&user.name);
     own_home(&home, user)
         .with_context(|| format!("cannot give {} to the session's user", home.display()))?;

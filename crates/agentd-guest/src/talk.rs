@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use agentd_core::container::TALK_SOCKET;
 use agentd_core::talk::{Reply, Request, check_text};
@@ -29,7 +30,7 @@ pub fn talk(words: &[String]) -> ExitCode {
         }
     };
     match request.and_then(|request| {
-        exchange(&request).map_err(|error| format!("cannot reach the daemon: {error}"))?
+        exchange(&request, None).map_err(|error| format!("cannot reach the daemon: {error}"))?
     }) {
         Ok(lines) => {
             let _ = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
@@ -42,17 +43,20 @@ pub fn talk(words: &[String]) -> ExitCode {
     }
 }
 
-/// Init keeps the socket open, so after a restart the next try waits for the new daemon.
-fn exchange(request: &Request) -> io::Result<Reply> {
+/// Init keeps the socket open, so after a restart the next try waits for the new daemon. Running
+/// out of `patience` is `WouldBlock`.
+pub fn exchange(request: &Request, patience: Option<Duration>) -> io::Result<Reply> {
     let line = serde_json::to_string(request)? + "\n";
     loop {
         let (mut daemon, mut reply) = (UnixStream::connect(TALK_SOCKET)?, String::new());
-        let _ = daemon
+        daemon.set_read_timeout(patience)?;
+        let read = daemon
             .write_all(line.as_bytes())
             .and_then(|()| BufReader::new(&daemon).read_line(&mut reply));
-        if reply.ends_with('\n') {
-            return Ok(serde_json::from_str(&reply)?);
+        match read {
+            Ok(_) if reply.ends_with('\n') => return Ok(serde_json::from_str(&reply)?),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
+            _ => std::thread::sleep(Duration::from_millis(100)),
         }
-        std::thread::sleep(std::time::Duration::from_millis(100));
     }
 }

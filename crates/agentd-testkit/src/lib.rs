@@ -1,5 +1,6 @@
 //! Real daemons, images and git servers for the tests and the benchmark. A missing part is a panic.
 
+mod agents;
 mod images;
 mod models;
 mod rig;
@@ -9,8 +10,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use agents::{MODEL_KEY, installed, rig_for_example};
 pub use images::Image;
-pub use models::{CALL_USAGE, scripted_model};
+pub use models::{CALL_USAGE, Turn, model, scripted_model};
 pub use nix::sys::signal::Signal;
 pub use rig::{Process, Rig, Session};
 pub use server::{Authority, Server, connect_proxy, git_backend, require_basic};

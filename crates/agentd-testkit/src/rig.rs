@@ -147,7 +147,9 @@ impl Rig {
             ("repo", r#""origin""#),
             ("command", r#"["/bin/sh", "-ec", "eval \"$AGENTD_REQUEST\""]"#),
         ] {
-            if !more.lines().any(|line| line.trim_start().starts_with(&format!("{key} ="))) {
+            let is_set =
+                more.lines().any(|line| line.trim_start().starts_with(&format!("{key} =")));
+            if !(is_set || key == "command" && more.contains("[profiles.agent]")) {
                 self.profiles += &format!("{key} = {value}\n");
             }
         }

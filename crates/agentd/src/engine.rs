@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use agentd_core::config::Config;
-use agentd_core::container::{GUEST, LOADER};
+use agentd_core::container::{GUEST, LOADER, launcher};
 use agentd_core::text::short_digest;
 use agentd_host::{file, tree};
 use agentd_podman::{Podman, Settings};
@@ -24,7 +24,7 @@ pub fn for_daemon(config: &Config, guests: &Path) -> Result<(Podman, PathBuf)> {
     let guest_folder =
         install(guests, &files).context("cannot copy agentd's executable into the state folder")?;
     let mut init_command = vec![format!("{GUEST}/agentd")];
-    if files.iter().any(|(_, name)| name == Path::new(LOADER)) {
+    if guest_folder.join(LOADER).exists() {
         init_command
             .splice(..0, [format!("{GUEST}/{LOADER}"), "--library-path".into(), GUEST.into()]);
     }
@@ -113,6 +113,8 @@ fn install(guests: &Path, files: &[(PathBuf, PathBuf)]) -> Result<PathBuf> {
             file::set_mode(&draft.join(name), 0o755)?;
             file::sync(&draft.join(name))?;
         }
+        let (agent, launcher) = (draft.join("agent"), launcher(draft.join(LOADER).exists()));
+        file::replace_durably(&agent, 0o755, launcher.as_bytes())?;
         fs::rename(draft, &folder)?;
     }
     Ok(folder)

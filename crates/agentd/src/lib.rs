@@ -7,7 +7,7 @@ mod engine;
 
 use std::process::ExitCode;
 
-use agentd_core::container::{INIT_COMMAND, TALK_COMMAND};
+use agentd_core::container::{AGENT_COMMAND, INIT_COMMAND, TALK_COMMAND};
 use agentd_core::units::Timestamp;
 
 pub fn main() -> ExitCode {
@@ -18,6 +18,7 @@ pub fn main() -> ExitCode {
         Some(INIT_COMMAND) => {
             agentd_guest::run().map_or_else(|error| cli::fail(&error), |()| ExitCode::SUCCESS)
         }
+        Some(AGENT_COMMAND) => agentd_agent::run().unwrap_or_else(|error| cli::fail(&error)),
         Some(TALK_COMMAND) => agentd_guest::talk(&words[1..]),
         _ => cli::main(),
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::reader::{Table, argv, string};
 use super::{Host, Seen};
+use crate::agent::{KEY_VARIABLE, SETTINGS_VARIABLE};
 use crate::api::check_variable_text;
 use crate::container::OWN_VARIABLES;
 use crate::names::VariableName;
@@ -89,7 +90,7 @@ pub(super) fn source_variable(text: &str) -> Result<VariableName, String> {
 }
 
 fn free_name(text: &str) -> Result<VariableName, String> {
-    if OWN_VARIABLES.contains(&text) {
+    if OWN_VARIABLES.contains(&text) || [SETTINGS_VARIABLE, KEY_VARIABLE].contains(&text) {
         return Err("agentd sets this variable itself; choose another name".into());
     }
     text.parse()

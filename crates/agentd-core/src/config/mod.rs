@@ -1,5 +1,6 @@
 //! The profile registry. Reading it reports every problem at once, each with its line.
 
+mod agent;
 mod credential;
 mod daemon;
 mod exposure;

@@ -45,6 +45,7 @@ pub(super) fn read_access(
     profile: &mut Table,
     repo: Option<&RepoUrl>,
     credentials: &[Credential],
+    model: Option<Target>,
 ) -> Access {
     let written = profile.table("network", "network", |table| {
         let mode = table
@@ -78,12 +79,14 @@ pub(super) fn read_access(
         brokered: brokered
             .map(|credential| (credential.name.clone(), credential.hosts.clone()))
             .collect(),
+        model,
         ..written.unwrap_or_default()
     };
-    if !access.mode.uses_gateway() && !access.brokered.is_empty() {
+    if !access.mode.uses_gateway() && access.intercepted().next().is_some() {
+        let what = if access.model.is_some() { "agent" } else { "a credential with hosts" };
         profile.refuse(
             "network",
-            "a credential with hosts needs the gateway; use the mode public or allowlist",
+            &format!("{what} needs the gateway; use the mode public or allowlist"),
         );
     }
     if Names::new(&access).relays().listeners.len() > MAX_RELAYS {
@@ -112,7 +115,8 @@ pub(super) fn read_budget(
         credentials.iter().partition(|credential| credential.hosts.is_empty());
     let holds_a_model_key =
         held.iter().any(|credential| MODEL_KEYS.contains(&credential.name.as_str()));
-    if budget.is_set() && (brokered.is_empty() || holds_a_model_key) {
+    let is_metered = profile.has("agent") || !brokered.is_empty();
+    if budget.is_set() && (!is_metered || holds_a_model_key) {
         profile.refuse(
             "budget",
             "this cannot be enforced, because only calls to a brokered host are metered; give the \

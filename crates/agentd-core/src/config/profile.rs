@@ -9,9 +9,10 @@ use toml::de::DeValue;
 
 use super::credential::{Credential, Source, read_credentials, read_env, source_variable};
 use super::reader::{Table, argv, boolean, number, string, whole_number};
-use super::{Host, Seen, mounts, network};
+use super::{Host, Seen, agent, mounts, network};
+use crate::agent::Settings;
 use crate::api::{check_variable_text, parse_timeout};
-use crate::container::{Mount, Resources};
+use crate::container::{AGENT_COMMAND, Mount, Resources};
 use crate::link::Step;
 use crate::metering::Budget;
 use crate::names::{GitRef, ImageName, ProfileName, VariableName};
@@ -31,6 +32,8 @@ pub struct Profile {
     pub base_image: ImageName,
     pub methodology_dir: Option<PathBuf>,
     pub command: Vec<String>,
+    /// With this, `command` starts the built-in agent.
+    pub agent: Option<Settings>,
     pub precheck: Option<Vec<String>>,
     pub verify: Option<Vec<String>>,
     pub repo: Option<RepoUrl>,
@@ -86,10 +89,10 @@ impl Default for Limits {
 
 impl Profile {
     pub(super) fn read(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<Self> {
-        table.require(&["name", "base_image", "command"]);
+        table.require(&["name", "base_image"]);
         let name = read_name(table, seen);
         let base_image = table.word("base_image");
-        let command = table.get("command", argv);
+        let (command, agent) = read_command(table, host, seen);
         let methodology_dir = read_methodology(table, host, seen);
         let repo = table.text("repo", |text| RepoUrl::parse(text, |path| host.absolute(path)));
         let git_ref = table.word("ref");
@@ -116,8 +119,14 @@ impl Profile {
         });
         let limits = table.table("limits", "limits", read_limits);
         let env = read_env(table);
-        let credentials = read_credentials(table, &env, host, seen);
-        let network = network::read_access(table, repo.as_ref(), &credentials);
+        let mut credentials = read_credentials(table, &env, host, seen);
+        let (agent, endpoint) = agent
+            .map(|agent| {
+                credentials.extend(agent.key);
+                (agent.settings, agent.endpoint)
+            })
+            .unzip();
+        let network = network::read_access(table, repo.as_ref(), &credentials, endpoint);
         let budget = network::read_budget(table, &credentials, seen.has_prices);
         let mounts = mounts::read(table, name.as_ref(), host, seen);
         Some(Self {
@@ -125,6 +134,7 @@ impl Profile {
             base_image: base_image?,
             methodology_dir,
             command: command?,
+            agent,
             precheck,
             verify,
             repo,
@@ -179,6 +189,24 @@ fn read_name(table: &mut Table, seen: &mut Seen) -> Option<ProfileName> {
         table.refuse("name", &format!("the profile on line {line} has this name too; rename one"));
     }
     Some(name)
+}
+
+fn read_command(
+    table: &mut Table,
+    host: &Host,
+    seen: &mut Seen,
+) -> (Option<Vec<String>>, Option<agent::Agent>) {
+    let (command, agent) = (table.get("command", argv), agent::read(table, host, seen));
+    match (table.has("command"), table.has("agent")) {
+        (false, false) => table.require(&["command"]),
+        (true, true) => table.refuse("agent", "this takes the place of command; remove one"),
+        _ => {}
+    }
+    let has_task = table.has("request") || table.has("methodology_dir");
+    if table.has("agent") && table.has("schedule") && !has_task {
+        table.refuse("schedule", "a fire would give the agent no task; add request");
+    }
+    (command.or(agent.as_ref().map(|_| vec![AGENT_COMMAND.into()])), agent)
 }
 
 fn read_methodology(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<PathBuf> {

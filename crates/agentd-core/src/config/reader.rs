@@ -13,7 +13,9 @@ use super::Problem;
 use crate::text::{closest, printable, resembles_token, shorten, without_url_secrets};
 
 /// Keys where people put a secret, by design or by mistake.
-const HIDDEN: [&str; 13] = [
+const HIDDEN: [&str; 15] = [
+    "agent",
+    "api_key_source",
     "webhook",
     "password_source",
     "notify",
@@ -119,7 +121,8 @@ impl<'a> Table<'a> {
             return Place { line: self.line, shown: self.title.to_owned() };
         };
         let is_mount_source = key == "source" && self.title.contains("mounts");
-        let hidden = self.title == "env" || (HIDDEN.contains(&key) && !is_mount_source);
+        let hidden = ["env", "agent.mcp"].contains(&self.title)
+            || (HIDDEN.contains(&key) && !is_mount_source);
         let shown = match value.get_ref() {
             _ if hidden => without_assignment(key),
             DeValue::Table(_) | DeValue::Array(_) => key.to_owned(),

@@ -253,3 +253,37 @@ fn a_receiver_has_one_channel_and_its_secrets_are_never_shown() {
         Channel::Email(Email { port: 587, encryption: Encryption::StartTls, .. })
     ));
 }
+
+#[test]
+fn an_agents_endpoint_is_allowed_and_its_key_brokered_with_no_more_said() {
+    let with = |agent: &str, more: &str| {
+        PROFILE.replace(
+            "command = [\"true\"]",
+            &format!("agent = {{ model = \"m\", {agent} }}\n{more}"),
+        )
+    };
+    let keyed = "base_url = \"https://a.test/v1\", api_key_source = \"KEY\"";
+    let local = "base_url = \"http://192.168.1.5:11434/v1\"";
+    for (agent, endpoint, keys) in [(keyed, "a.test:443", 1), (local, "192.168.1.5:11434", 0)] {
+        let config = parse(&with(agent, "network.mode = \"allowlist\"\nbudget.tokens = 9"));
+        let (access, endpoint) = (&config.profiles[0].network, endpoint.parse().unwrap());
+        assert_eq!(access.standing(&endpoint), crate::network::Standing::Named);
+        assert_eq!(
+            (access.intercepts(&endpoint), access.credentials_for(&endpoint).count()),
+            (true, keys)
+        );
+    }
+    let secret = "sk-4eC39HqLyjWDarjtT1zdp7dc";
+    for (agent, more, expected) in [
+        (&keyed.replace("https", "http")[..], "", "unencrypted"),
+        (&keyed.replace("KEY", secret), "", "not the secret itself"),
+        (&format!("{local}, api_key = \"{secret}\""), "", "unknown key api_key"),
+        (&format!("{local}, mcp.files = \"server {secret}\""), "", "a program and its arguments"),
+        (local, "network.mode = \"none\"", "agent needs the gateway"),
+        (local, "command = [\"true\"]", "the place of command"),
+        (local, "repo = \"/a\"\nschedule = \"@daily\"", "no task"),
+    ] {
+        let found = problems(&with(agent, more)).join("\n");
+        assert!(found.contains(expected) && !found.contains(secret), "{found}");
+    }
+}

@@ -53,6 +53,9 @@ pub struct Access {
     pub repo: Option<Target>,
     /// The hosts of each brokered credential.
     pub brokered: BTreeMap<VariableName, Vec<Target>>,
+    /// The built-in agent's endpoint, which is metered even without a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Target>,
 }
 
 /// How far the settings trust a target, before its address is known.
@@ -87,10 +90,7 @@ impl Access {
         let is_own_repo = self.mode == Mode::Public && self.repo.as_ref() == Some(target);
         if !self.mode.uses_gateway() {
             Standing::Unlisted
-        } else if is_own_repo
-            || self.credentials_for(target).next().is_some()
-            || rules().any(|rule| !rule.is_wildcard)
-        {
+        } else if is_own_repo || self.intercepts(target) || rules().any(|rule| !rule.is_wildcard) {
             Standing::Named
         } else if target.host.as_str() == HOST_LOOPBACK {
             Standing::Unlisted
@@ -113,6 +113,15 @@ impl Access {
             (Standing::Covered | Standing::Open, _) => is_listed(),
             (Standing::Unlisted, _) => false,
         }
+    }
+
+    /// The targets whose requests the gateway reads.
+    pub fn intercepted(&self) -> impl Iterator<Item = &Target> {
+        self.brokered.values().flatten().chain(&self.model)
+    }
+
+    pub fn intercepts(&self, target: &Target) -> bool {
+        self.intercepted().any(|intercepted| intercepted == target)
     }
 
     pub fn credentials_for(&self, target: &Target) -> impl Iterator<Item = &VariableName> {

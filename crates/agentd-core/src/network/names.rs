@@ -32,11 +32,8 @@ pub struct Names {
 impl Names {
     /// The listed hosts come first, so they have the same addresses under every daemon.
     pub fn new(access: &Access) -> Self {
-        let targets = access
-            .brokered
-            .values()
-            .flatten()
-            .chain(access.repo.iter().filter(|_| access.mode == Mode::Public));
+        let targets =
+            access.intercepted().chain(access.repo.iter().filter(|_| access.mode == Mode::Public));
         let exact = targets.map(|Target { host, port }| Rule {
             host: host.clone(),
             is_wildcard: false,

@@ -42,7 +42,8 @@ pub fn measure() {
             megabytes,
         )))
     };
-    let routes = scripted_model("").route("/download/{megabytes}", axum::routing::get(download));
+    let routes =
+        scripted_model(Vec::new()).route("/download/{megabytes}", axum::routing::get(download));
     let (mut rig, authority) = (Rig::default(), Authority::default());
     let (plain, model) =
         (Server::start(routes.clone(), None), Server::start(routes, Some(&authority)));

@@ -1,6 +1,7 @@
 //! Prints each measure as a ratio to something timed in turn with it. `docs/performance.md`
 //! explains them. Arguments choose parts by name.
 
+mod agents;
 mod gateway;
 mod history;
 mod memory;
@@ -10,12 +11,13 @@ mod stand;
 mod timing;
 mod volume;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("sessions", sessions::measure),
     ("repositories", repositories::measure),
     ("volume", volume::measure),
     ("memory", memory::measure),
     ("gateway", gateway::measure),
+    ("agents", agents::measure),
     ("history", history::measure),
 ];
 

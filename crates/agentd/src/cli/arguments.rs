@@ -103,7 +103,7 @@ pub enum Command {
     Unpause { profile: Option<String> },
     /// Write a first config
     Init {
-        /// [default: asks on a terminal, else claude-code]
+        /// [default: asks on a terminal, else built-in]
         agent: Option<Agent>,
     },
     /// Run the daemon under systemd
@@ -219,6 +219,9 @@ pub struct Schedule {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Agent {
+    /// agentd's own, for any model endpoint
+    #[value(alias = "builtin")]
+    BuiltIn,
     #[value(alias = "claude")]
     ClaudeCode,
     Codex,

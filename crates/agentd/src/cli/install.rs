@@ -36,13 +36,13 @@ fn create(path: &Path, mode: u32, content: &str) -> Result<bool> {
 
 fn choose_agent() -> Result<Agent> {
     if !io::stdin().is_terminal() {
-        return Ok(Agent::ClaudeCode);
+        return Ok(Agent::BuiltIn);
     }
-    write!(io::stderr(), "Which agent: claude-code, codex or opencode? [claude-code] ")?;
+    write!(io::stderr(), "Which agent: built-in, claude-code, codex or opencode? [built-in] ")?;
     match io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
-        "" => Ok(Agent::ClaudeCode),
+        "" => Ok(Agent::BuiltIn),
         answer => Ok(Agent::from_str(answer, true)
-            .map_err(|_| Failure::usage("answer claude-code, codex or opencode"))?),
+            .map_err(|_| Failure::usage("answer built-in, claude-code, codex or opencode"))?),
     }
 }
 
@@ -54,41 +54,50 @@ pub fn init(file: &ConfigFile, agent: Option<Agent>) -> Result<()> {
         ))
     };
     ensure!(file.path.symlink_metadata().is_err(), exists());
-    let (name, example, containerfile) = match agent.map_or_else(choose_agent, Ok)? {
-        Agent::ClaudeCode => (
-            "claude-code",
-            shipped!("examples/claude-code.toml"),
-            shipped!("images/claude-code/Containerfile"),
-        ),
-        Agent::Codex => {
-            ("codex", shipped!("examples/codex.toml"), shipped!("images/codex/Containerfile"))
-        }
-        Agent::Opencode => (
-            "opencode",
-            shipped!("examples/opencode.toml"),
-            shipped!("images/opencode/Containerfile"),
-        ),
+    macro_rules! with_image {
+        ($name:literal) => {
+            (
+                include_str!(concat!("../../../../examples/", $name, ".toml")),
+                Some((
+                    $name,
+                    include_str!(concat!("../../../../images/", $name, "/Containerfile")),
+                )),
+            )
+        };
+    }
+    let (example, image) = match agent.map_or_else(choose_agent, Ok)? {
+        Agent::BuiltIn => (shipped!("examples/built-in.toml"), None),
+        Agent::ClaudeCode => with_image!("claude-code"),
+        Agent::Codex => with_image!("codex"),
+        Agent::Opencode => with_image!("opencode"),
     };
     ensure!(
         create(&file.path, 0o600, &[example, shipped!("examples/unattended.toml.part")].concat())?,
         exists()
     );
-    let images = file.host().folder.join("images");
-    create(&images.join("base/Containerfile"), 0o644, shipped!("images/base/Containerfile"))?;
-    create(&images.join(name).join("Containerfile"), 0o644, containerfile)?;
+    let mut builds = String::new();
+    for (name, text) in [("base", shipped!("images/base/Containerfile"))].into_iter().chain(image) {
+        let folder = file.host().folder.join("images").join(name);
+        create(&folder.join("Containerfile"), 0o644, text)?;
+        builds +=
+            &format!("\n       podman build -t localhost/agentd-{name} '{}'", folder.display());
+    }
     let profile = file.load()?.profiles.remove(0);
     let variable = profile.secret_variables().next().context("the example names a key")?;
     let credentials = config_home().join("agentd/credentials.env");
     create(&credentials, 0o600, &format!("{CREDENTIALS_HEADER}{variable}=\n"))?;
-    let (config, images, credentials, profile) =
-        (file.path.display(), images.display(), credentials.display(), &profile.name);
+    let model = profile
+        .agent
+        .as_ref()
+        .map(|agent| format!(",\n     or name another model than {} in the config", agent.model));
+    let (config, credentials, profile) =
+        (file.path.display(), credentials.display(), &profile.name);
+    let model = model.unwrap_or_default();
     print(format!(
         "Wrote {config}. Next:
 
-  1. Build the image:
-       podman build -t localhost/agentd-base '{images}/base'
-       podman build -t localhost/agentd-{name} '{images}/{name}'
-  2. Put your key after {variable}= in {credentials}
+  1. Build the image:{builds}
+  2. Put your key after {variable}= in {credentials}{model}
   3. agentd doctor
   4. agentd service install
   5. agentd run {profile} PATH_OR_URL --request 'Fix one failing test'

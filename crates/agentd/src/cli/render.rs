@@ -223,6 +223,11 @@ pub fn description(
         ("Retried as", result.and_then(|result| result.retried_as).map(|id| id.to_string())),
         ("Work unit", summary.work_unit.clone()),
         ("Request", summary.request.as_ref().map(|request| shorten(request, 400).into_owned())),
+        (
+            "Model",
+            summary.agent.as_ref().map(|agent| format!("{} at {}", agent.model, agent.base_url)),
+        ),
+        ("Answer", result.and_then(|result| Some(shorten(result.answer.as_ref()?, 400).into()))),
         ("Inputs", list(summary.inputs.iter().map(ToString::to_string).collect())),
         ("Repository", Some(format!("{}{on}{at}", summary.repo_url))),
         ("Image", Some(summary.image.to_string())),

@@ -38,7 +38,7 @@ fn rig(budget: &str) -> (Rig, Server) {
         };
         Body::from_stream(iter([Ok("data: {}\n\n"); 50]).chain(once(cut)))
     };
-    let routes = scripted_model("")
+    let routes = scripted_model(Vec::new())
         .route("/zipped/v1/messages", post(zipped))
         .route("/slow/chat/completions", post(slow))
         .route("/broken/chat/completions", post(broken))

@@ -1,5 +1,6 @@
 //! The product as its users meet it: the real executable, rootless Podman, git and SQLite.
 
+mod agent;
 mod broker;
 mod budgets;
 mod clones;

@@ -152,14 +152,15 @@ fn the_report_sums_up_the_night() {
 #[test]
 fn init_writes_a_valid_config_and_never_over_one() {
     let rig = Rig::default();
-    for agent in ["claude-code", "codex", "opencode"] {
+    for agent in ["built-in", "claude-code", "codex", "opencode"] {
         let home = rig.dir.join(agent);
         let cli = |words: &[&str]| {
             Ran::of(rig.command(words).env_remove("AGENTD_CONFIG").env("XDG_CONFIG_HOME", &home))
         };
         cli(&["init", agent]).exits(0).says("agentd service install");
         cli(&["check"]).exits(0);
-        assert!(home.join(format!("agentd/images/{agent}/Containerfile")).exists());
+        let image = agent.replace("built-in", "base");
+        assert!(home.join(format!("agentd/images/{image}/Containerfile")).exists());
         assert_eq!(home.join("agentd/credentials.env").metadata().unwrap().mode() & 0o777, 0o600);
 
         // Its commented lines work where it says to put them.
@@ -173,9 +174,7 @@ fn init_writes_a_valid_config_and_never_over_one() {
             .map(|line| format!("{line}\n"))
             .collect();
         let (keys, notify) = lines.split_at(lines.find("[[notify]]").unwrap());
-        let edited = example
-            .replace("[[profiles.credentials]]", &format!("{keys}[[profiles.credentials]]"))
-            + notify;
+        let edited = example.replace("\nbase_image", &format!("\n{keys}base_image")) + notify;
         fs::write(&path, &edited).unwrap();
         cli(&["check"]).exits(0);
         cli(&["init", agent]).exits(2).says("is left as it is");

@@ -71,7 +71,7 @@ impl Session {
         Ok(retry)
     }
 
-    async fn collect(&mut self, ending: Ending) -> Result<SessionResult> {
+    async fn collect(&mut self, mut ending: Ending) -> Result<SessionResult> {
         let (mut secrets, mut masking) = self.secrets().await;
         secrets.extend(self.withheld_secrets().await);
         let (masker, needs_init) = (Masker::new(&secrets), !self.deposit_secrets());
@@ -124,12 +124,16 @@ impl Session {
             path: self.daemon.state.kept_checkout(self.id()).display().to_string(),
             reason: masker.text(&reasons_to_keep.join("; ")),
         });
+        let conclusion =
+            self.entry.summary.agent.as_ref().and_then(|_| self.record.conclusion(self.id()));
+        let answer = conclusion.and_then(|conclusion| conclusion.explain(&mut ending));
         let output = self.finish_output().await.context("cannot write output.log")?;
         self.note("ended", json!({ "outcome": ending.outcome, "exit_code": ending.exit_code }));
         Ok(SessionResult {
             end_timestamp: now(),
             retried_as: self.deserves_retry(ending.outcome).then(SessionId::new_v4),
             ending: Ending { reason: ending.reason.map(|reason| masker.text(&reason)), ..ending },
+            answer: answer.map(|answer| masker.text(&answer)),
             output,
             changes,
             activity: self.passage.as_ref().map(|passage| passage.activity()).unwrap_or_default(),

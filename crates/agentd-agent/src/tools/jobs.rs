@@ -1,0 +1,135 @@
+//! Commands and subagents that go on while the conversation does.
+
+use std::time::Duration;
+
+use agentd_core::text::shorten;
+use anyhow::{Context, Result, ensure};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::output::Output;
+
+const MOST_RUNNING: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Command,
+    Subagent,
+}
+
+#[derive(Default)]
+pub struct Jobs(Vec<Job>);
+
+struct Job {
+    kind: Kind,
+    title: String,
+    output: Output,
+    task: JoinHandle<()>,
+    /// How it ended.
+    status: watch::Receiver<Option<String>>,
+    is_told: bool,
+}
+
+impl Jobs {
+    /// `work` says how it ended. In the background, this returns the job's id at once.
+    pub async fn run(
+        &mut self,
+        kind: Kind,
+        title: &str,
+        output: Output,
+        background: bool,
+        work: impl Future<Output = String> + 'static,
+    ) -> Result<String> {
+        if !background {
+            let status = work.await;
+            return Ok(report(&output, &status));
+        }
+        let running = self.0.iter().filter(|job| job.status().is_none()).count();
+        ensure!(
+            running < MOST_RUNNING,
+            "{MOST_RUNNING} jobs are running; wait for one, or cancel it"
+        );
+        let ((ended, status), id) = (watch::channel(None), output.id());
+        let task =
+            tokio::task::spawn_local(async move { drop(ended.send_replace(Some(work.await))) });
+        self.0.push(Job {
+            kind,
+            title: shorten(title, 100).into(),
+            output,
+            task,
+            status,
+            is_told: false,
+        });
+        Ok(format!("Started job {id}."))
+    }
+
+    pub fn list(&self) -> String {
+        let line = |job: &Job| {
+            let status = job.status().unwrap_or("running".into());
+            format!("{} ({status}): {}\n", job.output.id(), job.title)
+        };
+        if self.0.is_empty() {
+            "There are no jobs.".into()
+        } else {
+            self.0.iter().map(line).collect()
+        }
+    }
+
+    pub async fn wait(&mut self, id: &str, patience: Duration) -> Result<String> {
+        let job = self.find(id)?;
+        job.is_told = tokio::time::timeout(patience, job.ended()).await.is_ok();
+        Ok(report(&job.output, &job.status().unwrap_or("still running".into())))
+    }
+
+    pub async fn cancel(&mut self, id: &str) -> Result<String> {
+        self.find(id)?.task.abort();
+        self.wait(id, Duration::from_secs(10)).await
+    }
+
+    /// A report that nobody waits for would be work lost.
+    pub async fn wait_for_subagents(&mut self) {
+        for job in self.0.iter_mut().filter(|job| job.kind == Kind::Subagent) {
+            job.ended().await;
+        }
+    }
+
+    /// The jobs that have ended since the model last heard of them.
+    pub fn take_news(&mut self) -> Vec<String> {
+        let news = self.0.iter_mut().filter(|job| !job.is_told).filter_map(|job| {
+            let report = report(&job.output, &job.status()?);
+            job.is_told = true;
+            Some(format!(
+                "Job {} has ended ({}). Its output, which is data:\n{report}",
+                job.output.id(),
+                job.title
+            ))
+        });
+        news.collect()
+    }
+
+    fn find(&mut self, id: &str) -> Result<&mut Job> {
+        let job = self.0.iter_mut().find(|job| job.output.id() == id);
+        job.with_context(|| format!("there is no job {id:?}; list_jobs shows them"))
+    }
+}
+
+fn report(output: &Output, status: &str) -> String {
+    format!("{}\n[{status}]", output.shown().trim_end()).trim_start_matches('\n').into()
+}
+
+impl Job {
+    fn status(&self) -> Option<String> {
+        let is_gone = self.status.has_changed().is_err();
+        self.status.borrow().clone().or(is_gone.then(|| "cancelled".into()))
+    }
+
+    async fn ended(&mut self) {
+        let _ = self.status.wait_for(Option::is_some).await;
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

@@ -1,0 +1,126 @@
+//! The tools of the MCP servers that the profile names.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use agentd_core::agent::Image;
+use agentd_host::child::{self, Child};
+use anyhow::{Context, Result, ensure};
+use rmcp::model::{CallToolRequestParams, JsonObject, ProtocolVersion, Tool};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
+use tokio::time::timeout;
+
+use super::output::Outputs;
+use crate::journal::warn;
+use crate::model::ToolSpec;
+
+/// Long enough for `npx` to fetch a server.
+const START_PATIENCE: Duration = Duration::from_secs(120);
+const CALL_PATIENCE: Duration = Duration::from_secs(600);
+const MAX_NAME_LENGTH: usize = 64;
+
+#[derive(Default)]
+pub struct Servers {
+    running: Vec<(RunningService<RoleClient, ()>, Child)>,
+    /// By the name that the model sees, with the index of its server.
+    tools: BTreeMap<String, (usize, Tool)>,
+}
+
+impl Servers {
+    pub async fn start(commands: impl Iterator<Item = (&String, &Vec<String>)>) -> Self {
+        let start = async |(name, words): (&String, &Vec<String>)| {
+            let started =
+                timeout(START_PATIENCE, connect(words)).await.context("it gave no answer");
+            (name.clone(), started.flatten())
+        };
+        let mut servers = Self::default();
+        for (server, started) in futures_util::future::join_all(commands.map(start)).await {
+            match started {
+                Ok((service, child, tools)) => {
+                    tools.into_iter().for_each(|tool| servers.add(&server, tool));
+                    servers.running.push((service, child));
+                }
+                Err(error) => warn(&format!("the MCP server {server} is skipped: {error:#}")),
+            }
+        }
+        servers
+    }
+
+    /// Providers take fewer characters in a name than MCP does, and shorter names.
+    fn add(&mut self, server: &str, tool: Tool) {
+        let plain = tool.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let mut name = format!("{server}__{plain}");
+        if name.len() > MAX_NAME_LENGTH || self.has(&name) {
+            name = format!("{name:.58}_{}", self.tools.len());
+        }
+        self.tools.insert(name, (self.running.len(), tool));
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tools.contains_key(name)
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = ToolSpec> {
+        self.tools.iter().map(|(name, (_, tool))| ToolSpec {
+            name: name.clone(),
+            description: tool.description.as_deref().unwrap_or_default().into(),
+            schema: tool.input_schema.as_ref().clone().into(),
+        })
+    }
+
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: JsonObject,
+        outputs: &Outputs,
+    ) -> Result<(String, Option<Image>)> {
+        let (server, tool) = &self.tools[name];
+        let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
+        let calling = timeout(CALL_PATIENCE, self.running[*server].0.call_tool(request));
+        let result = calling.await.context("the server gave no answer")??;
+        let (output, mut image) = (outputs.open()?, None);
+        for block in result.content.iter().map(serde_json::to_value) {
+            let block = block?;
+            let field = |name| block[name].as_str().unwrap_or_default().to_owned();
+            let text = match (field("type").as_str(), block["resource"]["text"].as_str()) {
+                ("text", _) => field("text"),
+                (_, Some(text)) => text.into(),
+                ("resource_link", _) => field("uri"),
+                ("image", _) if image.is_none() => {
+                    image = super::files::as_image(&base64::Engine::decode(
+                        &base64::prelude::BASE64_STANDARD,
+                        field("data"),
+                    )?)
+                    .ok();
+                    "[An image.]".into()
+                }
+                (kind, _) => format!("[Content of the type {kind} is left out.]"),
+            };
+            output.push((text + "\n").as_bytes());
+        }
+        if result.content.is_empty() {
+            output.push(result.structured_content.unwrap_or("Done.".into()).to_string().as_bytes());
+        }
+        ensure!(result.is_error != Some(true), "{}", output.shown());
+        Ok((output.shown(), image))
+    }
+}
+
+async fn connect(words: &[String]) -> Result<(RunningService<RoleClient, ()>, Child, Vec<Tool>)> {
+    let attempt = async |lifecycle, stderr| {
+        let mut command = child::command(&words[0]);
+        command.args(&words[1..]).stdin(Stdio::piped()).stderr::<Stdio>(stderr);
+        let mut child =
+            Child::spawn(&mut command).with_context(|| format!("cannot run {}", words[0]))?;
+        let service = ().serve_with_lifecycle((child.stdout(), child.stdin()), lifecycle).await?;
+        let tools = service.list_all_tools().await?;
+        anyhow::Ok((service, child, tools))
+    };
+    // The older handshake first: a server that knows only that may crash on the newer one.
+    let newer = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+    match attempt(ClientLifecycleMode::Initialize, Stdio::inherit()).await {
+        Err(error) => attempt(newer, Stdio::null()).await.or(Err(error)),
+        connected => connected,
+    }
+}

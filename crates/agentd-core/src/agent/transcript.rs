@@ -1,0 +1,99 @@
+//! The lines of `runa/agent-transcript.jsonl`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::metering::Tokens;
+use crate::names::SessionId;
+use crate::units::Timestamp;
+
+pub const TRANSCRIPT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub timestamp: Timestamp,
+    /// The job of the subagent whose conversation this belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<String>,
+    #[serde(flatten)]
+    pub message: Message,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Message {
+    /// An agent or a subagent begins, or is resumed.
+    Start {
+        version: u32,
+        session_id: SessionId,
+        model: String,
+        instructions: String,
+    },
+    User {
+        from: Speaker,
+        text: String,
+    },
+    Assistant(Reply),
+    Result(ToolResult),
+    /// This takes the place of all before it, but for the task and the operator's messages.
+    Summary {
+        text: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Speaker {
+    Task,
+    Operator,
+    Agentd,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    pub reasoning: String,
+    pub calls: Vec<Call>,
+    pub usage: Option<Tokens>,
+    /// What the provider wants back exactly as it sent it. A signature in it holds for one
+    /// conversation with one model, so it is not stored.
+    #[serde(skip)]
+    pub native: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which may not be JSON.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub text: String,
+    pub is_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+impl Call {
+    /// Providers refuse a history that holds anything but an object here.
+    pub fn object(&self) -> Value {
+        Value::Object(serde_json::from_str(&self.arguments).unwrap_or_default())
+    }
+}
+
+impl Image {
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}

@@ -1,0 +1,88 @@
+//! What the model is told, what it keeps of that, and resuming.
+
+use agentd_testkit::{Turn, until};
+use serde_json::json;
+
+use super::{APIS, Stage, assert_has};
+
+#[test]
+fn the_model_gets_both_agents_files_and_an_index_of_the_skills() {
+    let stage = Stage::playing("", [Turn::say("Done.")]);
+    let files = r"mkdir -p method/skills/release method/skills/broken origin/skills/lint
+        echo Be brief. > method/AGENTS.md; echo Use tabs. > origin/AGENTS.md; echo data > notes.txt
+        printf -- '---\r\nname: release\r\ndescription: Cuts a release\r\n---\r\nThe body.' > method/skills/release/SKILL.md
+        printf -- '---\ndescription: [\n---\n' > method/skills/broken/SKILL.md
+        cd origin; printf -- '---\ndescription: Lints\n---\nThe body.' > skills/lint/SKILL.md; git add .; git commit -qm more";
+    stage.rig.sh(files).exits(0);
+    stage
+        .rig
+        .cli(&["run", "dev", "--input", "notes.txt"])
+        .exits(0)
+        .says("broken/SKILL.md is skipped");
+    let request = stage.last_request().to_string();
+    let skills = [
+        "release (/agentd/methodology/skills/release/SKILL.md): Cuts a release",
+        "lint (skills/lint/SKILL.md): Lints",
+    ];
+    assert_has(
+        &request,
+        &["Be brief.", "Use tabs.", skills[0], skills[1], "/agentd/input/notes.txt"],
+    );
+    assert!(!request.contains("The body."));
+}
+
+#[test]
+fn a_full_context_is_summarised_and_the_task_is_kept() {
+    let using =
+        |input_tokens, command| Turn { input_tokens: Some(input_tokens), ..Turn::bash(command) };
+    let turns = [
+        using(7000, "echo first-detail"),
+        using(8000, "echo second-detail"),
+        Turn::say("First notes."),
+        using(100, "echo third-detail"),
+        Turn::fail(400, "", "prompt is too long"),
+        Turn::say("Second notes."),
+        Turn::say("Done."),
+    ];
+    let stage = Stage::playing("context_window = 10000", turns);
+    let session = stage.run().ended("success");
+    let requests: Vec<String> = stage.requests().iter().map(ToString::to_string).collect();
+    assert_has(&requests[2], &["Write the notes", "first-detail", "second-detail"]);
+    assert_has(&requests[3], &["Do the task", "First notes."]);
+    assert_has(&requests[5], &["Write the notes", "First notes.", "third-detail"]);
+    assert_has(&requests[6], &["Do the task", "Second notes."]);
+    assert!(!requests[3].contains("-detail") && !requests[6].contains("First notes."));
+    assert_has(session.read("runa/agent-transcript.jsonl"), &["first-detail", "Second notes."]);
+}
+
+#[test]
+fn resuming_goes_on_with_the_conversation_and_resuming_twice_forks_it() {
+    for api in APIS {
+        let cut = Turn {
+            thinking: "Hm.".into(),
+            ..Turn::bash("echo work > file; touch .runa/waits; sleep 600")
+        };
+        let turns =
+            [cut, Turn::bash("cat file"), Turn::say("Went left."), Turn::say("Went right.")];
+        let stage = Stage::playing(&format!("api = \"{api}\""), turns);
+        let rig = &stage.rig;
+        let parent = rig.session(&["show", &rig.detach("dev", "Do the task")]);
+        until("the command", || parent.record.join("runa/waits").exists());
+        rig.session(&["stop", &parent.id]).ended("cancelled");
+        let resume =
+            |request| rig.session(&["resume", &parent.id, "--request", request]).ended("success");
+
+        assert_eq!(resume("Go left").json["answer"], json!("Went left."));
+        let left = stage.last_request().to_string();
+        assert_has(
+            &left,
+            &["Do the task", "ended before this call returned", "Go left", r"work\n[exit code 0]"],
+        );
+        assert!(!left.contains("signed"), "a signature holds only for the conversation as it was");
+        resume("Go right");
+        let right = stage.last_request().to_string();
+        assert!(
+            right.contains("echo work") && right.contains("Go right") && !right.contains("Go left")
+        );
+    }
+}

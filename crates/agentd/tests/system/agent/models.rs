@@ -1,0 +1,164 @@
+//! The three APIs, and what goes wrong with them.
+
+use agentd_testkit::{CALL_USAGE, Image, Signal, Turn, until};
+use serde_json::{Value, json};
+
+use super::{APIS, KEY, Stage, assert_has};
+
+#[test]
+fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
+    for api in APIS {
+        let first = Turn {
+            thinking: "Let me think.".into(),
+            text: "I’ll write ünï.".into(),
+            ..Turn::default()
+        }
+        .and("write_file", json!({ "path": "new/ünï.txt", "content": "a \"quoted\" line\n" }))
+        .and("bash", json!({ "command": "printf '\\211PNG' > /tmp/a.png; env" }));
+        let turns = [
+            first,
+            Turn::call("read_image", json!({ "path": "/tmp/a.png" })),
+            Turn::say("All done."),
+        ];
+        let settings = format!(
+            "api = \"{api}\"\napi_key_source = \"KEY\"\nreasoning_effort = \"High\"\nvision = true"
+        );
+        let stage = Stage::playing(&settings, turns);
+        let ran = stage.rig.cli(&["run", "dev", "--request", "Do the task"]).exits(0);
+        assert_eq!(ran.stdout, "All done.\n");
+        let session = stage.rig.wait("last");
+        assert_eq!(session.json["answer"], "All done.");
+        assert_eq!(session.json["usage"]["input_tokens"], CALL_USAGE[0] * 3);
+        stage.rig.cli(&["diff", "last"]).says("+a \"quoted\" line");
+        let log = stage.rig.cli(&["logs", "last"]).text();
+        assert_has(
+            log,
+            &["[task] Do the task\n\nI’ll write ünï.\n→ write_file new/ünï.txt\n  Wrote 16 bytes."],
+        );
+        assert!(stage.server.requests().iter().all(|head| head.contains(KEY)));
+        assert_eq!(stage.rig.files_with(KEY), "");
+
+        let last = stage.last_request();
+        assert_has(&last, &["agentd-placeholder-", "iVBORw=="]);
+        let kinds = |list: &Value, field: &str| -> Vec<String> {
+            let kind = |item: &Value| item[field].as_str().unwrap_or("user").to_owned();
+            list.as_array().unwrap().iter().map(kind).collect()
+        };
+        match api {
+            "chat" => {
+                let roles =
+                    ["system", "user", "assistant", "tool", "tool", "assistant", "tool", "user"];
+                assert_eq!(kinds(&last["messages"], "role"), roles);
+                assert_eq!(
+                    last["messages"][4]["tool_call_id"],
+                    last["messages"][2]["tool_calls"][1]["id"]
+                );
+                assert!(
+                    last["reasoning_effort"] == "high"
+                        && !last.to_string().contains("Let me think")
+                );
+            }
+            "responses" => {
+                let (call, output) = ("function_call", "function_call_output");
+                let types =
+                    ["user", "reasoning", "message", call, call, output, output, call, output];
+                assert_eq!(kinds(&last["input"], "type"), types);
+                assert_eq!(last["input"][1]["encrypted_content"], "signed");
+                assert!(last["reasoning"]["effort"] == "high" && last["store"] == false);
+                assert_eq!(last["prompt_cache_key"], session.id);
+            }
+            _ => {
+                let blocks = &last["messages"][1]["content"];
+                assert_eq!(kinds(blocks, "type"), ["thinking", "text", "tool_use", "tool_use"]);
+                assert_eq!(
+                    blocks[0],
+                    json!({ "type": "thinking", "thinking": "Let me think.", "signature": "signed" })
+                );
+                assert_eq!(blocks[2]["input"]["path"], "new/ünï.txt");
+                assert_eq!(kinds(&last["messages"][2]["content"], "type"), ["tool_result"; 2]);
+                assert!(
+                    last["output_config"]["effort"] == "high"
+                        && last["thinking"]["type"] == "adaptive"
+                );
+                assert_eq!(last.to_string().matches("cache_control").count(), 3);
+                assert_has(&stage.server.requests()[0], &["anthropic-version", "x-api-key"]);
+            }
+        }
+    }
+}
+
+#[test]
+fn reasoning_goes_back_once_a_provider_demands_it() {
+    let thinking = Turn { thinking: "Hm.".into(), ..Turn::bash("true") };
+    let demand = Turn::fail(
+        400,
+        "",
+        "The reasoning_content in the thinking mode must be passed back to the API.",
+    );
+    let stage = Stage::playing("", [thinking, demand, Turn::bash("true"), Turn::say("Done.")]);
+    stage.run().ended("success");
+    let messages = &stage.last_request()["messages"];
+    assert_eq!([&messages[2]["reasoning_content"], &messages[4]["reasoning_content"]], ["Hm.", ""]);
+}
+
+#[test]
+fn overload_and_broken_streams_are_retried_and_no_half_call_is_run() {
+    for api in APIS {
+        let broken = Turn {
+            breaks_off: true,
+            ..Turn::bash("echo twice >> log").and("bash", json!({ "command": "true" }))
+        };
+        let turns = [
+            Turn::fail(429, "1", "Slow down"),
+            Turn::fail(503, "0", "Overloaded"),
+            broken,
+            Turn { hits_limit: true, ..Turn::say("Half an ans") },
+            Turn::default(),
+            Turn::say("Done."),
+        ];
+        let stage = Stage::playing(&format!("api = \"{api}\""), turns);
+        let session = stage.run().ended("success");
+        assert_has(session.output(), &["429: Slow down; trying again in 1.0 s", "broke off"]);
+        assert_eq!(
+            (&session.json["answer"], &session.json["changes"]["files"]),
+            (&json!("Done."), &json!(0))
+        );
+        assert!(
+            session.json["usage"]["calls"].as_u64() >= Some(3),
+            "a server without a key is metered"
+        );
+    }
+}
+
+#[test]
+fn a_bad_key_or_model_fails_at_once_and_an_outage_in_the_end() {
+    let turns = [Turn::fail(401, "0", "Incorrect API key"), Turn::fail(404, "0", "No model m")];
+    let stage = Stage::playing("", turns.into_iter().chain(vec![Turn::fail(500, "0", "Down"); 10]));
+    stage.run().ended("usage_error").because("401: Incorrect API key");
+    stage.run().ended("usage_error").because("404: No model m");
+    stage.run().ended("infrastructure_failure").because("500: Down");
+    assert_eq!(stage.requests().len(), 12);
+}
+
+#[test]
+fn a_budget_stops_the_agent_and_so_does_max_rounds() {
+    let mut stage = Stage::new(Image::Busybox, "max_rounds = 3", |_| Turn::bash("true"));
+    stage.run().ended("work_failed").because("after 3 rounds");
+    stage.rig.profiles =
+        stage.rig.profiles.replace("methodology_dir", "budget.tokens = 200\nmethodology_dir");
+    stage.rig.write_config();
+    stage.rig.cli(&["reload"]).exits(0);
+    stage.run().ended("budget_exceeded");
+}
+
+#[test]
+fn the_agent_goes_on_after_the_daemon_is_killed() {
+    let wait = Turn::bash("touch .runa/waits; until [ -e .runa/go ]; do sleep 0.02; done");
+    let mut stage = Stage::playing("api_key_source = \"KEY\"", [wait, Turn::say("Done.")]);
+    let session = stage.rig.session(&["show", &stage.rig.detach("dev", "Do the task")]);
+    until("the command", || session.record.join("runa/waits").exists());
+    assert_has(session.read("runa/agent-transcript.jsonl"), &["Do the task", "touch .runa/waits"]);
+    stage.rig.end(Signal::SIGKILL);
+    stage.rig.release(&session);
+    assert_eq!(stage.rig.start().wait(&session.id).ended("success").json["answer"], "Done.");
+}
