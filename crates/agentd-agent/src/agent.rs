@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use agentd_core::agent::{History, Message, Speaker, TRANSCRIPT_VERSION, ToolResult};
+use agentd_core::agent::{Api, History, Message, Reply, Speaker, TRANSCRIPT_VERSION, ToolResult};
 use agentd_core::outcome::Outcome;
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ use crate::model::{Failure, Model, Prompt, Stop};
 use crate::tools::{Toolbox, excerpt, operator};
 use crate::{End, Session, journal};
 
-const MOST_EMPTY_REPLIES: usize = 3;
+const MOST_FRUITLESS_REPLIES: usize = 6;
 
 const SUMMARY_INSTRUCTIONS: &str = "You are a coding agent whose context is full. The message \
     below is your conversation so far. Write the notes from which you will carry on: what you \
@@ -36,11 +36,13 @@ impl Agent {
     }
 
     pub fn new(session: Rc<Session>, name: Option<String>, role: &Role) -> Result<Self> {
-        let read_only = role.read_only || session.settings.read_only;
+        let model = Model::new(&session, role.applied_to(&session.settings));
         Ok(Self {
-            model: Model::new(&session, role.model.as_deref()),
-            instructions: session.briefing.instructions(name.as_ref().map(|_| role), read_only),
-            tools: Toolbox::new(Rc::clone(&session), name.is_none(), read_only)?,
+            instructions: session
+                .briefing
+                .instructions(name.as_ref().map(|_| role), model.settings.read_only),
+            tools: Toolbox::new(Rc::clone(&session), &model.settings, name.is_none())?,
+            model,
             history: History::default(),
             session,
             name,
@@ -54,57 +56,66 @@ impl Agent {
 
     async fn converse(&mut self, task: String) -> Result<std::convert::Infallible, End> {
         self.begin(task)?;
-        let (max_rounds, mut empty_replies) = (self.session.settings.max_rounds, 0);
+        let failed = |reason: String| Err(End(Outcome::WorkFailed, reason));
+        // `answer` is what the output limit has cut into pieces so far.
+        let (max_rounds, mut fruitless, mut answer) =
+            (self.session.settings.max_rounds, 0, String::new());
         for _ in 0..max_rounds {
             self.take_news().await?;
-            let (reply, stop) = self.next_reply().await?;
-            let (text, calls) = (reply.text.trim().to_owned(), reply.calls.clone());
+            // A server whose context is full may just cut every reply short.
+            let (reply, stop) = self.next_reply(fruitless == MOST_FRUITLESS_REPLIES / 2).await?;
+            let (calls, is_empty) =
+                (reply.calls.clone(), reply.calls.is_empty() && reply.text.trim().is_empty());
+            answer += &reply.text;
+            fruitless = if is_empty || stop == Stop::CutOff { fruitless + 1 } else { 0 };
             if stop == Stop::Refused {
-                return Err(End(
-                    Outcome::WorkFailed,
-                    format!("The model refused to go on. {text}"),
-                ));
+                return failed(format!("The model refused to go on. {answer}"));
+            } else if fruitless == MOST_FRUITLESS_REPLIES {
+                return failed("The model's replies are empty or cut off; check max_output_tokens and context_window.".into());
+            } else if !is_empty {
+                self.add(Message::Assistant(reply))?;
             }
-            if text.is_empty() && calls.is_empty() {
-                empty_replies += 1;
-                if empty_replies == MOST_EMPTY_REPLIES {
-                    return Err(End(
-                        Outcome::WorkFailed,
-                        "The model gave only empty replies.".into(),
-                    ));
-                }
-                self.tell(Speaker::Agentd, "Your reply was empty. Call a tool, or answer.")?;
-                continue;
-            }
-            empty_replies = 0;
-            self.add(Message::Assistant(reply))?;
             for call in &calls {
                 journal::show_call(self.name.as_deref(), call);
                 let (result, end) = self.tools.run(call).await;
                 self.add(Message::Result(result))?;
                 end.map_or(Ok(()), Err)?;
+                answer.clear();
             }
             if stop == Stop::CutOff {
                 self.tell(
                     Speaker::Agentd,
-                    "Your reply hit the output limit. Go on, in smaller steps.",
+                    "Your reply hit the output limit. Go on from there, in smaller steps.",
+                )?;
+            } else if is_empty {
+                self.tell(
+                    Speaker::Agentd,
+                    "Your reply was empty or unreadable. Call a tool, or answer.",
                 )?;
             } else if calls.is_empty() {
-                self.tools.jobs.wait_for_subagents().await;
-                if !self.take_news().await? {
-                    return Err(End(Outcome::Success, text));
-                }
+                self.conclude(std::mem::take(&mut answer).trim()).await?;
             }
         }
-        let reason = format!("The work was not done after {max_rounds} rounds, the max_rounds.");
-        Err(End(Outcome::WorkFailed, reason))
+        failed(format!("The work was not done after {max_rounds} rounds, the max_rounds."))
+    }
+
+    /// Ends with `answer`, unless the model gave that without knowing all that it should.
+    async fn conclude(&mut self, answer: &str) -> Result<(), End> {
+        self.tools.jobs.wait_for_subagents().await;
+        let running = self.tools.jobs.warn_of_running();
+        if !self.take_news().await? && running.is_none() {
+            return Err(End(Outcome::Success, answer.into()));
+        }
+        journal::show(self.name.as_deref(), &format!("\n[withdrawn answer] {answer}"));
+        let again = "Your last reply was not taken as final. When you are done, give your whole answer again.";
+        Ok(self.tell(Speaker::Agentd, &(running.unwrap_or_default() + again))?)
     }
 
     fn begin(&mut self, task: String) -> Result<()> {
         self.add(Message::Start {
             version: TRANSCRIPT_VERSION,
             session_id: self.session.id,
-            model: self.model.name.clone(),
+            model: self.model.settings.model.clone(),
             instructions: self.instructions.clone(),
         })?;
         for call in self.history.unanswered() {
@@ -142,12 +153,12 @@ impl Agent {
         Ok(self.history.messages.len() > before)
     }
 
-    async fn next_reply(&mut self) -> Result<(agentd_core::agent::Reply, Stop), End> {
+    async fn next_reply(&mut self, seems_full: bool) -> Result<(Reply, Stop), End> {
         let fixed_bytes = self.instructions.len() + self.tools.specs_bytes();
-        let mut is_full =
-            self.history.needs_summary(fixed_bytes, self.session.settings.context_window);
+        let mut is_full = seems_full && self.history.has_replies()
+            || self.history.needs_summary(fixed_bytes, self.model.settings.context_window);
         loop {
-            if is_full {
+            if std::mem::take(&mut is_full) {
                 self.summarise().await?;
             }
             let (instructions, tools) = (&self.instructions, &self.tools.specs);
@@ -156,8 +167,22 @@ impl Agent {
                 .ask(&Prompt { instructions, tools, messages: &self.history.messages })
                 .await
             {
+                // Or else one image would end this session and every resume of it.
+                Err(Failure::Refused(said))
+                    if said.contains("image") && self.history.drop_images(&said) => {}
                 // The real window is smaller than the settings say.
                 Err(Failure::TooLong(_)) if self.history.has_replies() => is_full = true,
+                // The other APIs count less once they have discarded old reasoning.
+                Ok((reply, stop)) if self.model.settings.api == Api::Chat => {
+                    let Some(limit) = self.history.hidden_limit(&reply) else {
+                        return Ok((reply, stop));
+                    };
+                    journal::warn(&format!(
+                        "the server cuts prompts at about {limit} tokens; set context_window to match"
+                    ));
+                    (self.model.settings.context_window, is_full) =
+                        (limit.try_into().unwrap_or(u32::MAX), true);
+                }
                 answer => return Ok(answer?),
             }
         }
@@ -166,22 +191,20 @@ impl Agent {
     /// As plain text, which can be cut to fit and which no provider has rules for.
     async fn summarise(&mut self) -> Result<(), End> {
         let whole = self.history.as_text();
-        let mut bytes = whole.len().min(self.session.settings.context_window as usize * 5 / 2);
-        loop {
+        let mut bytes = whole.len().min(self.model.settings.context_window as usize * 7 / 2);
+        let text = loop {
             let messages = &[Message::User { from: Speaker::Agentd, text: excerpt(&whole, bytes) }];
             match self
                 .model
                 .ask(&Prompt { instructions: SUMMARY_INSTRUCTIONS, tools: &[], messages })
                 .await
             {
-                Err(Failure::TooLong(_)) if bytes > 1000 => bytes /= 2,
-                answer => {
-                    let text = Some(answer?.0.text).filter(|text| !text.trim().is_empty());
-                    let text = text.unwrap_or_else(|| excerpt(&whole, bytes / 8));
-                    return Ok(self.add(Message::Summary { text })?);
-                }
+                Err(Failure::TooLong(_)) if bytes > 1000 => bytes = bytes * 2 / 3,
+                Ok((reply, Stop::Done)) if !reply.text.trim().is_empty() => break reply.text,
+                answer => break format!("{}\n\n{}", answer?.0.text, excerpt(&whole, bytes / 8)),
             }
-        }
+        };
+        Ok(self.add(Message::Summary { text })?)
     }
 
     fn tell(&mut self, from: Speaker, text: &str) -> Result<()> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use agentd_core::agent::Settings;
 use agentd_core::container::{INPUT, METHODOLOGY};
 use agentd_core::text::shorten;
 use agentd_host::file;
@@ -27,7 +28,8 @@ const FOR_MAIN: &str = "A reply without a tool call ends the session as a succes
     done, call end_session instead.";
 const FOR_SUBAGENT: &str = "Another agent has handed you one part of its task. A reply without a \
     tool call ends your work, and is all that it will see of it, so make that a full report.";
-const READ_ONLY: &str = "You are read-only: you can write only in $TMPDIR.";
+const READ_ONLY: &str =
+    "You are read-only: your shell can write only in $TMPDIR, and has no network.";
 
 pub struct Briefing {
     /// The sections that every agent gets.
@@ -42,10 +44,28 @@ pub struct Role {
     #[serde(rename = "name")]
     _name: String,
     pub description: String,
-    pub model: Option<String>,
     pub read_only: bool,
+    model: Option<String>,
+    reasoning_effort: Option<String>,
+    context_window: Option<u32>,
     #[serde(skip)]
     instructions: String,
+}
+
+impl Role {
+    /// Another model may refuse the effort and the output limit that suit the profile's.
+    pub fn applied_to(&self, profile: &Settings) -> Settings {
+        let inherits = self.model.is_none();
+        let effort = profile.reasoning_effort.clone().filter(|_| inherits);
+        Settings {
+            model: self.model.clone().unwrap_or_else(|| profile.model.clone()),
+            reasoning_effort: self.reasoning_effort.clone().or(effort),
+            max_output_tokens: profile.max_output_tokens.filter(|_| inherits),
+            context_window: self.context_window.unwrap_or(profile.context_window).max(2048),
+            read_only: self.read_only || profile.read_only,
+            ..profile.clone()
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]

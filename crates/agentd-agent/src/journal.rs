@@ -80,7 +80,7 @@ fn rendered(message: &Message) -> String {
     }
 }
 
-fn show(subagent: Option<&str>, text: &str) {
+pub fn show(subagent: Option<&str>, text: &str) {
     let indent = subagent.map(|name| format!("    {name} │ ")).unwrap_or_default();
     let lines = text.lines().filter(|line| subagent.is_none() || !line.is_empty());
     let text: String = lines.map(|line| format!("{indent}{line}\n")).collect();

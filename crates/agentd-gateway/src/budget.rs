@@ -168,6 +168,10 @@ impl Tab {
         let reading = self.meter.reading();
         match reading.tokens {
             Some(tokens) => self.charge(tokens, false),
+            // A stream that ended before its last event was cut off.
+            None if self.meter.is_stream() && !reading.is_done && !reading.has_failed => {
+                self.charge(reading.estimate(self.request_bytes), true)
+            }
             None if self.must_finish() && !reading.has_failed => {
                 self.passage.exceed(format!(
                     "the budget cannot be enforced: a reply from {} reported no usage",

@@ -3,7 +3,7 @@
 use agentd_core::agent::{Call, Message, Reply};
 use serde_json::{Value, json};
 
-use super::{Draft, Model, Prompt, Stop, items, text};
+use super::{Draft, Model, Prompt, Quirk, Stop, items, text};
 
 pub fn request(model: &Model, prompt: &Prompt) -> Value {
     let mut messages = vec![json!({ "role": "system", "content": prompt.instructions })];
@@ -24,6 +24,13 @@ pub fn request(model: &Model, prompt: &Prompt) -> Value {
                 }
                 Message::Start { .. } | Message::Summary { .. } => {}
             }
+        }
+        let follows_results = messages.last().is_some_and(|last| last["role"] == "tool");
+        if follows_results
+            && words.len() + images.len() > 0
+            && model.has(Quirk::WantsReplyAfterResults)
+        {
+            messages.push(json!({ "role": "assistant", "content": "Noted." }));
         }
         // As one message, because some chat templates refuse two of the user's in a row.
         messages.extend(
@@ -62,7 +69,7 @@ fn assistant(model: &Model, reply: &Reply) -> Value {
         message["tool_calls"] = reply.calls.iter().enumerate().map(call).collect();
     }
     // DeepSeek wants the field even when it is empty.
-    if model.returns_reasoning.get() {
+    if model.has(Quirk::WantsReasoning) {
         message["reasoning_content"] = reply.reasoning.as_str().into();
     }
     message

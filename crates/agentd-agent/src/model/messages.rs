@@ -3,7 +3,7 @@
 use agentd_core::agent::{Call, Message, Reply};
 use serde_json::{Value, json};
 
-use super::{Draft, Model, Prompt, Stop, text};
+use super::{Draft, Model, Prompt, Quirk, Stop, text};
 
 /// The API needs some limit. Every current model allows this one.
 const DEFAULT_OUTPUT_TOKENS: u32 = 32_000;
@@ -12,7 +12,7 @@ pub fn request(model: &Model, prompt: &Prompt) -> Value {
     let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
     let turns = prompt.messages.chunk_by(|a, b| is_reply(a) == is_reply(b)).map(|turn| {
         let role = if is_reply(&turn[0]) { "assistant" } else { "user" };
-        json!({ "role": role, "content": turn.iter().flat_map(blocks).collect::<Value>() })
+        json!({ "role": role, "content": turn.iter().flat_map(|message| blocks(model, message)).collect::<Value>() })
     });
     let (mut turns, cached) = (turns.collect::<Vec<_>>(), json!({ "type": "ephemeral" }));
     // The end of this request, and of the last one, from which a long round is too far to be found.
@@ -39,7 +39,7 @@ pub fn request(model: &Model, prompt: &Prompt) -> Value {
     })
 }
 
-fn blocks(message: &Message) -> Vec<Value> {
+fn blocks(model: &Model, message: &Message) -> Vec<Value> {
     let words = |text: &str| json!({ "type": "text", "text": text });
     // The API refuses a text block with nothing in it, even one of its own.
     let is_blank =
@@ -47,11 +47,18 @@ fn blocks(message: &Message) -> Vec<Value> {
     let mut blocks = match message {
         Message::User { text, .. } => vec![words(text)],
         Message::Assistant(reply) if !reply.native.is_empty() => reply.native.clone(),
-        Message::Assistant(Reply { text, calls, .. }) => {
+        Message::Assistant(Reply { text, reasoning, calls, .. }) => {
+            let thinking = json!({ "type": "thinking", "thinking": reasoning, "signature": "" });
             let calls = calls.iter().map(|call| {
                 json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.object() })
             });
-            [words(text)].into_iter().chain(calls).collect()
+            model
+                .has(Quirk::WantsReasoning)
+                .then_some(thinking)
+                .into_iter()
+                .chain([words(text)])
+                .chain(calls)
+                .collect()
         }
         Message::Result(result) => {
             let content = result.image.as_ref().map_or(json!(result.text), |image| {

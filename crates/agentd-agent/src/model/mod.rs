@@ -5,7 +5,8 @@ mod failure;
 mod messages;
 mod responses;
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -50,13 +51,30 @@ struct Draft {
     stop: Option<Stop>,
 }
 
+/// What some servers demand, and others refuse or do without.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Quirk {
+    /// DeepSeek's thinking mode.
+    WantsReasoning,
+    /// OpenAI's models that do not reason.
+    HasNoEncryptedReasoning,
+    /// Mistral's.
+    WantsReplyAfterResults,
+}
+
+/// The words of the error by which a server shows each.
+const QUIRKS: [(&str, Quirk); 4] = [
+    ("reasoning_content", Quirk::WantsReasoning),
+    ("must be passed back", Quirk::WantsReasoning),
+    ("Encrypted content is not supported", Quirk::HasNoEncryptedReasoning),
+    ("after role 'tool'", Quirk::WantsReplyAfterResults),
+];
+
 pub struct Model {
-    pub name: String,
-    settings: Settings,
+    pub settings: Settings,
     http: reqwest::Client,
     cache_key: String,
-    /// Chat Completions only. Some providers require this, and others refuse it.
-    returns_reasoning: Cell<bool>,
+    quirks: RefCell<HashSet<Quirk>>,
 }
 
 /// The model's host is always behind the gateway, whose certificate is then the only one needed.
@@ -72,24 +90,34 @@ pub fn client() -> anyhow::Result<reqwest::Client> {
 }
 
 impl Model {
-    pub fn new(session: &Session, name: Option<&str>) -> Self {
-        let name = name.unwrap_or(&session.settings.model).to_owned();
-        Self {
-            returns_reasoning: session.settings.base_url.contains("deepseek").into(),
-            settings: session.settings.clone(),
-            http: session.http.clone(),
-            cache_key: session.id.to_string(),
-            name,
-        }
+    pub fn new(session: &Session, settings: Settings) -> Self {
+        let known = settings.base_url.contains("deepseek").then_some(Quirk::WantsReasoning);
+        let (http, cache_key) = (session.http.clone(), session.id.to_string());
+        Self { settings, http, cache_key, quirks: HashSet::from_iter(known).into() }
+    }
+
+    fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.borrow().contains(&quirk)
+    }
+
+    /// Says whether `error` shows a quirk that was not known.
+    fn learn_from(&self, error: &str) -> bool {
+        QUIRKS
+            .iter()
+            .any(|(sign, quirk)| error.contains(sign) && self.quirks.borrow_mut().insert(*quirk))
     }
 
     pub async fn ask(&self, prompt: &Prompt<'_>) -> Result<(Reply, Stop), Failure> {
         let mut attempt = 1;
         loop {
             match self.attempt(prompt).await {
-                Err(Failure::Refused(message))
-                    if message.contains("reasoning_content")
-                        && !self.returns_reasoning.replace(true) => {}
+                Err(Failure::Refused(message)) if self.learn_from(&message) => {}
+                // Ollama's word for a call that the model got wrong, and must hear of.
+                Err(Failure::Passing { message, .. })
+                    if message.contains("error parsing tool call") =>
+                {
+                    return Ok((Reply::default(), Stop::Done));
+                }
                 Err(Failure::Passing { message, wait }) if attempt < MOST_ATTEMPTS => {
                     let wait = wait.unwrap_or_else(|| failure::back_off(attempt));
                     journal::warn(&format!(
@@ -142,7 +170,7 @@ impl Model {
             Api::Responses => responses::request(self, prompt),
             Api::Messages => messages::request(self, prompt),
         };
-        (body["model"], body["stream"]) = (self.name.as_str().into(), true.into());
+        (body["model"], body["stream"]) = (self.settings.model.as_str().into(), true.into());
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|_, value| {
                 !value.is_null() && value.as_array().is_none_or(|all| !all.is_empty())

@@ -3,7 +3,7 @@
 use agentd_core::agent::{Call, Message, Reply};
 use serde_json::{Value, json};
 
-use super::{Draft, Model, Prompt, Stop, items, text};
+use super::{Draft, Model, Prompt, Quirk, Stop, items, text};
 
 pub fn request(model: &Model, prompt: &Prompt) -> Value {
     let tools = prompt.tools.iter().map(|tool| {
@@ -17,7 +17,7 @@ pub fn request(model: &Model, prompt: &Prompt) -> Value {
         "input": prompt.messages.iter().flat_map(input).collect::<Value>(),
         "tools": tools.collect::<Value>(),
         "store": false,
-        "include": ["reasoning.encrypted_content"],
+        "include": (!model.has(Quirk::HasNoEncryptedReasoning)).then_some(["reasoning.encrypted_content"]),
         "reasoning": model.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
         "prompt_cache_key": model.cache_key,
         "max_output_tokens": model.settings.max_output_tokens,
@@ -75,11 +75,14 @@ fn take_item(Draft { reply, stop }: &mut Draft, item: &Value) {
     let parts = || items(&item["summary"]).chain(items(&item["content"]));
     match text(&item["type"]) {
         "reasoning" => reply.reasoning.extend(parts().map(|part| text(&part["text"]))),
-        "function_call" => reply.calls.push(Call {
-            id: text(&item["call_id"]).into(),
-            name: text(&item["name"]).into(),
-            arguments: text(&item["arguments"]).into(),
-        }),
+        "function_call" => {
+            let [id, name, arguments] =
+                ["call_id", "name", "arguments"].map(|key| text(&item[key]).into());
+            let (call, mut item) = (Call { id, name, arguments }, item.clone());
+            item["arguments"] = call.object().to_string().into();
+            reply.calls.push(call);
+            return reply.native.push(item);
+        }
         _ => {
             reply
                 .text

@@ -15,9 +15,10 @@ use tempfile::TempDir;
 /// The first that covers `truncate`, in Linux 6.2.
 const OLDEST_ABI: ABI = ABI::V3;
 
-/// Landlock leaves a file's mode open, and git counts that as a change. An access control list is
-/// another way to set it. The numbers are `fchmodat2` and `setxattrat`, the same everywhere.
-const MODE_CALLS: &[i64] = &[
+/// What Landlock leaves open: a file's mode, which git counts as a change and which an access
+/// control list sets too, and asking a server to write. The numbers are `fchmodat2` and
+/// `setxattrat`, the same everywhere.
+const REFUSED_CALLS: &[i64] = &[
     #[cfg(target_arch = "x86_64")]
     libc::SYS_chmod,
     libc::SYS_fchmod,
@@ -25,6 +26,7 @@ const MODE_CALLS: &[i64] = &[
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
     libc::SYS_fsetxattr,
+    libc::SYS_socket,
     libc::SYS_io_uring_setup,
     452,
     463,
@@ -49,7 +51,7 @@ impl Confinement {
             .create()?
             .add_rules(path_beneath_rules([scratch.path(), Path::new("/dev/null")], writing))?;
         let filter = SeccompFilter::new(
-            MODE_CALLS.iter().map(|call| (*call, Vec::new())).collect(),
+            REFUSED_CALLS.iter().map(|call| (*call, Vec::new())).collect(),
             SeccompAction::Allow,
             SeccompAction::Errno(libc::EPERM as u32),
             std::env::consts::ARCH.try_into()?,

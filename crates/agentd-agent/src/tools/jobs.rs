@@ -28,6 +28,7 @@ struct Job {
     /// How it ended.
     status: watch::Receiver<Option<String>>,
     is_told: bool,
+    is_warned_of: bool,
 }
 
 impl Jobs {
@@ -59,6 +60,7 @@ impl Jobs {
             task,
             status,
             is_told: false,
+            is_warned_of: false,
         });
         Ok(format!("Started job {id}."))
     }
@@ -91,6 +93,22 @@ impl Jobs {
         for job in self.0.iter_mut().filter(|job| job.kind == Kind::Subagent) {
             job.ended().await;
         }
+    }
+
+    /// Once for each: a server may be meant to run to the end, but a test run is not.
+    pub fn warn_of_running(&mut self) -> Option<String> {
+        let running = self.0.iter_mut().filter(|job| job.status().is_none() && !job.is_warned_of);
+        let mut ids = Vec::new();
+        for job in running {
+            job.is_warned_of = true;
+            ids.push(job.output.id());
+        }
+        (!ids.is_empty()).then(|| {
+            format!(
+                "These jobs still run, and are killed if you end now: {}. wait_job waits for one. ",
+                ids.join(", ")
+            )
+        })
     }
 
     /// The jobs that have ended since the model last heard of them.

@@ -7,8 +7,10 @@ use std::time::Duration;
 use agentd_core::agent::Image;
 use agentd_host::child::{self, Child};
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolRequestParams, JsonObject, ProtocolVersion, Tool};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::output::Outputs;
@@ -65,7 +67,7 @@ impl Servers {
         self.tools.iter().map(|(name, (_, tool))| ToolSpec {
             name: name.clone(),
             description: tool.description.as_deref().unwrap_or_default().into(),
-            schema: tool.input_schema.as_ref().clone().into(),
+            schema: plain_object(&tool.input_schema),
         })
     }
 
@@ -88,11 +90,7 @@ impl Servers {
                 (_, Some(text)) => text.into(),
                 ("resource_link", _) => field("uri"),
                 ("image", _) if image.is_none() => {
-                    image = super::files::as_image(&base64::Engine::decode(
-                        &base64::prelude::BASE64_STANDARD,
-                        field("data"),
-                    )?)
-                    .ok();
+                    image = super::files::as_image(&BASE64_STANDARD.decode(field("data"))?).ok();
                     "[An image.]".into()
                 }
                 (kind, _) => format!("[Content of the type {kind} is left out.]"),
@@ -105,6 +103,23 @@ impl Servers {
         ensure!(result.is_error != Some(true), "{}", output.shown());
         Ok((output.shown(), image))
     }
+}
+
+/// One schema that a provider refuses fails every request. The server checks the arguments anyway.
+fn plain_object(schema: &JsonObject) -> Value {
+    let mut schema = schema.clone();
+    let alternatives =
+        ["anyOf", "oneOf", "allOf"].map(|key| schema.remove(key).unwrap_or_default());
+    let own = schema.remove("properties").unwrap_or_default();
+    let others =
+        alternatives.iter().flat_map(Value::as_array).flatten().map(|other| &other["properties"]);
+    let properties =
+        others.chain([&own]).flat_map(Value::as_object).flat_map(JsonObject::clone).collect();
+    schema.extend([
+        ("type".into(), "object".into()),
+        ("properties".into(), Value::Object(properties)),
+    ]);
+    schema.into()
 }
 
 async fn connect(words: &[String]) -> Result<(RunningService<RoleClient, ()>, Child, Vec<Tool>)> {
@@ -122,5 +137,22 @@ async fn connect(words: &[String]) -> Result<(RunningService<RoleClient, ()>, Ch
     match attempt(ClientLifecycleMode::Initialize, Stdio::inherit()).await {
         Err(error) => attempt(newer, Stdio::null()).await.or(Err(error)),
         connected => connected,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_schema_becomes_an_object_with_properties() {
+        let plain = |schema: Value| plain_object(schema.as_object().unwrap());
+        assert_eq!(plain(json!({})), json!({ "type": "object", "properties": {} }));
+        assert_eq!(
+            plain(json!({ "anyOf": [{ "properties": { "a": {} } }], "properties": { "b": {} } })),
+            json!({ "type": "object", "properties": { "a": {}, "b": {} } })
+        );
     }
 }

@@ -11,7 +11,7 @@ mod shell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use agentd_core::agent::{Call, Image, ToolResult};
+use agentd_core::agent::{Call, Image, Settings, ToolResult};
 use agentd_core::outcome::Outcome;
 use anyhow::{Context, Result, anyhow, bail};
 use schemars::JsonSchema;
@@ -88,14 +88,15 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    pub fn new(session: Rc<Session>, is_main: bool, read_only: bool) -> Result<Self> {
+    pub fn new(session: Rc<Session>, settings: &Settings, is_main: bool) -> Result<Self> {
+        let Settings { read_only, vision, context_window, .. } = *settings;
         let shell = Shell::find(read_only);
         let shell =
             shell.inspect_err(|error| journal::warn(&format!("no shell tool: {error:#}"))).ok();
         let mut specs = built_in();
         specs.retain(|spec| match spec.name.as_str() {
             "write_file" | "edit_file" => !read_only,
-            "read_image" => session.settings.vision,
+            "read_image" => vision,
             "bash" => shell.is_some(),
             "delegate" | "ask_operator" | "end_session" => is_main,
             _ => true,
@@ -108,7 +109,7 @@ impl Toolbox {
             }
         }
         specs.extend(session.servers.specs().filter(|_| !read_only));
-        let outputs = Outputs::new(session.settings.context_window)?;
+        let outputs = Outputs::new(context_window)?;
         Ok(Self { specs, jobs: Jobs::default(), session, outputs, shell })
     }
 
@@ -139,9 +140,10 @@ impl Toolbox {
         };
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
         let arguments = serde_json::from_str(arguments).map_err(wrong)?;
+        let sees = self.specs.iter().any(|spec| spec.name == "read_image");
         if self.session.servers.has(name) {
             let (text, image) = self.session.servers.call(name, arguments, &self.outputs).await?;
-            return Ok(match image.filter(|_| self.session.settings.vision) {
+            return Ok(match image.filter(|_| sees) {
                 Some(image) => Done::Image(text, image),
                 None => Done::Text(text),
             });

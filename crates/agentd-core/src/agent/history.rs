@@ -1,7 +1,7 @@
 //! What a model is shown of a conversation. The same lines give the same history, whether they
 //! happen now or are read back for a resume.
 
-use super::{Call, Message, Speaker};
+use super::{Call, Message, Reply, Speaker};
 
 /// Code and JSON take more tokens than prose, and an estimate had better be high.
 const BYTES_PER_TOKEN: u64 = 3;
@@ -27,9 +27,7 @@ impl History {
         match message {
             Message::Start { .. } => {}
             Message::Summary { text } => {
-                self.messages.retain(|message| {
-                    matches!(message, Message::User { from: Speaker::Task | Speaker::Operator, .. })
-                });
+                self.messages = given(&self.messages);
                 let text =
                     format!("A summary of your work so far, in place of its details:\n\n{text}");
                 self.messages.push(Message::User { from: Speaker::Agentd, text });
@@ -65,17 +63,77 @@ impl History {
 
     /// `fixed_bytes` is the size of the instructions and the tools.
     pub fn needs_summary(&self, fixed_bytes: usize, context_window: u32) -> bool {
-        let estimated = || {
-            fixed_bytes as u64 / BYTES_PER_TOKEN + self.messages.iter().map(estimate).sum::<u64>()
-        };
-        self.has_replies()
-            && self.counted.unwrap_or_else(estimated) >= u64::from(context_window) * 8 / 10
+        let window = u64::from(context_window);
+        let is_reply = |message: &&Message| matches!(message, Message::Assistant(_));
+        let before = self.messages.iter().take_while(|message| !is_reply(message));
+        let fixed = fixed_bytes as u64 / BYTES_PER_TOKEN;
+        let size =
+            self.counted.unwrap_or_else(|| fixed + self.messages.iter().map(estimate).sum::<u64>());
+        // Where the task alone nearly fills the window, a summary in every round would gain nothing.
+        let gain = size.saturating_sub(fixed + before.map(estimate).sum::<u64>());
+        self.has_replies() && size >= window * 8 / 10 && gain >= window / 10
+    }
+
+    /// The size of the last prompt, if the longer one that `reply` answers was counted no larger.
+    /// Ollama drops the oldest messages of a prompt that is too long, without a word.
+    pub fn hidden_limit(&self, reply: &Reply) -> Option<u64> {
+        let read = |reply: &Reply| reply.usage.map(|usage| usage.total() - usage.output_tokens);
+        let earlier =
+            self.counted.and(self.messages.iter().rev().find_map(|message| match message {
+                Message::Assistant(earlier) => Some(earlier),
+                _ => None,
+            }));
+        let (earlier, now) = (read(earlier?)?, read(reply)?);
+        // No window is as small as this, so a smaller count is of something else.
+        (1000..=earlier).contains(&now).then_some(earlier)
+    }
+
+    /// Says whether there were any. Signatures over the history go with them.
+    pub fn drop_images(&mut self, why: &str) -> bool {
+        let mut has_dropped = false;
+        for message in &mut self.messages {
+            match message {
+                Message::Result(result) if result.image.is_some() => {
+                    (result.image, has_dropped) = (None, true);
+                    result.text += &format!("\n[The image is left out, because {why}]");
+                }
+                Message::Assistant(reply) if has_dropped => reply.native.clear(),
+                _ => {}
+            }
+        }
+        self.counted = None;
+        has_dropped
     }
 
     /// For a model to summarise.
     pub fn as_text(&self) -> String {
         self.messages.iter().map(|message| text_of(message) + "\n\n").collect()
     }
+}
+
+/// What came from people, and is never summarised.
+fn given(messages: &[Message]) -> Vec<Message> {
+    let mut calls: &[Call] = &[];
+    let keep = messages.iter().filter_map(|message| match message {
+        Message::User { from: Speaker::Task | Speaker::Operator, .. } => Some(message.clone()),
+        Message::Assistant(reply) => {
+            calls = &reply.calls;
+            None
+        }
+        Message::Result(result) => {
+            let asked = calls
+                .iter()
+                .find(|call| call.id == result.call_id && call.name == "ask_operator")?;
+            let text = format!(
+                "You asked the operator {}, and got: {}",
+                asked.object()["question"],
+                result.text
+            );
+            Some(Message::User { from: Speaker::Operator, text })
+        }
+        _ => None,
+    });
+    keep.collect()
 }
 
 fn text_of(message: &Message) -> String {
@@ -101,7 +159,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::agent::{Line, Reply, ToolResult};
+    use crate::agent::{Line, ToolResult};
     use crate::metering::Tokens;
 
     fn user(from: Speaker, text: &str) -> Message {
@@ -128,8 +186,9 @@ mod tests {
     #[test]
     fn a_summary_is_due_at_four_fifths_counting_what_came_after_the_last_reply() {
         let is_due = |messages: &[Message]| history(messages.to_vec()).needs_summary(0, 1000);
-        assert!(!is_due(&[reply(&["a"], 799)]));
-        assert!(is_due(&[reply(&["a"], 800)]));
+        assert!(!is_due(&[reply(&["a"], 760), result("a", 90)]));
+        let long_task = user(Speaker::Task, &"x".repeat(2400));
+        assert!(!is_due(&[long_task, reply(&["a"], 850)]), "there is little to gain");
         assert!(is_due(&[reply(&["a"], 700), result("a", 300)]));
         assert!(is_due(&[reply(&["a"], 0), result("a", 2400)]), "without a count, by its size");
         assert!(!is_due(&[user(Speaker::Task, &"x".repeat(9000))]), "a task is never summarised");
@@ -140,6 +199,21 @@ mod tests {
         let cut =
             history([reply(&["a"], 1), result("a", 1), reply(&["a", "b"], 1), result("b", 1)]);
         assert_eq!(cut.unanswered().iter().map(|call| &call.id).collect::<Vec<_>>(), ["a"]);
+    }
+
+    #[test]
+    fn the_operators_answers_outlast_a_summary() {
+        let ask = Call {
+            id: "a".into(),
+            name: "ask_operator".into(),
+            arguments: r#"{"question": "Why?"}"#.into(),
+        };
+        let asking = Message::Assistant(Reply { calls: vec![ask], ..Reply::default() });
+        let kept = history([asking, result("a", 3), Message::Summary { text: "notes".into() }]);
+        assert_eq!(
+            kept.messages[0],
+            user(Speaker::Operator, r#"You asked the operator "Why?", and got: xxx"#)
+        );
     }
 
     proptest! {

@@ -82,6 +82,10 @@ impl Meter {
         &self.reading
     }
 
+    pub fn is_stream(&self) -> bool {
+        self.is_json == Some(false) && self.reading.events > 0
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.is_json = self.is_json.or_else(|| {
             bytes.iter().find(|byte| byte.is_ascii_graphic()).map(|byte| *byte == b'{')

@@ -42,7 +42,7 @@ impl Stage {
         });
         let (mut rig, server) = (Rig::default(), Server::start(routes, None));
         let agent = format!(
-            "methodology_dir = \"method\"\nnetwork.mode = \"allowlist\"\n[profiles.agent]\n\
+            "methodology_dir = \"method\"\nnetwork.mode = \"allowlist\"\nbudget.tokens = 9000000\n[profiles.agent]\n\
              base_url = \"http://localhost:{}/v1\"\nmodel = \"m\"\n{settings}",
             server.port
         );

@@ -114,14 +114,14 @@ fn overload_and_broken_streams_are_retried_and_no_half_call_is_run() {
             broken,
             Turn { hits_limit: true, ..Turn::say("Half an ans") },
             Turn::default(),
-            Turn::say("Done."),
+            Turn::say("wer."),
         ];
         let stage = Stage::playing(&format!("api = \"{api}\""), turns);
         let session = stage.run().ended("success");
         assert_has(session.output(), &["429: Slow down; trying again in 1.0 s", "broke off"]);
         assert_eq!(
             (&session.json["answer"], &session.json["changes"]["files"]),
-            (&json!("Done."), &json!(0))
+            (&json!("Half an answer."), &json!(0))
         );
         assert!(
             session.json["usage"]["calls"].as_u64() >= Some(3),
@@ -144,8 +144,7 @@ fn a_bad_key_or_model_fails_at_once_and_an_outage_in_the_end() {
 fn a_budget_stops_the_agent_and_so_does_max_rounds() {
     let mut stage = Stage::new(Image::Busybox, "max_rounds = 3", |_| Turn::bash("true"));
     stage.run().ended("work_failed").because("after 3 rounds");
-    stage.rig.profiles =
-        stage.rig.profiles.replace("methodology_dir", "budget.tokens = 200\nmethodology_dir");
+    stage.rig.profiles = stage.rig.profiles.replace("9000000", "200");
     stage.rig.write_config();
     stage.rig.cli(&["reload"]).exits(0);
     stage.run().ended("budget_exceeded");
@@ -161,4 +160,28 @@ fn the_agent_goes_on_after_the_daemon_is_killed() {
     stage.rig.end(Signal::SIGKILL);
     stage.rig.release(&session);
     assert_eq!(stage.rig.start().wait(&session.id).ended("success").json["answer"], "Done.");
+}
+
+#[test]
+fn a_refused_image_is_dropped_and_a_servers_quirk_is_learnt() {
+    let look =
+        Turn::bash("printf '\\211PNG' > /tmp/a").and("read_image", json!({ "path": "/tmp/a" }));
+    let turns = [
+        look,
+        Turn::fail(400, "", "Unexpected role 'user' after role 'tool'"),
+        Turn::fail(400, "", "Could not process image"),
+        Turn::say("Done."),
+    ];
+    let stage = Stage::playing("vision = true", turns);
+    stage.run().ended("success");
+    assert_eq!(stage.requests()[2]["messages"][5]["role"], "assistant");
+    let last = stage.last_request().to_string();
+    assert!(last.contains("Could not process image") && !last.contains("image_url"));
+}
+
+#[test]
+fn replies_that_are_always_cut_off_fail_soon() {
+    let stage = Stage::new(Image::Busybox, "", |_| Turn { hits_limit: true, ..Turn::say("And") });
+    stage.run().ended("work_failed").because("max_output_tokens");
+    assert_eq!(stage.requests().len(), 7);
 }

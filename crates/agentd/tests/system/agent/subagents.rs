@@ -7,7 +7,7 @@ use super::{Stage, assert_has, results, tool_names};
 
 /// Each of these changes the clone or the record, if it can.
 const WRITES: &str = "for try in 'echo x > README' 'echo x > new' 'rm README' 'mv README moved' 'mkdir folder' \
-    'truncate -s 0 README' 'chmod +x README' 'ln README $TMPDIR/link' 'echo x > .runa/x' 'echo x > /proc/$PPID/cwd/new'; do
+    'truncate -s 0 README' 'chmod +x README' 'ln README $TMPDIR/link' 'echo x > .runa/x' 'agentd inbox' 'echo x > /proc/$PPID/cwd/new'; do
     sh -c \"$try\" 2>/dev/null && echo could: $try; done; cat README > $TMPDIR/copy; cat $TMPDIR/copy";
 
 fn task(request: &Value) -> &str {
@@ -16,8 +16,8 @@ fn task(request: &Value) -> &str {
 
 #[test]
 fn a_subagent_has_a_fresh_context_its_roles_model_and_no_delegate() {
-    let stage =
-        Stage::new(Image::Busybox, "", |request| match (task(request), results(request).len()) {
+    let stage = Stage::new(Image::Busybox, "reasoning_effort = \"high\"", |request| {
+        match (task(request), results(request).len()) {
             ("Do the task", 0) => {
                 Turn::call("delegate", json!({ "task": "Review", "role": "reviewer" }))
                     .and("delegate", json!({ "task": "Review", "role": "misspelt" }))
@@ -34,7 +34,8 @@ fn a_subagent_has_a_fresh_context_its_roles_model_and_no_delegate() {
             } else {
                 "Too early."
             }),
-        });
+        }
+    });
     let roles = r"mkdir method/agents; cd method/agents
         printf -- '---\ndescription: Finds faults\nmodel: small\nread_only: true\n---\nBe strict.' > reviewer.md
         printf -- '---\nreadonly: true\n---\n' > misspelt.md";
@@ -55,6 +56,10 @@ fn a_subagent_has_a_fresh_context_its_roles_model_and_no_delegate() {
     assert_has(&results(&main)[1], &["there is no role \"misspelt\""]);
     let review = &requests[1];
     assert!(review["model"] == "small" && !review.to_string().contains("Do the task"));
+    assert_eq!(
+        [&main["reasoning_effort"], &review["reasoning_effort"]],
+        [&json!("high"), &Value::Null]
+    );
     assert_has(review, &["Be strict."]);
     assert_eq!(
         tool_names(review),

@@ -147,3 +147,13 @@ fn a_real_mcp_server_serves_its_tools_and_a_broken_one_is_skipped() {
     assert_eq!(results(&last)[0].trim(), "hello");
     assert_has(&results(&last)[1], &["Error: ", "outside allowed directories"]);
 }
+
+#[test]
+fn an_answer_given_while_a_command_runs_is_not_final_the_first_time() {
+    let start = Turn::call("bash", json!({ "command": "sleep 600", "background": true }));
+    let stage = Stage::playing("", [start, Turn::say("I will wait."), Turn::say("It may run on.")]);
+    let session = stage.run().ended("success");
+    assert_has(stage.last_request(), &["These jobs still run"]);
+    assert_has(session.output(), &["I will wait."]);
+    assert_eq!(session.json["answer"], "It may run on.");
+}
