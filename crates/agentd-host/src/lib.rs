@@ -6,19 +6,11 @@ compile_error!("agentd runs on Linux only: it needs user namespaces and rootless
 pub mod child;
 pub mod escrow;
 pub mod file;
+pub mod memory;
 pub mod tree;
 
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
-}
-
-/// glibc keeps what a burst of sessions has freed, unless it is asked to give it back.
-pub fn release_memory() {
-    // SAFETY: the call has no preconditions.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        nix::libc::malloc_trim(0);
-    }
 }
 
 /// Runs file work on a thread that may block.

@@ -18,7 +18,7 @@ pub fn measure() {
     (0..20).for_each(|_| _ = stand.session());
     compare("agentd ps", "R", 15, || stand.time(&["ps"]), r);
 
-    // Spare threads retire after ten seconds.
+    // The daemon gives memory back once it has been at rest for a while.
     std::thread::sleep(Duration::from_secs(15));
     let before = wake_ups(daemon);
     std::thread::sleep(IDLE);

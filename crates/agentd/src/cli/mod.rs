@@ -50,7 +50,10 @@ pub fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
     let command = command.unwrap_or(Command::Daemon);
     let mut runtime = match command {
-        Command::Daemon => tokio::runtime::Builder::new_multi_thread(),
+        Command::Daemon => {
+            agentd_host::memory::use_one_heap();
+            tokio::runtime::Builder::new_multi_thread()
+        }
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build().expect("the process can make a few descriptors");

@@ -89,6 +89,7 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     daemon.recover().await?;
     tokio::spawn(api::serve(instance.listen()?, Arc::clone(&daemon)));
     let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
+    tokio::spawn(daemon.state.clone().keep_tidy());
     tokio::spawn(retention::run(Arc::clone(&daemon)));
     tokio::spawn(Arc::clone(&daemon).warm_up());
     tokio::spawn(notify::run(Arc::clone(&daemon)));

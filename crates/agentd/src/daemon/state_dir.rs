@@ -8,12 +8,15 @@ use std::time::Duration;
 
 use agentd_core::names::SessionId;
 use agentd_git::Workspace;
-use agentd_host::{blocking, file, tree};
+use agentd_host::{blocking, file, memory, tree};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 #[derive(Clone)]
 pub struct StateDir {
     root: PathBuf,
     emptying: Arc<Mutex<()>>,
+    discarded: Arc<Notify>,
 }
 
 /// What a session has on the host until it is sealed.
@@ -23,7 +26,7 @@ pub struct SessionDir(pub PathBuf);
 impl StateDir {
     pub fn create(root: &Path) -> io::Result<Self> {
         file::set_mode(root, 0o700)?;
-        let state = Self { root: root.into(), emptying: Arc::default() };
+        let state = Self { root: root.into(), emptying: Arc::default(), discarded: Arc::default() };
         for folder in [state.sessions(), state.trash()] {
             fs::create_dir_all(folder)?;
         }
@@ -71,14 +74,7 @@ impl StateDir {
         if file::optional(fs::rename(path, self.trash().join(SessionId::new_v4().to_string())))?
             .is_some()
         {
-            let state = self.clone();
-            tokio::spawn(async move {
-                // This session's clients come first, and so does the rest of a burst of sessions.
-                let is_alone =
-                    fs::read_dir(state.sessions()).is_ok_and(|mut all| all.next().is_none());
-                tokio::time::sleep(Duration::from_millis(if is_alone { 20 } else { 5000 })).await;
-                state.empty_trash().await
-            });
+            self.discarded.notify_one();
         }
         Ok(())
     }
@@ -92,7 +88,25 @@ impl StateDir {
         paths.filter(|path| is_unwanted(path)).try_for_each(|path| self.discard(&path))
     }
 
-    /// Also gives back the memory of whatever made the trash.
+    /// Deletes what is discarded, and gives memory back once the daemon has come to rest.
+    pub async fn keep_tidy(self) {
+        loop {
+            // Idle threads hold some of it, and retire after ten seconds.
+            if timeout(Duration::from_secs(11), self.discarded.notified()).await.is_err() {
+                memory::release();
+                self.discarded.notified().await;
+            }
+            // A session's clients come first, and so does the rest of a burst of sessions.
+            for _ in 0..50 {
+                sleep(Duration::from_millis(50)).await;
+                if fs::read_dir(self.sessions()).is_ok_and(|mut all| all.next().is_none()) {
+                    break;
+                }
+            }
+            self.empty_trash().await;
+        }
+    }
+
     pub async fn empty_trash(&self) {
         let state = self.clone();
         blocking(move || {
@@ -110,7 +124,6 @@ impl StateDir {
                     );
                 }
             }
-            agentd_host::release_memory();
         })
         .await;
     }

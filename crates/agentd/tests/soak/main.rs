@@ -94,7 +94,7 @@ fn unfinished(rig: &Mutex<Rig>) -> Option<Vec<Value>> {
 fn footprint(rig: &Rig) -> (f64, usize) {
     // The last fault may have been a kill of Podman's service, whose handle takes a descriptor.
     rig.run("true");
-    // Spare threads retire after ten seconds.
+    // The daemon gives memory back once it has been at rest for a while.
     std::thread::sleep(Duration::from_secs(15));
     (
         megabytes(rig.pid(), "RssAnon"),
