@@ -1,5 +1,6 @@
 //! Writes, seals, verifies and prunes audit records. `docs/records.md` describes the formats.
 
+mod agent;
 mod chain;
 mod key;
 mod methodology;

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use agentd_core::agent::{CONCLUSION_FILE, Conclusion};
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::summary::{SCHEMA_VERSION, Summary};
 use agentd_core::units::{Timestamp, show_size};
@@ -163,10 +162,11 @@ impl Record {
         file::read_at_most(file::open_regular(&self.0.join(name))?, MAX_SUMMARY_BYTES)
     }
 
-    /// What the built-in agent of the session `id` has left in `runa/`.
-    pub fn conclusion(&self, id: SessionId) -> Option<Conclusion> {
-        let json = self.read(&format!("runa/{CONCLUSION_FILE}")).ok()?;
-        serde_json::from_slice::<Conclusion>(&json).ok().filter(|found| found.session_id == id)
+    /// Those of the two that there are.
+    pub fn patches(&self) -> io::Result<Vec<File>> {
+        let opened =
+            [self.patch(), self.other_patch()].map(|path| file::optional(File::open(path)));
+        opened.into_iter().filter_map(Result::transpose).collect()
     }
 
     /// The lines of `events.jsonl` that are an `Event`.

@@ -20,6 +20,7 @@ pub mod network;
 pub mod notice;
 pub mod outcome;
 pub mod publish;
+pub mod rate;
 pub mod repo;
 pub mod schedule;
 pub mod secret;
@@ -27,6 +28,8 @@ pub mod summary;
 pub mod talk;
 pub mod text;
 pub mod units;
+pub mod web;
+pub mod webhook;
 
 /// Property tests replay the same cases on every run.
 #[cfg(test)]

@@ -13,6 +13,7 @@
 //!
 //! The phase is stored before anything is done about it, so a new daemon carries on from it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::link::{Exit, Halt, Report, Step};
@@ -50,7 +51,7 @@ pub enum Event {
 }
 
 /// A phase as clients see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {

@@ -1,5 +1,6 @@
 //! How a session ended.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantNames,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -35,9 +37,10 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    pub const NAMES: &[&str] = <Self as strum::VariantNames>::VARIANTS;
+
     pub fn parse(text: &str) -> Result<Self, String> {
-        let names = <Self as strum::VariantNames>::VARIANTS;
-        text.trim().parse().map_err(|_| format!("the outcomes are {}", names.join(", ")))
+        text.trim().parse().map_err(|_| format!("the outcomes are {}", Self::NAMES.join(", ")))
     }
 
     pub fn of_exit_code(code: u8) -> Self {
@@ -60,7 +63,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ending {
     pub outcome: Outcome,
     /// The exit code of the last step that ran, if one ran to its end.

@@ -1,5 +1,6 @@
 //! `session.json`: what was asked for, what ran, and how it ended.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Limits, Profile};
@@ -13,7 +14,7 @@ use crate::units::Timestamp;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub schema_version: u32,
     pub session_id: SessionId,
@@ -100,17 +101,18 @@ impl Summary {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Trigger {
-    /// `agentd run`, or a request on the socket.
+    /// `agentd run`, the dashboard, or a request to the API.
     Manual,
     Schedule,
     Resume,
+    Webhook,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SessionResult {
     pub end_timestamp: Timestamp,
     #[serde(flatten)]
@@ -127,7 +129,7 @@ pub struct SessionResult {
     pub left_out: LeftOut,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OutputSize {
     /// Everything that the session printed.
     pub bytes: u64,
@@ -135,7 +137,7 @@ pub struct OutputSize {
     pub omitted_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Masking {
     Complete,
@@ -144,7 +146,7 @@ pub enum Masking {
 }
 
 /// What passed through the gateway.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Activity {
     pub usage: Usage,
     /// The first thousand.
@@ -152,7 +154,7 @@ pub struct Activity {
 }
 
 /// The work that a session did in its clone.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     /// The bundle's refs. The first is the one that `changes.patch` shows.
     pub refs: Vec<SavedRef>,
@@ -169,7 +171,7 @@ impl Changes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SavedRef {
     /// The branch that `agentd apply` creates.
     pub name: String,
@@ -181,21 +183,21 @@ pub struct SavedRef {
     pub snapshot: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct KeptCheckout {
     pub path: String,
     pub reason: String,
 }
 
 /// What a session left behind that the record does not hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LeftOut {
     pub count: usize,
     /// The first hundred.
     pub entries: Vec<Omission>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Omission {
     pub path: String,
     pub reason: String,
@@ -216,7 +218,7 @@ impl LeftOut {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Seal {
     /// The seal's place in the chain, from 1.
     pub sequence: u64,

@@ -1,11 +1,11 @@
 //! What a session and its operator say to each other.
 
-use std::collections::{HashMap, VecDeque};
-use std::time::Duration;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::rate::LastMinute;
 use crate::units::Timestamp;
 
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -47,7 +47,7 @@ pub struct Conversation {
     pub unread: Vec<String>,
     pub has_stalled: bool,
     spoken: usize,
-    recent: VecDeque<Timestamp>,
+    recent: LastMinute,
 }
 
 pub fn check_text(text: &str) -> Result<(), String> {
@@ -82,16 +82,14 @@ impl Conversation {
 
     /// Whether the session may say one more thing now.
     pub fn take_turn(&mut self, now: Timestamp) -> Result<(), String> {
-        self.recent.retain(|time| *time <= now && now.since(*time) < Duration::from_secs(60));
         if self.spoken >= MOST_IN_ALL {
             Err(format!("a session may send {MOST_IN_ALL} notes and questions in all"))
-        } else if self.recent.len() >= MOST_PER_MINUTE {
+        } else if !self.recent.admits(MOST_PER_MINUTE, now) {
             Err(format!(
                 "a session may send {MOST_PER_MINUTE} notes and questions a minute; wait, then \
                  try again"
             ))
         } else {
-            self.recent.push_back(now);
             Ok(())
         }
     }
@@ -99,6 +97,8 @@ impl Conversation {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

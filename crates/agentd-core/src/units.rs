@@ -37,7 +37,7 @@ pub fn show_size(bytes: u64) -> String {
 }
 
 /// A moment in UTC, written as RFC 3339 with microseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
 #[serde(from = "DateTime<Utc>")]
 pub struct Timestamp(DateTime<Utc>);
 

@@ -26,10 +26,17 @@ const CGROUP_REMEDY: &str = "boot with cgroup v2 (systemd.unified_cgroup_hierarc
                              daemon in a systemd user session, and set `Delegate=cpu memory pids` \
                              with `sudo systemctl edit user@.service`";
 
+const KEYRING_SIGNS: [&str; 2] = ["unable to create session key", "create keyring"];
+
+/// Whether the user has as many containers as the kernel allows, until one ends.
+pub fn is_crowded(error: &anyhow::Error) -> bool {
+    KEYRING_SIGNS.iter().any(|sign| format!("{error:#}").contains(sign))
+}
+
 /// Words in Podman's errors, and the remedy for each.
 const SIGNS: [(&[&str], &str); 6] = [
     (
-        &["unable to create session key", "create keyring"],
+        &KEYRING_SIGNS,
         "raise kernel.keys.maxkeys with sysctl; each container takes one, and the default is 200",
     ),
     (

@@ -16,7 +16,7 @@ use agentd_core::names::{ImageName, VariableName};
 use tokio::sync::{Mutex, OnceCell, RwLock};
 
 pub use client::Restarted;
-pub use diagnosis::{Finding, Verdict};
+pub use diagnosis::{Finding, Verdict, is_crowded};
 
 pub struct Settings {
     pub sockets: PodmanSockets,

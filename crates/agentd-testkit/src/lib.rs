@@ -1,6 +1,8 @@
 //! Real daemons, images and git servers for the tests and the benchmark. A missing part is a panic.
 
 mod agents;
+mod browser;
+mod http;
 mod images;
 mod models;
 mod rig;
@@ -11,6 +13,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use agents::{MODEL_KEY, installed, rig_for_example};
+pub use browser::{Browser, ENTER, TAB};
+pub use http::{Reply, http};
 pub use images::Image;
 pub use models::{CALL_USAGE, Turn, model, scripted_model};
 pub use nix::sys::signal::Signal;
@@ -86,6 +90,10 @@ pub fn sh(folder: &Path, script: &str) -> Ran {
             .env(format!("GIT_{role}_EMAIL"), "test@agentd.invalid");
     }
     Ran::of(command.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(folder).args(["-ec", script]))
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub fn podman(words: &[&str]) -> Ran {

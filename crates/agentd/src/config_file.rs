@@ -8,7 +8,7 @@ use agentd_core::text::count;
 use agentd_host::file;
 use anyhow::{Context, Result};
 
-use crate::cli::Failure;
+use crate::failure::Failure;
 
 const SYSTEM_FILE: &str = "/etc/agentd/agentd.toml";
 

@@ -4,6 +4,7 @@ mod cli;
 mod config_file;
 mod daemon;
 mod engine;
+mod failure;
 
 use std::process::ExitCode;
 

@@ -2,15 +2,11 @@
 //! `scripts/test-services` runs this in the namespaces of `scripts/with-systemd`.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
-use agentd_testkit::{Image, Process, Ran, Rig, eventually, until};
-use serde_json::Value;
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
+use agentd_testkit::{Image, Process, Ran, Rig, eventually, free_port, http, until};
+use serde_json::{Value, json};
 
 fn serve(rig: &Rig, script: &str, port: u16) -> Process {
     let process = Process::spawn(
@@ -29,7 +25,7 @@ fn gitea(rig: &Rig, programs: &str) -> (Process, String, String) {
     let (port, dir) = (free_port(), rig.dir.display());
     let settings = format!(
         "WORK_PATH = {dir}/gitea\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
-         [database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n"
+         [database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[webhook]\nALLOWED_HOST_LIST = loopback\n[cron.update_checker]\nENABLED = false\n"
     );
     fs::write(rig.dir.join("gitea.ini"), settings).unwrap();
     let gitea = format!("{programs}/gitea -c {dir}/gitea.ini");
@@ -140,4 +136,53 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
     agentd(&["pause"]).exits(0);
     until("the sessions to end", || agentd(&["ps", "--json"]).text() == "[]");
     agentd(&["audit", "verify"]).exits(0);
+}
+
+#[test]
+fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_push_of_its_work() {
+    let (mut rig, port) = (Rig::default(), free_port());
+    let (_forge, forge, token) = gitea(&rig, &std::env::var("AGENTD_TEST_SERVICES").unwrap());
+    let profile = |filters: &str| {
+        format!(
+            "repo = \"{forge}/owner/site.git\"\nrepo_token_source = \"TOKEN\"\npublish = \"branch\"\n\
+             request = 'cp /agentd/input/event.json .'\nwebhook = {{ secret_source = \"SECRET\", {filters} }}"
+        )
+    };
+    let on_issues = r#"senders = ["owner"], events = ["issues"], actions = ["opened"], labels = ["agent"], work_unit = "issue.number""#;
+    rig.profile("dev", Image::Busybox, &profile(on_issues));
+    rig.profile("pushes", Image::Busybox, &profile(r#"senders = ["*"], events = ["push"]"#));
+    rig.daemon_keys.insert("listen", format!("127.0.0.1:{port}").into());
+    rig.env.extend([("TOKEN", token.clone()), ("SECRET", "the-hooks-secret".into())]);
+    rig.start();
+    let post = |path: &str, body: Value| {
+        let headers =
+            [&format!("Authorization: token {token}")[..], "Content-Type: application/json"];
+        http(&format!("POST {forge}/api/v1/repos/owner/site/{path}"), &headers, &body.to_string())
+            .is(201)
+            .json()
+    };
+    for (profile, kind, secret) in [
+        ("dev", "json", "the-hooks-secret"),
+        ("dev", "json", "wrong"),
+        ("pushes", "form", "the-hooks-secret"),
+    ] {
+        let config = json!({ "url": format!("http://127.0.0.1:{port}/hooks/{profile}"), "content_type": kind, "secret": secret });
+        post(
+            "hooks",
+            json!({ "type": "gitea", "active": true, "events": ["issues", "push"], "config": config }),
+        );
+    }
+    let label = post("labels", json!({ "name": "agent", "color": "#000000" }));
+    post("issues", json!({ "title": "Not for the agent" }));
+    post("issues", json!({ "title": "For the agent", "labels": [label["id"]] }));
+
+    until("the push to be ignored by both", || {
+        rig.log().matches("a branch of agentd's own").count() == 2
+    });
+    let session = rig.wait("last").ended("success");
+    assert_eq!((rig.sessions().len(), &session.json["work_unit"]), (1, &json!("2")));
+    assert!(session.read("agentd/changes.patch").contains("For the agent"));
+    post("contents/new", json!({ "content": "bmV3" }));
+    until("a run for the push", || rig.sessions().len() == 2);
+    assert_eq!(rig.wait("last").ended("success").json["profile"], "pushes");
 }

@@ -5,6 +5,7 @@ mod transcript;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::SessionId;
@@ -24,7 +25,7 @@ pub const CONCLUSION_FILE: &str = "agent-conclusion.json";
 /// A longer answer is cut in the summary.
 const MAX_ANSWER_CHARACTERS: usize = 16_000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     /// Without a final slash.
     pub base_url: String,
@@ -40,7 +41,9 @@ pub struct Settings {
     pub mcp: BTreeMap<String, Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(ascii_case_insensitive)]
 pub enum Api {

@@ -1,8 +1,11 @@
 //! The `[daemon]` table.
 
+use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use url::Url;
 
 use super::reader::{Document, Table, whole_number};
 use super::{Host, Problem};
@@ -22,6 +25,8 @@ pub struct DaemonConfig {
     pub podman: PodmanSockets,
     pub max_sessions: usize,
     pub keep_records: Option<Duration>,
+    pub listen: Option<SocketAddr>,
+    pub public_url: Option<Url>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +69,8 @@ impl DaemonConfig {
             ("audit_root", self.audit_root != new.audit_root),
             ("state_dir", self.state_dir != new.state_dir),
             ("podman_socket", self.podman.configured != new.podman.configured),
+            ("listen", self.listen != new.listen),
+            ("public_url", self.public_url != new.public_url),
         ];
         let merged =
             Self { max_sessions: new.max_sessions, keep_records: new.keep_records, ..self.clone() };
@@ -83,7 +90,12 @@ impl DaemonConfig {
                 }),
                 max_sessions: table.get("max_sessions", whole_number(1..=10_000)),
                 keep_records: table.text("keep_records", parse_duration),
+                listen: table.text("listen", listen),
+                public_url: table.text("public_url", public_url),
             };
+            if table.has("public_url") && !table.has("listen") {
+                table.refuse("public_url", "this needs listen");
+            }
             let daemon = written.with_defaults(host);
             if host.resolved(&daemon.state_dir) == host.resolved(&daemon.audit_root) {
                 table.refuse(
@@ -106,6 +118,8 @@ struct Written {
     podman_socket: Option<PathBuf>,
     max_sessions: Option<u32>,
     keep_records: Option<Duration>,
+    listen: Option<SocketAddr>,
+    public_url: Option<Url>,
 }
 
 impl Written {
@@ -129,6 +143,8 @@ impl Written {
             state_dir,
             max_sessions: self.max_sessions.unwrap_or(8) as usize,
             keep_records: self.keep_records,
+            listen: self.listen,
+            public_url: self.public_url,
         }
     }
 }
@@ -141,4 +157,18 @@ fn fits_socket(path: PathBuf) -> Result<PathBuf, String> {
              choose a shorter one"
         )),
     }
+}
+
+fn listen(text: &str) -> Result<SocketAddr, String> {
+    let address = text.trim().to_lowercase().replace("localhost:", "127.0.0.1:").parse();
+    address.or(Err("write an address and a port, such as 127.0.0.1:8766".into()))
+}
+
+fn public_url(text: &str) -> Result<Url, String> {
+    let is_plain = |url: &Url| {
+        ["http", "https"].contains(&url.scheme())
+            && url.as_str() == url.origin().ascii_serialization() + url.path()
+    };
+    let url = Url::parse(text.trim()).ok().filter(is_plain);
+    url.ok_or("write the address that browsers use, such as https://agentd.example.com".into())
 }

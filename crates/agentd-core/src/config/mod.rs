@@ -11,6 +11,7 @@ mod profile;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -106,6 +107,7 @@ struct Seen {
     shared_paths: Vec<(Place, PathBuf)>,
     secret_files: Vec<PathBuf>,
     has_prices: bool,
+    has_port: bool,
 }
 
 impl Config {
@@ -114,7 +116,11 @@ impl Config {
         let config = document.read(|top| {
             let daemon = DaemonConfig::read(top, host);
             let prices = network::read_prices(top);
-            let mut seen = Seen { has_prices: !prices.0.is_empty(), ..Seen::default() };
+            let mut seen = Seen {
+                has_prices: !prices.0.is_empty(),
+                has_port: daemon.listen.is_some(),
+                ..Seen::default()
+            };
             let profiles = top
                 .tables("profiles", "[[profiles]]", |table| Profile::read(table, host, &mut seen));
             let protected = Protected::new(&daemon, &seen.secret_files, host);

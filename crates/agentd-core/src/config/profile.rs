@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::de::DeValue;
 
 use super::credential::{Credential, Source, read_credentials, read_env, source_variable};
 use super::reader::{Table, argv, boolean, number, string, whole_number};
-use super::{Host, Seen, agent, mounts, network};
+use super::{Host, Seen, agent, mounts, network, webhook};
 use crate::agent::Settings;
 use crate::api::{check_variable_text, parse_timeout};
 use crate::container::{AGENT_COMMAND, Mount, Resources};
@@ -22,6 +23,7 @@ use crate::repo::RepoUrl;
 use crate::schedule::Schedule;
 use crate::secret::MAX_VARIABLE_BYTES;
 use crate::units::{parse_size, show_size};
+use crate::webhook::Webhook;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 const DEFAULT_STALL: Duration = Duration::from_secs(30 * 60);
@@ -40,6 +42,7 @@ pub struct Profile {
     pub git_ref: Option<GitRef>,
     pub repo_token: Option<RepoToken>,
     pub schedule: Option<Schedule>,
+    pub webhook: Option<Webhook>,
     pub overlap: Overlap,
     pub skip_unchanged: bool,
     pub max_sessions: Option<usize>,
@@ -73,7 +76,7 @@ pub enum Overlap {
     Queue,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
     #[serde(flatten)]
     pub resources: Resources,
@@ -98,6 +101,7 @@ impl Profile {
         let git_ref = table.word("ref");
         let repo_token = read_repo_token(table, repo.as_ref());
         let schedule = read_schedule(table);
+        let webhook = webhook::read(table, seen.has_port);
         let overlap = table.text("overlap", |text| {
             text.trim().parse().or(Err("write allow, skip or queue".into()))
         });
@@ -141,6 +145,7 @@ impl Profile {
             git_ref,
             repo_token,
             schedule,
+            webhook,
             overlap: overlap.unwrap_or_default(),
             skip_unchanged: skip_unchanged.unwrap_or(false),
             max_sessions: max_sessions.map(|limit| limit as usize),
@@ -179,7 +184,9 @@ impl Profile {
                 Source::Variable(name) => Some(name),
                 _ => None,
             });
-        of_credentials.chain(self.repo_token.as_ref().map(|token| &token.source))
+        of_credentials
+            .chain(self.repo_token.as_ref().map(|token| &token.source))
+            .chain(self.webhook.as_ref().map(|webhook| &webhook.secret_source))
     }
 }
 

@@ -13,7 +13,8 @@ use super::Problem;
 use crate::text::{closest, printable, resembles_token, shorten, without_url_secrets};
 
 /// Keys where people put a secret, by design or by mistake.
-const HIDDEN: [&str; 15] = [
+const HIDDEN: [&str; 16] = [
+    "secret_source",
     "agent",
     "api_key_source",
     "webhook",

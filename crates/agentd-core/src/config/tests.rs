@@ -287,3 +287,26 @@ fn an_agents_endpoint_is_allowed_and_its_key_brokered_with_no_more_said() {
         assert!(found.contains(expected) && !found.contains(secret), "{found}");
     }
 }
+
+#[test]
+fn a_webhook_needs_senders_a_repo_and_a_port() {
+    let (port, repo) = ("[daemon]\nlisten = \" LocalHost:8766\"\n", "repo = \"/a\"\n");
+    let hook = |more: &str| format!("webhook = {{ secret_source = \"S\"{more} }}\n");
+    let whole = hook(", senders = [\" @me\"]");
+    let config = parse(&format!("{port}{PROFILE}{repo}{whole}"));
+    assert_eq!(config.profiles[0].webhook.as_ref().unwrap().senders, ["me"]);
+    for (text, expected) in [
+        (format!("{port}{PROFILE}{repo}{}", hook("")), "anyone can open an issue"),
+        (format!("{port}{PROFILE}{repo}{}", hook(", senders = []")), "empty list"),
+        (format!("{port}{PROFILE}{whole}"), "needs repo"),
+        (format!("{PROFILE}{repo}{whole}"), "set listen"),
+        ("[daemon]\nlisten = \"8766\"".into(), "an address and a port"),
+        (format!("{port}public_url = \"https://me:word@a.test\""), "that browsers use"),
+    ] {
+        assert!(
+            matches!(&problems(&text)[..], [only] if only.contains(expected)),
+            "{:?}",
+            problems(&text)
+        );
+    }
+}

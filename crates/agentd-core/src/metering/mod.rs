@@ -6,13 +6,14 @@ mod request;
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use reply::{Meter, Reading};
 pub use request::{Call, Endpoint};
 
 /// The four counts do not overlap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tokens {
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -21,7 +22,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    fn counts(&self) -> [u64; 4] {
+    pub fn counts(&self) -> [u64; 4] {
         [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens]
     }
 
@@ -30,7 +31,7 @@ impl Tokens {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     #[serde(flatten)]
     pub tokens: Tokens,
@@ -115,7 +116,7 @@ impl Prices {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     pub tokens: Option<u64>,
     pub usd: Option<f64>,

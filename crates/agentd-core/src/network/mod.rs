@@ -8,6 +8,7 @@ mod traffic;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{ProfileName, SessionId, VariableName};
@@ -30,6 +31,7 @@ pub const USUAL_PORTS: [u16; 4] = [22, 80, 443, 9418];
     Deserialize,
     strum::EnumString,
     strum::Display,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -43,7 +45,7 @@ pub enum Mode {
 }
 
 /// A session's network settings. They are part of its record, and hold for its whole life.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Access {
     pub mode: Mode,
     pub allow: Vec<Rule>,

@@ -1,7 +1,7 @@
 //! The gateway, beside the same requests made directly and through tinyproxy. curl times itself.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ fn seconds(text: String) -> Duration {
 }
 
 fn tinyproxy(rig: &Rig) -> (Process, u16) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = agentd_testkit::free_port();
     fs::write(
         rig.dir.join("tinyproxy.conf"),
         format!("Port {port}\nListen 127.0.0.1\nLogLevel Critical\n"),

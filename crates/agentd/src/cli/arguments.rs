@@ -97,10 +97,21 @@ pub enum Command {
     },
     /// Make the daemon read its config again
     Reload,
-    /// Hold every schedule, or one profile's
+    /// Hold every schedule and webhook, or one profile's
     Pause { profile: Option<String> },
-    /// Let every schedule fire again, or one profile's
+    /// Let them start runs again
     Unpause { profile: Option<String> },
+    /// Print the link that logs in to the dashboard
+    Web {
+        /// Print only the token, for `Authorization: Bearer`
+        #[arg(long)]
+        token: bool,
+        /// Replace the token first, which logs everyone out
+        #[arg(long)]
+        new_token: bool,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Write a first config
     Init {
         /// [default: asks on a terminal, else built-in]

@@ -77,7 +77,8 @@ pub async fn follow(
     mut terminal: Option<&mut Terminal>,
     until_sealed: bool,
 ) -> Result<Session> {
-    let mut query = FeedQuery { from: terminal.is_some().then_some(0), follow: until_sealed };
+    let mut query =
+        FeedQuery { from: terminal.is_some().then_some(0), tail: None, follow: until_sealed };
     let mut outage = Outage::default();
     loop {
         let attempt = async {

@@ -23,28 +23,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::config_file::ConfigFile;
 use crate::daemon;
+use crate::failure::Failure;
 use arguments::{Arguments, Command, Service};
 use client::Client;
-
-/// An error with an exit code of its own. Any other exits 1.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Failure {
-    pub code: u8,
-    pub message: String,
-    /// Lines to print below the message.
-    pub details: Vec<String>,
-}
-
-impl Failure {
-    pub fn usage(message: impl Into<String>) -> Self {
-        Self { code: 2, message: message.into(), details: Vec::new() }
-    }
-
-    pub fn infrastructure(message: impl Into<String>) -> Self {
-        Self { code: 6, ..Self::usage(message) }
-    }
-}
 
 pub fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
@@ -92,6 +73,9 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Reload => operator::reload(&client()?).await?,
         Command::Pause { profile } => operator::pause(&client()?, "pause", profile).await?,
         Command::Unpause { profile } => operator::pause(&client()?, "unpause", profile).await?,
+        Command::Web { token, new_token, format } => {
+            operator::web(&client()?, token, new_token, format).await?
+        }
         Command::Init { agent } => install::init(file, agent)?,
         Command::Service(Service::Install) => install::service(file)?,
         Command::Completions { shell } => {

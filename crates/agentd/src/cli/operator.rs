@@ -1,6 +1,8 @@
 //! Commands that steer the daemon and answer its sessions.
 
-use agentd_core::api::{Approval, PauseRequest, Paused, Reloaded, Said, Say, Session, Wish};
+use agentd_core::api::{
+    Approval, PauseRequest, Paused, Reloaded, Said, Say, Session, WebAccess, Wish,
+};
 use agentd_core::publish::Status;
 use agentd_core::text::{count, printable, shorten};
 use anyhow::{Context, Result, ensure};
@@ -62,7 +64,7 @@ fn report_push(Session { summary, publication, .. }: &Session) -> Result<()> {
 }
 
 pub async fn say(client: &Client, id: &str, text: String) -> Result<()> {
-    match client.post_once(&["sessions", id, "say"], &Say { text }).await? {
+    match client.post_once(&["sessions", id, "say"], &Say { text, question: None }).await? {
         Said { answers: Some(question) } => {
             print(format!("Answered: {}", printable(&shorten(&question, 200))))
         }
@@ -85,4 +87,17 @@ pub async fn reload(client: &Client) -> Result<()> {
 pub async fn pause(client: &Client, action: &str, profile: Option<String>) -> Result<()> {
     let paused: Paused = client.post(&[action], &PauseRequest { profile }).await?;
     print(render::paused(&paused).unwrap_or("No schedule is paused.".into()))
+}
+
+/// The token is in the link's fragment, which a browser sends to no server and no proxy's log.
+pub async fn web(client: &Client, only_token: bool, replaces: bool, format: Format) -> Result<()> {
+    let access: WebAccess = match replaces {
+        true => client.post_once(&["web"], &()).await?,
+        false => client.get(&["web"], &()).await?,
+    };
+    match access {
+        _ if format.json => print_json(&access),
+        WebAccess { token, .. } if only_token => print(token),
+        WebAccess { url, token } => print(format!("{url}#token={token}")),
+    }
 }

@@ -50,7 +50,7 @@ pub fn status(session: &Session) -> String {
 pub fn paused(Paused { all, profiles }: &Paused) -> Option<String> {
     let names: Vec<&str> = profiles.iter().map(|name| name.as_str()).collect();
     let what = if *all {
-        Some("every schedule".to_owned())
+        Some("every schedule and webhook".to_owned())
     } else {
         (!names.is_empty()).then(|| names.join(", "))
     };
@@ -183,7 +183,7 @@ fn hosts(hosts: &[HostTraffic]) -> String {
 }
 
 pub fn description(
-    Session { summary, state, record, so_far, waiting, stalled, publication }: &Session,
+    Session { summary, state, record, so_far, waiting, stalled, publication, .. }: &Session,
 ) -> String {
     let result = summary.result.as_ref();
     let list = |words: Vec<String>| Some(words.join(", ")).filter(|list| !list.is_empty());

@@ -198,7 +198,7 @@ pub async fn ps(
         let (_, fires) = skipped_fires(limit.map_or(usize::MAX, |limit| limit as usize)).await?;
         return if format.json { print_json(&fires) } else { print(render::skipped_fires(&fires)) };
     }
-    let filter = Filter { all, profile: profile.clone(), outcome, since, limit };
+    let filter = Filter { all, profile: profile.clone(), outcome, since, before: None, limit };
     if format.json {
         // Passed on as it is, which keeps a long history quick.
         let mut response = client.stream(&["sessions"], &filter).await?;

@@ -1,13 +1,11 @@
 //! Commands that bring a session's work back.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
 
 use agentd_audit::{AuditRoot, Record, Verifier};
 use agentd_core::config::DaemonConfig;
 use agentd_core::summary::{Changes, Summary};
 use agentd_core::text::printable;
-use agentd_host::file;
 use anyhow::{Context, Result};
 
 use super::client::Client;
@@ -33,8 +31,9 @@ async fn saved_work(client: &Client, id: &str) -> Result<Option<(Summary, Change
 
 pub async fn diff(client: &Client, id: &str) -> Result<()> {
     let Some((_, _, record)) = saved_work(client, id).await? else { return Ok(()) };
-    let main = File::open(record.patch()).context("cannot read the record's patch")?;
-    for mut patch in [main].into_iter().chain(file::optional(File::open(record.other_patch()))?) {
+    let patches = record.patches().context("cannot read the record's patch")?;
+    anyhow::ensure!(!patches.is_empty(), "the record has lost its patch; see agentd audit verify");
+    for mut patch in patches {
         if !io::stdout().is_terminal() {
             io::copy(&mut patch, &mut io::stdout())?;
             continue;

@@ -139,7 +139,8 @@ impl Daemon {
             daemon.enqueue(entry.clone());
             Ok(entry)
         });
-        Ok(entering.await.context("the intake failed")??)
+        let entered = entering.await.context("the intake failed")?;
+        Ok(entered.inspect_err(|_| self.metrics.refused(super::metrics::Refused::Run))?)
     }
 
     async fn stage(&self, entry: Entry, inputs: Vec<Input>) -> anyhow::Result<Entry> {

@@ -6,24 +6,25 @@ mod instance;
 mod intake;
 mod ledger;
 pub mod logging;
+mod metrics;
 mod notify;
 mod operation;
+mod presentation;
 mod publisher;
 mod retention;
 mod scheduler;
 mod session;
 mod state_dir;
 mod supervisor;
+mod web;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agentd_audit::{AuditRoot, Chain};
-use agentd_core::api::{Approval, Paused, Session};
+use agentd_audit::{AuditRoot, Chain, Verifier};
+use agentd_core::api::Paused;
 use agentd_core::config::{Config, Protected};
 use agentd_core::container::TRUST_FILE;
-use agentd_core::names::SessionId;
-use agentd_core::publish::Status;
 use agentd_core::summary::Summary;
 use agentd_core::text::certificates_in;
 use agentd_gateway::Gateway;
@@ -39,7 +40,7 @@ use crate::config_file::ConfigFile;
 
 pub use credentials::problems as credential_problems;
 use instance::Instance;
-use ledger::{Entry, Ledger};
+use ledger::Ledger;
 use state_dir::StateDir;
 use supervisor::Board;
 
@@ -62,6 +63,8 @@ struct Daemon {
     podman: Podman,
     gateway: Arc<Gateway>,
     board: Board,
+    metrics: metrics::Metrics,
+    web: Option<Arc<web::Web>>,
     /// Runs enter one at a time, which keeps the queue in the ledger's order.
     intake: tokio::sync::Mutex<()>,
 }
@@ -81,13 +84,16 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     .map(|signal| signal.expect("these signals can be handled"));
 
     let instance = Instance::acquire(&config.daemon)?;
-    let daemon = Arc::new(Daemon::open(config, file)?);
+    let daemon = Arc::new(Daemon::open(config, file).await?);
     for problem in credentials::problems(&daemon.config()) {
         tracing::warn!(event = "config.credential_missing", "{problem}");
     }
     daemon.recall_spending().await?;
     daemon.recover().await?;
     tokio::spawn(api::serve(instance.listen()?, Arc::clone(&daemon)));
+    if let Some(web) = &daemon.web {
+        tokio::spawn(web::serve(Arc::clone(&daemon), Arc::clone(web)));
+    }
     let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
     tokio::spawn(daemon.state.clone().keep_tidy());
     tokio::spawn(retention::run(Arc::clone(&daemon)));
@@ -105,6 +111,7 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     let socket = config.daemon.socket_path.display();
     tracing::info!(
         event = "daemon.started", version = env!("CARGO_PKG_VERSION"), %socket,
+        dashboard = daemon.web.as_ref().map(|web| web.site.url()),
         profiles = config.profiles.len(), "listening"
     );
     let _ = sd_notify::notify(&[NotifyState::Ready]);
@@ -129,9 +136,13 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
 }
 
 impl Daemon {
-    fn open(config: Config, file: ConfigFile) -> Result<Self> {
+    async fn open(config: Config, file: ConfigFile) -> Result<Self> {
         let state =
             StateDir::create(&config.daemon.state_dir).context("cannot set up the state folder")?;
+        let web = match config.daemon.listen {
+            Some(address) => Some(Arc::new(web::Web::open(address, &config.daemon, &state).await?)),
+            None => None,
+        };
         let audit = AuditRoot::at(config.daemon.audit_root.clone());
         let chain = Chain::open(&config.daemon.state_dir, audit.clone())?;
         let (podman, guest) = crate::engine::for_daemon(&config, &state.guests())?;
@@ -153,6 +164,8 @@ impl Daemon {
             deciding: Default::default(),
             cache: Cache::open(state.cache())?,
             board: Board::default(),
+            metrics: metrics::Metrics::new()?,
+            web,
             intake: Default::default(),
             config: watch::Sender::new(Arc::new(config)),
             file,
@@ -180,18 +193,8 @@ impl Daemon {
 
     /// Today's sealed sessions. The unfinished ones recall their own.
     async fn recall_spending(&self) -> Result<()> {
-        let today = agentd_core::api::Filter {
-            since: Some(crate::now().start_of_day()),
-            ..Default::default()
-        };
-        for Entry { summary, .. } in
-            self.ledger.list(today).await?.into_iter().filter(|entry| entry.summary.seal.is_some())
-        {
-            for (day, usd) in
-                summary.result.iter().flat_map(|result| &result.activity.usage.usd_by_day)
-            {
-                self.gateway.note_spending(&summary.profile, *day, *usd);
-            }
+        for spent in self.ledger.spending(crate::now().utc().date_naive()).await? {
+            self.gateway.note_spending(&spent.profile, spent.day, spent.usd);
         }
         Ok(())
     }
@@ -230,46 +233,19 @@ impl Daemon {
         self.state.empty_trash().await;
     }
 
+    async fn verifier(&self) -> Result<Verifier> {
+        let (state, audit) = (self.state.root().to_owned(), self.audit.clone());
+        agentd_host::blocking(move || Verifier::open(&state, audit)).await
+    }
+
+    /// Fails unless the session's record is intact.
+    async fn vouch_for(&self, summary: &Summary) -> Result<()> {
+        let (verifier, summary) = (self.verifier().await?, summary.clone());
+        agentd_host::blocking(move || verifier.vouch_for(&summary)).await
+    }
+
     fn record_of(&self, summary: &Summary) -> agentd_audit::Record {
         self.audit.record(&summary.profile, summary.session_id)
-    }
-
-    /// An entry as clients see it. An outcome counts only once it is sealed.
-    fn present(&self, Entry { mut summary, phase, publication, .. }: Entry) -> Session {
-        summary.result.take_if(|_| summary.seal.is_none());
-        let live = summary.result.is_none().then(|| self.board.live(summary.session_id)).flatten();
-        let status = live.as_ref().map(|live| live.status.borrow().clone()).unwrap_or_default();
-        let push = publication
-            .iter()
-            .filter(|publication| matches!(publication.status, Status::Waiting { .. }));
-        let mut waiting: Vec<String> =
-            push.map(|publication| publication.sentence(&summary)).collect();
-        waiting.extend(live.iter().flat_map(|_| self.waits_of(summary.session_id, &status)));
-        Session {
-            record: self.record_of(&summary).path().into(),
-            state: phase.state(),
-            so_far: status.passage.map(|passage| passage.activity()),
-            stalled: status.is_stalled,
-            waiting,
-            publication,
-            summary,
-        }
-    }
-
-    /// What a running session needs a person for.
-    fn waits_of(&self, id: SessionId, status: &session::Status) -> Vec<String> {
-        let questions = status
-            .talk
-            .iter()
-            .flat_map(|talk| talk.questions())
-            .map(|question| format!("asks: {question}"));
-        let connections =
-            self.gateway.approvals.list().into_iter().filter(|approval| approval.session_id == id);
-        questions
-            .chain(connections.map(|Approval { number, wish, .. }| {
-                format!("wants to {wish}: agentd approve {number}")
-            }))
-            .collect()
     }
 }
 

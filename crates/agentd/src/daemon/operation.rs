@@ -1,4 +1,4 @@
-//! Reloading the config, and holding schedules.
+//! Reloading the config, and holding schedules and webhooks.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::intake::Refusal;
 use super::state_dir::StateDir;
 use super::{Daemon, credentials};
-use crate::cli::Failure;
+use crate::failure::Failure;
 
 /// If the file cannot be understood, holding everything is the safe guess.
 pub fn recall_paused(state: &StateDir) -> Paused {

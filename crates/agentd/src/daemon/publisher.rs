@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use agentd_audit::Verifier;
 use agentd_core::api::{Approval, Wish};
 use agentd_core::names::SessionId;
 use agentd_core::notice::Occasion;
 use agentd_core::publish::{Publication, Publish, Status};
 use agentd_core::summary::Summary;
-use agentd_host::blocking;
 use anyhow::{Context, Result};
 
 use super::intake::Refusal;
@@ -154,12 +152,5 @@ impl Daemon {
         self.ledger.put_and_post(vec![entry.clone()], self.publication_letters(&entry)).await?;
         self.mail.send_replace(());
         Ok(entry)
-    }
-
-    /// Fails unless the session's record is intact.
-    pub(super) async fn vouch_for(&self, summary: &Summary) -> Result<()> {
-        let (state, audit, summary) =
-            (self.state.root().to_owned(), self.audit.clone(), summary.clone());
-        blocking(move || Verifier::open(&state, audit)?.vouch_for(&summary)).await
     }
 }

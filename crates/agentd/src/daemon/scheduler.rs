@@ -82,7 +82,12 @@ async fn fire_or_skip(
         Err(_) => Err(anyhow::anyhow!("the last fire is still asking the remote")),
     };
     if let Err(cause) = fired {
-        skip(&daemon, SkippedFire { profile, timestamp: time.into(), cause: format!("{cause:#}") })
+        daemon
+            .note_skipped(SkippedFire {
+                profile,
+                timestamp: time.into(),
+                cause: format!("{cause:#}"),
+            })
             .await;
     }
 }
@@ -118,17 +123,19 @@ async fn unchanged_commit(
     Ok(lease.resolve(run.git_ref.as_ref()).await?.commit.filter(|commit| *commit == last))
 }
 
-async fn skip(daemon: &Daemon, fire: SkippedFire) {
-    tracing::info!(
-        event = "scheduler.fire_skipped", profile = %fire.profile, cause = fire.cause,
-        "fire skipped"
-    );
-    if let Err(error) = daemon.ledger.note_skipped(fire).await {
-        tracing::warn!(
-            event = "scheduler.not_noted",
-            cause = format!("{error:#}"),
-            "cannot note a skipped fire"
+impl Daemon {
+    pub(super) async fn note_skipped(&self, fire: SkippedFire) {
+        tracing::info!(
+            event = "scheduler.fire_skipped", profile = %fire.profile, cause = fire.cause,
+            "fire skipped"
         );
+        if let Err(error) = self.ledger.note_skipped(fire).await {
+            tracing::warn!(
+                event = "scheduler.not_noted",
+                cause = format!("{error:#}"),
+                "cannot note a skipped fire"
+            );
+        }
     }
 }
 

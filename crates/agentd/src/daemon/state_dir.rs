@@ -45,6 +45,10 @@ impl StateDir {
         self.root.join("paused.json")
     }
 
+    pub fn web_token(&self) -> PathBuf {
+        self.root.join("web-token")
+    }
+
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
     }

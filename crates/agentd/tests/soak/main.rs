@@ -72,7 +72,8 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
     let [.., (memory_before, files_before), (memory, files)] = footprints[..] else {
         unreachable!()
     };
-    assert!(memory < memory_before * 1.1 + 1.0 && files <= files_before, "{footprints:?}");
+    // The heap's gaps vary by about this much. It is 5 kB for each session of the last round.
+    assert!(memory < memory_before + 2.5 && files <= files_before, "{footprints:?}");
     assert_eq!(rig.end(Signal::SIGTERM), 0);
     check_nothing_is_left(&dir);
 }
@@ -129,7 +130,7 @@ fn check_records(rig: &Rig, runs: &[Run]) {
         *outcomes.entry("ran to the end".into()).or_insert(0) += 1;
     }
     println!("{outcomes:#?}");
-    assert!(outcomes["ran to the end"] > runs.len() * 99 / 100);
+    assert!(outcomes["ran to the end"] > runs.len() * 995 / 1000);
     assert_eq!(fs::read_dir(rig.dir.join("audit/dev")).unwrap().count(), sessions.len());
     rig.cli(&["audit", "verify"]).exits(0).says(&format!("Checked {} records", sessions.len()));
     assert_eq!(rig.sh("grep -rl the-secret-value audit/ daemon.log").exits(1).stdout, "");

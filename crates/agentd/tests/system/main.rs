@@ -18,4 +18,5 @@ mod session;
 mod survival;
 mod talking;
 mod untrusted;
+mod web;
 mod work;

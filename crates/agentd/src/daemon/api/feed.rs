@@ -27,7 +27,7 @@ struct Feed {
 pub async fn open(
     daemon: Arc<Daemon>,
     id: SessionId,
-    query: FeedQuery,
+    mut query: FeedQuery,
 ) -> Result<impl Stream<Item = Result<Frame<News>>>> {
     let status = match daemon.board.live(id) {
         Some(live) => live.status.subscribe(),
@@ -49,6 +49,8 @@ pub async fn open(
             watch::channel(Status { output, is_sealed: true, ..Status::default() }).1
         }
     };
+    let earliest = query.tail.map_or(0, |bytes| status.borrow().output.end().saturating_sub(bytes));
+    query.from = query.from.map(|from| from.max(earliest));
     let feed = Feed {
         _open: daemon.board.open_feed(),
         daemon,

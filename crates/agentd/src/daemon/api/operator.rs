@@ -4,19 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_core::api::{
-    Approval, ErrorBody, PauseRequest, Paused, Reloaded, Said, Say, Session, ShellAccess,
+    Approval, ErrorBody, PauseRequest, Paused, PruneRequest, Pruned, Reloaded, Said, Say, Session,
+    ShellAccess, WebAccess,
 };
+use anyhow::Context;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 
-use super::routes::{Answer, Named, Shared};
-use super::{Body, Caller};
-use crate::cli::Failure;
+use super::replies::Answer;
+use super::requests::Named;
+use super::{ApiError, Body, Caller, Shared};
 use crate::daemon::Daemon;
 use crate::daemon::intake::Refusal;
 use crate::daemon::ledger::Entry;
 use crate::daemon::session::Talk;
+use crate::failure::Failure;
 
 /// How long to wait for a session that is about to start.
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -39,7 +42,7 @@ async fn talk_with(
             phase.state()
         ))
     })?;
-    caller.did(action, Some(summary.session_id), Some(summary.profile.as_str()));
+    caller.did_to(action, summary);
     Ok(talk)
 }
 
@@ -47,11 +50,11 @@ pub async fn say(
     State(daemon): Shared,
     Extension(caller): Extension<Caller>,
     Named(entry): Named,
-    Body(Say { text }): Body<Say>,
+    Body(say): Body<Say>,
 ) -> Answer<Said> {
     let answers = talk_with(&daemon, caller, "say", &entry)
         .await?
-        .say(text, caller.0)
+        .say(say, caller.uid)
         .map_err(Refusal::Invalid)?;
     Ok(Json(Said { answers }))
 }
@@ -63,7 +66,7 @@ pub async fn shell(
 ) -> Answer<ShellAccess> {
     talk_with(&daemon, caller, "shell", &entry)
         .await?
-        .note_shell(caller.0)
+        .note_shell(caller.uid)
         .map_err(Refusal::Invalid)?;
     Ok(Json(ShellAccess { folder: daemon.state.session(entry.summary.session_id).0 }))
 }
@@ -73,8 +76,8 @@ pub async fn publish(
     Extension(caller): Extension<Caller>,
     Named(Entry { summary, .. }): Named,
 ) -> Answer<Session> {
-    caller.did("publish", Some(summary.session_id), Some(summary.profile.as_str()));
-    Ok(Json(daemon.present(daemon.publish_again(summary.session_id, caller.0).await?)))
+    caller.did_to("publish", &summary);
+    Ok(Json(daemon.present(daemon.publish_again(summary.session_id, caller.uid).await?)))
 }
 
 pub async fn unpublished(State(daemon): Shared) -> Answer<Vec<Session>> {
@@ -84,53 +87,38 @@ pub async fn unpublished(State(daemon): Shared) -> Answer<Vec<Session>> {
 }
 
 pub async fn approvals(State(daemon): Shared) -> Answer<Vec<Approval>> {
-    let mut approvals =
-        [daemon.gateway.approvals.list(), daemon.pushes_to_approve().await?].concat();
-    approvals.sort_by_key(|approval| approval.number);
-    Ok(Json(approvals))
+    Ok(Json(daemon.approvals().await?))
 }
 
-pub async fn answer(
+pub async fn answer<const APPROVES: bool>(
     State(daemon): Shared,
     Extension(caller): Extension<Caller>,
-    Path((number, action)): Path<(String, String)>,
+    Path(number): Path<String>,
 ) -> Answer<Approval> {
     let unknown = || {
         Refusal::Unknown(format!(
             "nothing waits under the number {number}; agentd approvals lists what does"
         ))
     };
-    let number = number
-        .parse()
-        .ok()
-        .filter(|_| action == "approve" || action == "deny")
-        .ok_or_else(unknown)?;
-    let approval =
-        match daemon.gateway.approvals.answer(number, action == "approve", caller.0).await {
-            Some(approval) => approval,
-            None => daemon
-                .answer_push(number, action == "approve", caller.0)
-                .await?
-                .ok_or_else(unknown)?,
-        };
-    caller.did(&action, Some(approval.session_id), Some(approval.profile.as_str()));
+    let number = number.parse().map_err(|_| unknown())?;
+    let approval = match daemon.gateway.approvals.answer(number, APPROVES, caller.uid).await {
+        Some(approval) => approval,
+        None => daemon.answer_push(number, APPROVES, caller.uid).await?.ok_or_else(unknown)?,
+    };
+    let action = if APPROVES { "approve" } else { "deny" };
+    caller.log(action, Some(approval.session_id.to_string()), Some(approval.profile.as_str()));
     Ok(Json(approval))
 }
 
 pub async fn reload(
     State(daemon): Shared,
     Extension(caller): Extension<Caller>,
-) -> Result<Json<Reloaded>, (StatusCode, Json<ErrorBody>)> {
-    caller.did("reload", None, None);
+) -> Answer<Reloaded> {
+    caller.did("reload", None);
     daemon.reload().map(Json).map_err(|error| {
-        let details = error
-            .downcast_ref::<Failure>()
-            .map(|failure| failure.details.clone())
-            .unwrap_or_default();
-        (
-            StatusCode::BAD_REQUEST,
-            Json(ErrorBody { error: format!("nothing has changed, because {error}"), details }),
-        )
+        let details = error.downcast_ref::<Failure>().map(|failure| failure.details.clone());
+        let error = format!("nothing has changed, because {error}");
+        ApiError(StatusCode::BAD_REQUEST, ErrorBody { error, details: details.unwrap_or_default() })
     })
 }
 
@@ -138,26 +126,43 @@ pub async fn paused(State(daemon): Shared) -> Json<Paused> {
     Json(daemon.paused.lock().unwrap().clone())
 }
 
-pub async fn pause(
+pub async fn set_paused<const HOLDS: bool>(
     State(daemon): Shared,
     Extension(caller): Extension<Caller>,
     Body(PauseRequest { profile }): Body<PauseRequest>,
 ) -> Answer<Paused> {
-    Ok(Json(
-        daemon
-            .set_paused(profile.as_deref(), true)
-            .inspect(|_| caller.did("pause", None, profile.as_deref()))?,
-    ))
+    let paused = daemon.set_paused(profile.as_deref(), HOLDS)?;
+    caller.did(if HOLDS { "pause" } else { "unpause" }, profile.as_deref());
+    Ok(Json(paused))
 }
 
-pub async fn unpause(
+pub async fn prune(
     State(daemon): Shared,
     Extension(caller): Extension<Caller>,
-    Body(PauseRequest { profile }): Body<PauseRequest>,
-) -> Answer<Paused> {
-    Ok(Json(
-        daemon
-            .set_paused(profile.as_deref(), false)
-            .inspect(|_| caller.did("unpause", None, profile.as_deref()))?,
-    ))
+    Body(PruneRequest { ended_before, dry_run }): Body<PruneRequest>,
+) -> Answer<Pruned> {
+    if dry_run {
+        return Ok(Json(Pruned { records: daemon.prunable(ended_before).await?.len() }));
+    }
+    caller.did("prune", None);
+    // A task of its own, because a client that vanishes must not stop this half way.
+    let pruning =
+        tokio::spawn(
+            async move { daemon.prune(ended_before, format!("uid {}", caller.uid)).await },
+        );
+    Ok(Json(Pruned { records: pruning.await.map_err(anyhow::Error::from)?? }))
+}
+
+pub async fn web<const REPLACES: bool>(
+    State(daemon): Shared,
+    Extension(caller): Extension<Caller>,
+) -> Answer<WebAccess> {
+    let off =
+        "the dashboard is off; set listen = \"127.0.0.1:8766\" in [daemon], and restart the daemon";
+    let web = daemon.web.as_ref().ok_or_else(|| Refusal::Invalid(off.into()))?;
+    if REPLACES {
+        web.token.replace().context("cannot store the new token")?;
+        caller.did("replace_token", None);
+    }
+    Ok(Json(WebAccess { url: web.site.url(), token: web.token.expose() }))
 }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::state_dir::StateDir;
 pub use outbox::Letter;
 
-const MIGRATIONS: [&str; 1] = [include_str!("schema-1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -87,6 +87,22 @@ impl Ledger {
             .unwrap_or_else(|_| store.unfinished.values().cloned().collect())
     }
 
+    /// The unfinished sessions that have left the queue, then the first `queued` of that.
+    pub async fn front(&self, queued: usize) -> Result<Vec<Entry>> {
+        self.with_store(move |store| {
+            let mut all: Vec<&Entry> = store.unfinished.values().collect();
+            all.sort_by_key(|entry| (entry.phase == Phase::Queued, entry.summary.queued_timestamp));
+            let started = all.partition_point(|entry| entry.phase != Phase::Queued);
+            Ok(all.into_iter().take(started + queued).cloned().collect())
+        })
+        .await
+    }
+
+    /// Of every session that is not sealed.
+    pub fn states(&self) -> Vec<agentd_core::lifecycle::State> {
+        self.0.lock().unwrap().unfinished.values().map(|entry| entry.phase.state()).collect()
+    }
+
     /// Adds or replaces the entries, all or none.
     pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
         self.put_and_post(entries, Vec::new()).await
@@ -143,6 +159,8 @@ impl Ledger {
 fn set_up(mut connection: Connection) -> Result<Connection> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "synchronous", "FULL")?;
+    // In KiB. The kernel caches the file anyway.
+    connection.pragma_update(None, "cache_size", -512)?;
     Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(&mut connection)?;
     Ok(connection)
 }
@@ -180,5 +198,9 @@ fn put(connection: &Connection, entry: &Entry) -> Result<()> {
         result.map(|result| result.end_timestamp.micros()),
         serde_json::to_string(entry)?,
     ])?;
+    if result.is_some_and(|result| result.activity.usage.calls > 0) {
+        let sql = "REPLACE INTO spending SELECT * FROM spent WHERE id = ?";
+        connection.prepare_cached(sql)?.execute([session_id.to_string()])?;
+    }
     Ok(())
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use agentd_core::api::{Filter, SkippedFire};
+use agentd_core::api::{Filter, SkippedFire, Spending};
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::summary::Summary;
 use agentd_core::units::Timestamp;
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Params, params, params_from_iter};
@@ -82,7 +82,7 @@ impl Ledger {
 
     /// Newest first.
     async fn ids(&self, filter: Filter) -> Result<Vec<SessionId>> {
-        let Filter { all, profile, outcome, since, limit } = filter;
+        let Filter { all, profile, outcome, since, before, limit } = filter;
         let conditions: Vec<(&str, Value)> = [
             profile.map(|profile| ("profile = ?", profile.to_string().into())),
             outcome.map(|outcome| ("outcome = ?", outcome.to_string().into())),
@@ -91,6 +91,9 @@ impl Ledger {
                     "position IN (SELECT position FROM sessions WHERE ended IS NULL OR ended >= ?)",
                     since.micros().into(),
                 )
+            }),
+            before.map(|id| {
+                ("position < (SELECT position FROM sessions WHERE id = ?)", id.to_string().into())
             }),
             (!all && outcome.is_none() && since.is_none()).then_some(("ended IS ?", Value::Null)),
         ]
@@ -151,14 +154,22 @@ impl Ledger {
     pub async fn forget(&self, ids: Vec<SessionId>) -> Result<()> {
         let ids = serde_json::to_string(&ids)?;
         self.with(move |connection| {
-            Ok(connection
-                .execute(
-                    "DELETE FROM sessions WHERE id IN (SELECT value FROM json_each(?))",
-                    [&ids],
-                )
-                .map(drop)?)
+            let transaction = connection.transaction()?;
+            for table in ["sessions", "spending"] {
+                let sql =
+                    format!("DELETE FROM {table} WHERE id IN (SELECT value FROM json_each(?))");
+                transaction.execute(&sql, [&ids])?;
+            }
+            Ok(transaction.commit()?)
         })
         .await
+    }
+
+    pub async fn spending(&self, since: NaiveDate) -> Result<Vec<Spending>> {
+        let sql = "SELECT json_object('day', day, 'profile', profile, 'usd', total(usd),
+                                      'tokens', CAST(total(tokens) AS INTEGER))
+                   FROM spending WHERE day >= ? GROUP BY day, profile";
+        self.with(move |connection| json_rows(connection, sql, [since.to_string()])).await
     }
 
     pub async fn last_fires(&self) -> Result<HashMap<ProfileName, DateTime<Utc>>> {

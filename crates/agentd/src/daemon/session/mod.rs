@@ -24,6 +24,7 @@ use agentd_core::link::Report;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
+use agentd_core::units::Timestamp;
 use agentd_gateway::Passage;
 use anyhow::Result;
 use serde_json::json;
@@ -102,6 +103,8 @@ pub struct Session {
     /// Output that has arrived but is not stored yet. Init's window bounds it.
     unstored: VecDeque<Chunk>,
     failing_since: Option<Instant>,
+    /// `None` in a state that an earlier daemon began.
+    state_began: Option<Timestamp>,
     writing: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -128,6 +131,7 @@ impl Session {
             } else {
                 Container::MayExist
             },
+            state_began: (entry.phase == Phase::Queued).then_some(entry.summary.queued_timestamp),
             config: daemon.config(),
             daemon,
             live,
@@ -227,12 +231,25 @@ impl Session {
     }
 
     async fn advance(&mut self, event: Event) {
-        self.entry.phase = self.entry.phase.clone().after(event);
+        let next = self.entry.phase.clone().after(event);
+        if next.state() != self.entry.phase.state() {
+            self.leave_state();
+        }
+        if let Phase::Ended(_) = next {
+            self.note("sealing", json!({}));
+        }
+        self.entry.phase = next;
         self.entry.summary.start_timestamp.get_or_insert_with(now);
         while let Err(error) = self.store().await {
             self.pause_after(&error).await;
         }
         self.recovered();
+    }
+
+    fn leave_state(&mut self) {
+        if let Some(began) = self.state_began.replace(now()) {
+            self.daemon.metrics.left(self.entry.phase.state(), now().since(began));
+        }
     }
 
     async fn store(&self) -> Result<()> {

@@ -29,6 +29,7 @@ impl Session {
         let announced = Mutex::new(HashSet::new());
         let journal = move |event: &NetworkEvent| {
             let _ = record.log(now(), event);
+            daemon.metrics.saw(&profile, event);
             if let NetworkEvent::ApprovalRequested { number, target } = event {
                 tracing::info!(
                     event = "gateway.approval_requested", %session_id, %profile, number, %target,

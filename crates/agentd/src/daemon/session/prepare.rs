@@ -7,7 +7,7 @@ use std::{fs, io};
 use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
-use agentd_core::lifecycle::Event;
+use agentd_core::lifecycle::{Event, State};
 use agentd_core::link::{SOCKET, ToInit};
 use agentd_core::names::GitRef;
 use agentd_core::network::Mode;
@@ -40,6 +40,7 @@ fn may_pass(error: &anyhow::Error) -> bool {
     let is_full = |error: &io::Error| error.kind() == io::ErrorKind::StorageFull;
     error.is::<ImageChanged>()
         || error.is::<agentd_podman::Restarted>()
+        || agentd_podman::is_crowded(error)
         || error.downcast_ref().is_some_and(is_full)
 }
 
@@ -54,7 +55,16 @@ impl Session {
             };
             attempts += 1;
             // Failing now would fail the whole queue, one run after the other.
-            let mut has_waited = false;
+            let mut has_waited = agentd_podman::is_crowded(&error)
+                && self
+                    .daemon
+                    .ledger
+                    .states()
+                    .iter()
+                    .any(|state| ![State::Queued, State::Preparing].contains(state));
+            if has_waited {
+                self.pause_after(&error).await;
+            }
             while let Err(full) = self.daemon.audit.check_space() {
                 has_waited = true;
                 self.pause_after(&full).await;

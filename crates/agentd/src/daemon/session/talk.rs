@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use agentd_audit::Record;
+use agentd_core::api::Say;
 use agentd_core::mask::Masker;
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::notice::Occasion;
@@ -27,7 +28,7 @@ pub struct Talk {
     session_id: SessionId,
     profile: ProfileName,
     record: Record,
-    masker: Masker,
+    pub masker: Masker,
     last_sign_of_life: Arc<Mutex<Instant>>,
     /// `None` once the session has ended, so that nothing is written to a record being sealed.
     conversation: watch::Sender<Option<Conversation>>,
@@ -76,10 +77,17 @@ impl Talk {
     }
 
     /// Returns the question that `text` answers: the oldest, if any waits.
-    pub fn say(&self, text: String, uid: u32) -> Result<Option<String>, String> {
+    pub fn say(
+        &self,
+        Say { text, question: meant }: Say,
+        uid: u32,
+    ) -> Result<Option<String>, String> {
         check_text(&text)?;
         self.change(|conversation| {
             let (answers, question) = conversation.questions.first().cloned().unzip();
+            if meant.is_some() && meant != question {
+                return Err("that question no longer waits for an answer".into());
+            }
             self.record(
                 conversation,
                 TalkEvent::Message { text: self.masker.text(&text), uid, answers },

@@ -64,6 +64,8 @@ impl Session {
             .put_and_post([sealed.clone()].into_iter().chain(retry.clone()).collect(), letters)
             .await?;
         let _ = self.daemon.state.discard(&self.folder.0);
+        self.leave_state();
+        self.daemon.metrics.sealed(&self.entry.summary.profile, result.ending.outcome);
         self.log_end(&result.ending);
         // If its result cannot be stored, the next daemon pushes again.
         let _ = Arc::clone(&self.daemon).push(sealed).await;

@@ -1,21 +1,17 @@
-//! The JSON that the socket speaks.
+//! A request for a run, and the checks on it.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Profile;
-use crate::lifecycle::State;
-use crate::names::{GitRef, InputName, ProfileName, SessionId};
-use crate::network::Target;
-use crate::outcome::Outcome;
-use crate::publish::Publication;
+use crate::names::{GitRef, InputName, SessionId};
 use crate::repo::RepoUrl;
 use crate::secret::MAX_VARIABLE_BYTES;
-use crate::summary::{Activity, SCHEMA_VERSION, Summary, Trigger};
+use crate::summary::{SCHEMA_VERSION, Summary, Trigger};
 use crate::units::{Timestamp, parse_duration, show_size};
 
 pub const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -24,7 +20,7 @@ pub const MAX_INPUTS: usize = 1000;
 pub const MAX_REQUEST_BYTES: usize = 48 << 20;
 const MAX_WORK_UNIT_BYTES: usize = 1000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunRequest {
     /// A client that chooses the id can repeat a request whose answer it missed.
@@ -40,7 +36,7 @@ pub struct RunRequest {
     pub inputs: Vec<Input>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Input {
     pub name: InputName,
@@ -49,6 +45,7 @@ pub struct Input {
         serialize_with = "to_base64",
         deserialize_with = "from_base64"
     )]
+    #[schemars(with = "String")]
     pub content: Vec<u8>,
 }
 
@@ -168,163 +165,4 @@ pub fn check_input_size(files: usize, bytes: u64) -> Result<(), String> {
          more",
         show_size(MAX_INPUT_BYTES)
     ))
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ResumeRequest {
-    pub session_id: Option<SessionId>,
-    pub request: Option<String>,
-    pub timeout: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Session {
-    #[serde(flatten)]
-    pub summary: Summary,
-    pub state: State,
-    /// The record's folder, which exists once the session has left the queue.
-    pub record: PathBuf,
-    /// `usage` and `hosts` of a session that is not sealed yet.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub so_far: Option<Activity>,
-    /// What the session needs a person for, each as a sentence.
-    pub waiting: Vec<String>,
-    pub stalled: bool,
-    pub publication: Option<Publication>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Filter {
-    /// Sealed sessions too. `outcome` and `since` imply it.
-    #[serde(default)]
-    pub all: bool,
-    pub profile: Option<ProfileName>,
-    pub outcome: Option<Outcome>,
-    /// Sessions that had not ended by then.
-    pub since: Option<Timestamp>,
-    /// Only the newest so many.
-    pub limit: Option<u32>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FeedQuery {
-    /// The position of the first byte of output wanted. Without it, the feed has no output.
-    pub from: Option<u64>,
-    /// Whether to go on until the session is sealed.
-    #[serde(default)]
-    pub follow: bool,
-}
-
-/// The messages between the output of a session's feed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum News {
-    Progress(String),
-    /// The last message: the session as it is now.
-    Session(Box<Session>),
-    /// The last message: the record could not be sealed. The daemon keeps trying.
-    SealFailed(String),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SkippedFire {
-    pub profile: ProfileName,
-    pub timestamp: Timestamp,
-    pub cause: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PruneRequest {
-    pub ended_before: Timestamp,
-    /// Only count the records.
-    #[serde(default)]
-    pub dry_run: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pruned {
-    pub records: usize,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ErrorBody {
-    pub error: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<String>,
-}
-
-/// Something that waits for `agentd approve` or `deny`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Approval {
-    pub number: u64,
-    pub session_id: SessionId,
-    pub profile: ProfileName,
-    #[serde(flatten)]
-    pub wish: Wish,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Wish {
-    Connection {
-        #[serde(flatten)]
-        target: Target,
-        expires: Timestamp,
-    },
-    Publish {
-        branch: String,
-        commit: String,
-    },
-}
-
-impl std::fmt::Display for Wish {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Connection { target, .. } => write!(f, "reach {target}"),
-            Self::Publish { branch, commit } => write!(f, "push {commit:.12} to {branch}"),
-        }
-    }
-}
-
-/// Which schedules are held.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Paused {
-    pub all: bool,
-    pub profiles: std::collections::BTreeSet<ProfileName>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PauseRequest {
-    pub profile: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reloaded {
-    pub profiles: usize,
-    /// Keys that have changed, and keep their old values until then.
-    pub needs_restart: Vec<String>,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Say {
-    pub text: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Said {
-    /// The question that the text answers. Without one, it went to the inbox.
-    pub answers: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ShellAccess {
-    /// The folder of the socket on which init hands out terminals.
-    pub folder: PathBuf,
 }

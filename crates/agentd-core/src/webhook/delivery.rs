@@ -1,0 +1,72 @@
+//! A request from GitHub, Gitea, Forgejo or GitLab, once its signature or token has been checked.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::names::{ProfileName, SessionId};
+use crate::web::is_same_secret;
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub event: String,
+    pub payload: Value,
+    /// The payload as it was sent.
+    pub json: Vec<u8>,
+    /// The same for each time that it is delivered.
+    identity: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fault {
+    NotSigned,
+    NotJson,
+}
+
+impl Delivery {
+    pub const PROOFS: [&str; 4] =
+        ["x-gitlab-token", "x-hub-signature-256", "x-gitea-signature", "x-forgejo-signature"];
+
+    pub fn check<'a>(
+        header: impl Fn(&str) -> Option<&'a str>,
+        body: &[u8],
+        secret: &str,
+    ) -> Result<Self, Fault> {
+        let mut mac =
+            Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("any length will do");
+        mac.update(body);
+        let signature = hex::encode(mac.finalize().into_bytes());
+        let is_proven = Self::PROOFS.iter().any(|name| match (*name, header(name)) {
+            (_, None) => false,
+            ("x-gitlab-token", Some(token)) => is_same_secret(token.as_bytes(), secret.as_bytes()),
+            (_, Some(given)) => {
+                let given = given.trim_start_matches("sha256=").to_lowercase();
+                is_same_secret(given.as_bytes(), signature.as_bytes())
+            }
+        });
+        if !is_proven {
+            return Err(Fault::NotSigned);
+        }
+        // GitHub sends a form, unless the hook is set to JSON.
+        let field = || url::form_urlencoded::parse(body).find(|(name, _)| name == "payload");
+        let form = (!body.trim_ascii_start().starts_with(b"{")).then(field).flatten();
+        let json = form.map_or(body.to_vec(), |(_, json)| json.into_owned().into_bytes());
+        let payload = Value::Object(serde_json::from_slice(&json).or(Err(Fault::NotJson))?);
+
+        let gitea = header("x-gitea-event").or(header("x-forgejo-event"));
+        let event = gitea.or(header("x-github-event")).or(payload["object_kind"].as_str());
+        // Gitea gives a replay a new id, so only its body can tell.
+        let id =
+            header("x-github-delivery").or(header("idempotency-key")).filter(|_| gitea.is_none());
+        let identity =
+            [id.unwrap_or_default().as_bytes(), if id.is_some() { b"" } else { body }].concat();
+        Ok(Self { event: event.unwrap_or_default().into(), payload, json, identity })
+    }
+
+    /// The intake starts nothing new for an id that it knows, so a redelivery runs once.
+    pub fn session_id(&self, profile: &ProfileName) -> SessionId {
+        let digest =
+            Sha256::new_with_prefix(format!("{profile} ")).chain_update(&self.identity).finalize();
+        uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
+    }
+}

@@ -1,0 +1,123 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+
+/// The example in GitHub's "Validating webhook deliveries".
+const SECRET: &str = "It's a Secret to Everybody";
+const SIGNATURE: &str = "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
+
+fn check(headers: &[(&str, &str)], body: &str) -> Result<Delivery, Fault> {
+    let header = |name: &str| headers.iter().find(|(key, _)| *key == name).map(|(_, value)| *value);
+    Delivery::check(header, body.as_bytes(), SECRET)
+}
+
+fn trusted(headers: &[(&str, &str)], body: &str) -> Delivery {
+    check(&[headers, &[("x-gitlab-token", SECRET)]].concat(), body).unwrap()
+}
+
+fn open_hook() -> Webhook {
+    let (secret_source, senders) = ("S".parse().unwrap(), vec!["*".into()]);
+    Webhook {
+        secret_source,
+        senders,
+        events: vec![],
+        actions: vec![],
+        labels: vec![],
+        work_unit: None,
+    }
+}
+
+#[test]
+fn each_forges_proof_is_checked_before_the_body_is_read() {
+    let hub = format!("sha256={SIGNATURE}");
+    for proof in [
+        ("x-hub-signature-256", &hub[..]),
+        ("x-gitea-signature", SIGNATURE),
+        ("x-gitlab-token", SECRET),
+    ] {
+        assert_eq!(check(&[proof], "Hello, World!").unwrap_err(), Fault::NotJson);
+        for wrong in ["", "sha256=", &proof.1[1..]] {
+            assert_eq!(check(&[(proof.0, wrong)], "{}").unwrap_err(), Fault::NotSigned);
+        }
+    }
+    assert_eq!(check(&[("x-hub-signature-256", &hub)], "{}").unwrap_err(), Fault::NotSigned);
+    assert_eq!(check(&[], "{}").unwrap_err(), Fault::NotSigned);
+    assert_eq!(trusted(&[], "payload=%7B%22a%22%3A+1%7D").json, br#"{"a": 1}"#);
+}
+
+#[test]
+fn a_redelivery_gets_the_same_id_and_nothing_else_does() {
+    let id = |profile: &str, headers: &[(&str, &str)], body| {
+        trusted(headers, body).session_id(&profile.parse().unwrap())
+    };
+    let github = |number| [("x-github-delivery", number)];
+    let gitea = |number| [("x-github-delivery", number), ("x-gitea-event", "push")];
+    assert_eq!(id("a", &github("1"), "{}"), id("a", &github("1"), "{}"));
+    assert_ne!(id("a", &github("1"), "{}"), id("a", &github("2"), "{}"));
+    assert_ne!(id("a", &github("1"), "{}"), id("b", &github("1"), "{}"));
+    assert_eq!(id("a", &gitea("1"), "{}"), id("a", &gitea("2"), "{}"));
+    assert_ne!(id("a", &gitea("1"), "{}"), id("a", &gitea("1"), "{ }"));
+}
+
+#[test]
+fn filters_read_each_forges_payload() {
+    let words = |words: &[&str]| words.iter().map(ToString::to_string).collect();
+    let hook = Webhook {
+        senders: words(&["Me"]),
+        events: words(&["issues", "issue"]),
+        actions: words(&["opened", "labeled", "open"]),
+        labels: words(&["agent"]),
+        work_unit: Some("issue.number".into()),
+        ..open_hook()
+    };
+    let github = json!({ "sender": { "login": "me" }, "action": "opened", "issue": { "number": 7, "labels": [{ "name": "Agent" }] } });
+    let judge = |change: fn(&mut Value)| {
+        let mut payload = github.clone();
+        change(&mut payload);
+        hook.judge(&trusted(&[("x-github-event", "issues")], &payload.to_string()))
+    };
+    assert_eq!(judge(|_| {}), Ok(Some("7".into())));
+    assert!(
+        judge(|payload| payload["sender"]["login"] = json!("stranger"))
+            .unwrap_err()
+            .contains("senders")
+    );
+    assert!(judge(|payload| payload["sender"] = Value::Null).unwrap_err().contains("senders"));
+    assert!(judge(|payload| payload["action"] = json!("closed")).unwrap_err().contains("actions"));
+    assert!(
+        judge(|payload| payload["issue"]["number"] = json!({}))
+            .unwrap_err()
+            .contains("issue.number")
+    );
+    let other_label = |payload: &mut Value| {
+        (payload["action"], payload["label"]) = (json!("labeled"), json!({ "name": "bug" }))
+    };
+    assert!(judge(other_label).unwrap_err().contains("labels"));
+
+    let gitlab = json!({
+        "object_kind": "issue", "user": { "username": "me" }, "labels": [{ "title": "agent" }],
+        "object_attributes": { "action": "open", "iid": 9 },
+    });
+    let hook = Webhook { work_unit: Some("object_attributes.iid".into()), ..hook.clone() };
+    assert_eq!(hook.judge(&trusted(&[], &gitlab.to_string())), Ok(Some("9".into())));
+    assert!(open_hook().judge(&trusted(&[("x-github-event", "ping")], "{}")).is_err());
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+    #[test]
+    fn agentds_own_branches_never_start_a_run(
+        place in prop::sample::select(&BRANCH[..]),
+        prefix in prop::sample::select(&["", "refs/heads/"][..]),
+        name in "[a-z/-]{1,20}",
+    ) {
+        let judge = |branch: String| {
+            let wrap = |inner, key: &str| if key == "0" { json!([inner]) } else { json!({ key: inner }) };
+            let payload = place[1..].rsplit('/').fold(json!(branch), wrap);
+            open_hook().judge(&trusted(&[], &payload.to_string()))
+        };
+        let (own, other) = (judge(format!("{prefix}agentd/{name}")), judge(format!("{prefix}my-agentd/{name}")));
+        prop_assert!(own.is_err() && other.is_ok());
+    }
+}

@@ -1,0 +1,133 @@
+// One session: what it says and does, and what can be done about it.
+
+import { ApiError, get, poll, post } from "../lib/api.js";
+import { fill, h, update } from "../lib/dom.js";
+import { button, messageForm, needs, openResumeDialog, openStopDialog } from "../parts/actions.js";
+import { badge, card, loading } from "../parts/common.js";
+import { conversationView } from "../parts/conversation.js";
+import { diffView } from "../parts/diff.js";
+import { details, hosts, notes, phases, seal, spent } from "../parts/facts.js";
+import { outputView } from "../parts/output.js";
+
+/** @import { Api } from "../lib/api.js" */
+/** @import { Child } from "../lib/dom.js" */
+
+/** @param {AbortSignal} signal @param {string} id @returns {Child} */
+export function sessionPage(signal, id) {
+  const title = h("h1", {}, `Session ${id.slice(0, 8)}`);
+  const [heading, rest] = [h("div", "row"), h("div", "stack", loading())];
+  const [remarks, waiting, message] = [h("div", "stack"), h("div"), h("div")];
+  const [facts, times, usage, reached, verdict] = Array.from({ length: 5 }, loading);
+  const waitingCard = card("Waiting for you", waiting);
+  const views = tabs(signal);
+  const side = [
+    card("Details", facts),
+    card("Phases", times),
+    card("Usage", usage),
+    card("Hosts", reached),
+    card("Seal", verdict),
+  ];
+  const columns = h(
+    "div",
+    "columns aside",
+    h("div", "stack", views.element, message),
+    h("div", "stack", side),
+  );
+
+  poll(signal, 2, async () => {
+    /** @type {Api["Session"] | undefined} */
+    const session = await get(`sessions/${id}`).catch((error) => {
+      if (!(error instanceof ApiError && [400, 404].includes(error.status))) throw error;
+      const back = h("a", { href: "#/history" }, "See the history");
+      fill(
+        rest,
+        h("p", "card empty", "There is no such session. It may have been pruned. ", back, "."),
+      );
+    });
+    if (!session) return;
+    // "last" may soon mean another.
+    id = session.session_id;
+    const [events, approvals] = await Promise.all([get(`sessions/${id}/events`), get("approvals")]);
+    const own = approvals.filter(
+      (/** @type {Api["Approval"]} */ { session_id }) => session_id === id,
+    );
+    const wants = needs([session], own);
+
+    title.textContent = `${session.profile} · ${id.slice(0, 8)}`;
+    update(heading, [session.state, session.waiting, session.stalled, session.publication], () => [
+      badge(session),
+      h("div", "row end", controls(session)),
+    ]);
+    update(remarks, session, notes);
+    remarks.hidden = !remarks.children.length;
+    waitingCard.hidden = !wants.count;
+    update(waiting, wants.state, wants.render);
+    message.hidden = session.state !== "running" || Boolean(session.questions?.length);
+    update(message, id, () => messageForm(id, "Leave the session a message", "Send"));
+    update(facts, session, details);
+    update(times, [events, session.end_timestamp ?? Date.now()], () => phases(session, events));
+    update(usage, session, spent);
+    update(reached, session, hosts);
+    update(verdict, session.sequence ?? null, () => seal(session));
+    if (!columns.isConnected) fill(rest, remarks, waitingCard, columns);
+    views.show(session);
+  });
+  heading.style.flex = "1";
+  return [h("div", "row", title, heading), rest];
+}
+
+/** @param {Api["Session"]} session @returns {Child} */
+function controls(session) {
+  const { state, session_id, publication } = session;
+  if (state !== "sealed") {
+    return (
+      state !== "sealing" &&
+      state !== "stopping" &&
+      button("Stop", async () => openStopDialog(session), "danger")
+    );
+  }
+  return [
+    publication?.status === "failed" &&
+      button("Push again", () => post(`sessions/${session_id}/publish`)),
+    button("Resume", async () => openResumeDialog(session)),
+  ];
+}
+
+/**
+ * The last part of the address chooses the view.
+ * @param {AbortSignal} signal
+ * @returns {{ element: HTMLElement, show: (session?: Api["Session"]) => void }}
+ */
+function tabs(signal) {
+  const [links, panel] = [h("nav", { className: "tabs", ariaLabel: "Views" }), h("div")];
+  let leaving = new AbortController();
+  /** @type {Api["Session"] | undefined} */
+  let known;
+  const show = (session = known) => {
+    if (!(known = session)) return;
+    const { session_id: id, agent, state } = known;
+    const names = [agent ? ["conversation"] : [], "output", "diff"].flat();
+    const current = names.find((name) => location.hash.endsWith(`/${name}`)) ?? names[0];
+    update(links, current, () =>
+      names.map((name) => {
+        const ariaCurrent = name === current ? "page" : null;
+        return h(
+          "a",
+          { href: `#/sessions/${id}/${name}`, ariaCurrent },
+          name[0].toUpperCase() + name.slice(1),
+        );
+      }),
+    );
+    const shown = known;
+    update(panel, [current, current === "diff" && state], () => {
+      leaving.abort();
+      leaving = new AbortController();
+      const until = AbortSignal.any([signal, leaving.signal]);
+      return current === "diff"
+        ? diffView(shown)
+        : (current === "output" ? outputView : conversationView)(until, id);
+    });
+  };
+  addEventListener("hashchange", () => show(), { signal });
+  return { element: h("section", "card", h("header", {}, links), panel), show };
+}

@@ -1,0 +1,79 @@
+//! What is in a session's record.
+
+use agentd_core::api::{Conversation, ConversationQuery, Verification};
+use agentd_core::mask::Masker;
+use agentd_host::blocking;
+use anyhow::Context;
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use tokio_util::io::ReaderStream;
+
+use super::replies::{Answer, Streamed, Text};
+use super::requests::Named;
+use super::{ApiError, Query, Shared};
+use crate::daemon::intake::Refusal;
+use crate::daemon::ledger::Entry;
+
+const TRAFFIC: [&str; 4] = ["lookup", "connecting", "connection", "model_call"];
+const MOST_EVENTS: usize = 1000;
+
+fn check_sealed(Entry { summary, phase, .. }: &Entry) -> Result<(), Refusal> {
+    let not_yet = || {
+        Refusal::Invalid(format!(
+            "session {} is {}; wait until it is sealed",
+            summary.session_id,
+            phase.state()
+        ))
+    };
+    summary.seal.as_ref().map(drop).ok_or_else(not_yet)
+}
+
+pub async fn diff(State(daemon): Shared, Named(entry): Named) -> Result<Streamed<Text>, ApiError> {
+    check_sealed(&entry)?;
+    let patches =
+        daemon.record_of(&entry.summary).patches().context("cannot read the record's patch")?;
+    let bytes =
+        stream::iter(patches).flat_map(|patch| ReaderStream::new(tokio::fs::File::from(patch)));
+    Ok(Body::from_stream(bytes).into())
+}
+
+pub async fn events(State(daemon): Shared, Named(entry): Named) -> Json<Vec<Value>> {
+    let record = daemon.record_of(&entry.summary);
+    let is_wanted = |line: &Value| !TRAFFIC.iter().any(|kind| line["event"] == *kind);
+    Json(blocking(move || record.logged().filter(is_wanted).take(MOST_EVENTS).collect()).await)
+}
+
+pub async fn conversation(
+    State(daemon): Shared,
+    Named(Entry { summary, .. }): Named,
+    Query(ConversationQuery { from }): Query<ConversationQuery>,
+) -> Answer<Conversation> {
+    // The file is masked only at the seal.
+    let talk =
+        daemon.board.live(summary.session_id).and_then(|live| live.status.borrow().talk.clone());
+    let masker =
+        talk.map(|talk| talk.masker.clone()).or(summary.seal.as_ref().map(|_| Masker::new(&[])));
+    let Some(masker) = masker else {
+        return Ok(Json(Conversation { lines: Vec::new(), next: from }));
+    };
+    let record = daemon.record_of(&summary);
+    Ok(Json(
+        blocking(move || record.conversation(from, &masker))
+            .await
+            .context("cannot read the transcript")?,
+    ))
+}
+
+pub async fn verification(State(daemon): Shared, Named(entry): Named) -> Answer<Verification> {
+    check_sealed(&entry)?;
+    let (verifier, record) =
+        (daemon.verifier().await?, (entry.summary.profile, entry.summary.session_id));
+    let faults = blocking(move || verifier.check(&[record], || ())).await;
+    Ok(Json(Verification {
+        ok: faults.is_empty(),
+        problems: faults.into_iter().take(100).map(|fault| fault.problem).collect(),
+    }))
+}
