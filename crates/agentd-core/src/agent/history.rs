@@ -5,6 +5,7 @@ use super::{Call, Message, Reply, Speaker};
 
 /// Code and JSON take more tokens than prose, and an estimate had better be high.
 const BYTES_PER_TOKEN: u64 = 3;
+const MOST_BYTES_PER_TOKEN: u64 = 5;
 const IMAGE_TOKENS: u64 = 2000;
 
 #[derive(Default)]
@@ -84,8 +85,11 @@ impl History {
                 _ => None,
             }));
         let (earlier, now) = (read(earlier?)?, read(reply)?);
-        // No window is as small as this, so a smaller count is of something else.
-        (1000..=earlier).contains(&now).then_some(earlier)
+        // Counts also vary behind a router, so this one must be too small for the text itself. No
+        // window is under a thousand.
+        let least = self.messages.iter().map(estimate).sum::<u64>() * BYTES_PER_TOKEN
+            / MOST_BYTES_PER_TOKEN;
+        ((1000..=earlier).contains(&now) && now < least).then_some(earlier)
     }
 
     /// Says whether there were any. Signatures over the history go with them.
@@ -213,6 +217,18 @@ mod tests {
         assert_eq!(
             kept.messages[0],
             user(Speaker::Operator, r#"You asked the operator "Why?", and got: xxx"#)
+        );
+    }
+
+    #[test]
+    fn a_count_that_falls_shows_a_limit_only_if_the_text_cannot_fit_it() {
+        let limit = |bytes, now| {
+            let Message::Assistant(next) = reply(&[], now) else { unreachable!() };
+            history([reply(&["a"], 4000), result("a", bytes)]).hidden_limit(&next)
+        };
+        assert_eq!(
+            [limit(30_000, 3900), limit(30_000, 4100), limit(15_000, 3900)],
+            [Some(4000), None, None]
         );
     }
 

@@ -198,9 +198,20 @@ fn put(connection: &Connection, entry: &Entry) -> Result<()> {
         result.map(|result| result.end_timestamp.micros()),
         serde_json::to_string(entry)?,
     ])?;
-    if result.is_some_and(|result| result.activity.usage.calls > 0) {
-        let sql = "REPLACE INTO spending SELECT * FROM spent WHERE id = ?";
-        connection.prepare_cached(sql)?.execute([session_id.to_string()])?;
+    let Some(result) = result.filter(|result| result.activity.usage.calls > 0) else {
+        return Ok(());
+    };
+    let (usage, last_day) = (&result.activity.usage, result.end_timestamp.utc().date_naive());
+    let mut statement =
+        connection.prepare_cached("REPLACE INTO spending VALUES (?, ?, ?, ?, ?)")?;
+    for day in usage.usd_by_day.keys().chain([&last_day]) {
+        statement.execute(params![
+            day.to_string(),
+            session_id.to_string(),
+            profile.as_str(),
+            usage.usd_by_day.get(day).unwrap_or(&0.0),
+            if *day == last_day { usage.tokens.total() as f64 } else { 0.0 },
+        ])?;
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ CREATE TABLE spending (
     PRIMARY KEY (day, id)
 ) STRICT, WITHOUT ROWID;
 
-CREATE VIEW spent AS
-SELECT day, id, profile, total(usd) AS usd, total(tokens) AS tokens
+INSERT INTO spending
+SELECT day, id, profile, total(usd), total(tokens)
 FROM (
     SELECT days.key AS day, sessions.id, profile, days.value AS usd, 0 AS tokens
     FROM sessions, json_each(entry, '$.summary.usage.usd_by_day') AS days
@@ -24,5 +24,3 @@ FROM (
     WHERE ended IS NOT NULL AND counts.key GLOB '*_tokens' AND counts.value > 0
 )
 GROUP BY id, day;
-
-INSERT INTO spending SELECT * FROM spent;

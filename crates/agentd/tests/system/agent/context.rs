@@ -91,8 +91,12 @@ fn resuming_goes_on_with_the_conversation_and_resuming_twice_forks_it() {
 fn a_server_that_silently_cuts_the_prompt_is_noticed() {
     let using =
         |input_tokens, command| Turn { input_tokens: Some(input_tokens), ..Turn::bash(command) };
-    let turns =
-        [using(4000, "true"), using(3900, "touch wrong"), Turn::say("Notes."), Turn::say("Done.")];
+    let turns = [
+        using(4000, "seq 9000"),
+        using(3900, "touch wrong"),
+        Turn::say("Notes."),
+        Turn::say("Done."),
+    ];
     let stage = Stage::playing("", turns);
     assert_eq!(stage.run().ended("success").json["changes"]["files"], 0);
     assert_has(stage.last_request(), &["Do the task", "Notes."]);

@@ -97,7 +97,7 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
 
     // The same from a ledger of the first version, which had no such table.
     site.rig.end(Signal::SIGTERM);
-    let undo = "DROP VIEW spent; DROP TABLE spending; DROP INDEX sessions_by_outcome; DROP INDEX sessions_of_profile; PRAGMA user_version = 1";
+    let undo = "DROP TABLE spending; DROP INDEX sessions_by_outcome; DROP INDEX sessions_of_profile; PRAGMA user_version = 1";
     rusqlite::Connection::open(site.rig.dir.join("state/ledger.sqlite"))
         .unwrap()
         .execute_batch(undo)
