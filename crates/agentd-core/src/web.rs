@@ -11,6 +11,11 @@ pub fn is_same_secret(given: &[u8], expected: &[u8]) -> bool {
     Sha256::digest(given)[..].ct_eq(&Sha256::digest(expected)[..]).into()
 }
 
+/// A browser shows its cookie to every port of the host, so it must not lead back to the token.
+pub fn reading_pass(token: &str) -> String {
+    hex::encode(Sha256::digest(format!("agentd cookie {token}")))
+}
+
 /// Where the dashboard is.
 #[derive(Clone, Debug)]
 pub struct Site {

@@ -1,6 +1,6 @@
 // Shows the page that the address names.
 
-import { request } from "./lib/api.js";
+import { request, TOKEN_KEY } from "./lib/api.js";
 import { fill, find } from "./lib/dom.js";
 import { historyPage } from "./pages/history.js";
 import { logIn, loginPage } from "./pages/login.js";
@@ -14,7 +14,8 @@ let shownPage;
 
 /** @param {string} name @param {(signal: AbortSignal) => import("./lib/dom.js").Child} page */
 function show(name, page) {
-  if (name === shownPage) return;
+  // The history changes its own address with its filters.
+  if (name === shownPage && !name.startsWith("history")) return;
   leaving.abort();
   const isFirst = shownPage === undefined;
   [leaving, shownPage] = [new AbortController(), name];
@@ -59,5 +60,9 @@ addEventListener("trouble", (event) => {
 });
 find("#run").onclick = () => attempt(openRunDialog);
 find("#log-out").onclick = () =>
-  attempt(() => request("logout", { method: "POST" }).then(() => showLogin()));
+  attempt(async () => {
+    await request("logout", { method: "POST" });
+    localStorage.removeItem(TOKEN_KEY);
+    showLogin();
+  });
 route();

@@ -1,6 +1,7 @@
 //! Whether a forge's delivery is genuine, and whether it starts a run.
 
 mod delivery;
+mod pace;
 #[cfg(test)]
 mod tests;
 
@@ -8,10 +9,10 @@ use serde_json::Value;
 
 use crate::names::VariableName;
 pub use delivery::{Delivery, Fault};
+pub use pace::{Excess, Pace};
 
 /// GitHub's own limit is 25 MB.
 pub const MAX_BODY_BYTES: usize = 25 << 20;
-pub const MOST_RUNS_A_MINUTE: usize = 60;
 pub const INPUT_NAME: &str = "event.json";
 
 /// Where the three forges put each fact, in any kind of event.
@@ -19,7 +20,7 @@ const SENDER: [&str; 3] = ["/sender/login", "/user/username", "/user_username"];
 const ACTION: [&str; 2] = ["/action", "/object_attributes/action"];
 const LABELS: [&str; 4] =
     ["/issue/labels", "/pull_request/labels", "/merge_request/labels", "/labels"];
-const BRANCH: [&str; 11] = [
+const BRANCH: [&str; 10] = [
     "/ref",
     "/pull_request/head/ref",
     "/workflow_run/head_branch",
@@ -27,7 +28,6 @@ const BRANCH: [&str; 11] = [
     "/check_suite/head_branch",
     "/check_run/check_suite/head_branch",
     "/deployment/ref",
-    "/branches/0/name",
     "/object_attributes/ref",
     "/object_attributes/source_branch",
     "/merge_request/source_branch",
@@ -54,13 +54,20 @@ impl Webhook {
         let all = |places: &[&str]| -> Vec<&str> {
             places.iter().filter_map(|place| payload.pointer(place)?.as_str()).collect()
         };
-        if event == "ping" {
+        // Gitea's test delivery is a push of nothing.
+        let moves_nothing = payload["after"].is_string() && payload["before"] == payload["after"];
+        if event == "ping" || event == "push" && moves_nothing {
             return Err("it is a ping".into());
         }
-        if all(&BRANCH)
-            .iter()
-            .any(|name| name.trim_start_matches("refs/heads/").starts_with("agentd/"))
-        {
+        if event == "status" && !payload["branches"].is_array() {
+            return Err("it names no branch, and so may be about one of agentd's own".into());
+        }
+        // A status lists every branch that contains its commit.
+        let listed = payload["branches"].as_array().into_iter().flatten();
+        let tips = listed.filter(|branch| branch["commit"]["sha"] == payload["sha"]);
+        let mut branches =
+            all(&BRANCH).into_iter().chain(tips.filter_map(|tip| tip["name"].as_str()));
+        if branches.any(|name| name.trim_start_matches("refs/heads/").starts_with("agentd/")) {
             return Err("it is about a branch of agentd's own".into());
         }
         let (senders, anyone) = (all(&SENDER), self.senders.iter().any(|name| name == "*"));
@@ -90,11 +97,23 @@ impl Webhook {
     }
 }
 
+/// A change of labels counts only for those that it adds, or each would start the work again.
 fn labels(payload: &Value) -> Vec<&str> {
-    // Otherwise every further label would start the work again.
-    if payload["action"] == "labeled" {
-        return payload["label"]["name"].as_str().into_iter().collect();
+    let names = |place: &str| -> Vec<&str> {
+        let list = payload.pointer(place).and_then(Value::as_array).into_iter().flatten();
+        list.filter_map(|label| label["name"].as_str().or(label["title"].as_str())).collect()
+    };
+    let changes = &payload["changes"];
+    match payload["action"].as_str() {
+        Some("labeled") => payload["label"]["name"].as_str().into_iter().collect(),
+        Some("unlabeled") => Vec::new(),
+        Some("label_updated") if changes.is_object() => names("/changes/added_labels"),
+        _ if changes["labels"].is_object() => {
+            let (mut added, before) =
+                (names("/changes/labels/current"), names("/changes/labels/previous"));
+            added.retain(|name| !before.contains(name));
+            added
+        }
+        _ => LABELS.into_iter().flat_map(names).collect(),
     }
-    let lists = LABELS.iter().filter_map(|place| payload.pointer(place)?.as_array()).flatten();
-    lists.filter_map(|label| label["name"].as_str().or(label["title"].as_str())).collect()
 }

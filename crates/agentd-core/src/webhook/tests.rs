@@ -104,6 +104,66 @@ fn filters_read_each_forges_payload() {
     assert!(open_hook().judge(&trusted(&[("x-github-event", "ping")], "{}")).is_err());
 }
 
+fn event(name: &str, payload: Value) -> Delivery {
+    trusted(&[("x-github-event", name)], &payload.to_string())
+}
+
+#[test]
+fn only_the_added_label_counts_on_each_forge() {
+    let hook = Webhook { labels: vec!["agent".into()], ..open_hook() };
+    let (agent, bug) = (json!({ "name": "agent" }), json!({ "name": "bug" }));
+    for (mut payload, runs) in [
+        (json!({ "action": "unlabeled", "label": bug }), false),
+        (json!({ "action": "label_updated", "changes": { "added_labels": [bug] } }), false),
+        (json!({ "action": "label_updated", "changes": { "added_labels": [agent] } }), true),
+        (
+            json!({ "changes": { "labels": { "previous": [agent], "current": [agent, bug] } } }),
+            false,
+        ),
+        (json!({ "changes": { "labels": { "previous": [bug], "current": [agent, bug] } } }), true),
+    ] {
+        payload["issue"] = json!({ "labels": [agent, bug] });
+        assert_eq!(hook.judge(&event("issues", payload.clone())).is_ok(), runs, "{payload}");
+    }
+}
+
+#[test]
+fn a_test_push_and_a_status_of_our_own_commit_start_nothing() {
+    let runs = |name, payload| open_hook().judge(&event(name, payload)).is_ok();
+    assert!(!runs("push", json!({ "before": "a", "after": "a" })));
+    assert!(runs("push", json!({ "before": "a", "after": "b" })));
+    let branches = json!([{ "name": "agentd/x", "commit": { "sha": "b" } }, { "name": "main", "commit": { "sha": "a" } }]);
+    assert!(runs("status", json!({ "sha": "a", "branches": branches })));
+    assert!(!runs("status", json!({ "sha": "b", "branches": branches })));
+    assert!(!runs("status", json!({ "sha": "b" })));
+}
+
+#[test]
+fn floods_loops_and_echoes_are_held_back_until_their_time_is_up() {
+    let hook = Webhook { labels: vec!["agent".into()], ..open_hook() };
+    let (mut pace, profile) = (Pace::default(), "dev".parse().unwrap());
+    let mut admit = |name, action: &str, number: u32, time: &str| {
+        let delivery = event(name, json!({ "action": action, "issue": { "number": number } }));
+        pace.admit(
+            (&profile, &hook),
+            &delivery,
+            serde_json::from_value(json!(format!("2030-01-{time}:00Z"))).unwrap(),
+        )
+    };
+    assert_eq!(admit("issues", "labeled", 1, "01T00:00"), Ok(()));
+    assert_eq!(admit("issues", "opened", 1, "01T00:00"), Err(Excess::Echo));
+    (2..=60).for_each(|number| admit("issues", "opened", number, "01T00:00").unwrap());
+    assert_eq!(admit("issues", "labeled", 2, "01T00:00"), Err(Excess::Echo));
+    assert_eq!(admit("issues", "opened", 61, "01T00:00"), Err(Excess::Flood));
+    assert_eq!(admit("issues", "labeled", 2, "01T00:01"), Ok(()));
+    (1..=20).for_each(|hour| {
+        admit("issue_comment", "created", 1, &format!("01T{hour:02}:00")).unwrap()
+    });
+    assert_eq!(admit("issue_comment", "created", 1, "01T21:00"), Err(Excess::Loop));
+    assert_eq!(admit("issue_comment", "created", 2, "01T21:00"), Ok(()));
+    assert_eq!(admit("issue_comment", "created", 1, "02T01:00"), Ok(()));
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
     #[test]
@@ -113,7 +173,7 @@ proptest! {
         name in "[a-z/-]{1,20}",
     ) {
         let judge = |branch: String| {
-            let wrap = |inner, key: &str| if key == "0" { json!([inner]) } else { json!({ key: inner }) };
+            let wrap = |inner: Value, key: &str| json!({ key: inner });
             let payload = place[1..].rsplit('/').fold(json!(branch), wrap);
             open_hook().judge(&trusted(&[], &payload.to_string()))
         };

@@ -3,6 +3,9 @@
 /** @import { components } from "../types" */
 /** @typedef {components["schemas"]} Api */
 
+/** Where the token is kept. Unlike a cookie, no other port of the host gets to see it. */
+export const TOKEN_KEY = `agentd ${location.pathname}`;
+
 export class ApiError extends Error {
   /** @param {number} status 0 if there was no answer. @param {string} message */
   constructor(status, message) {
@@ -13,7 +16,9 @@ export class ApiError extends Error {
 
 /** @param {string} path @param {RequestInit} [options] @returns {Promise<Response>} */
 export async function request(path, options) {
-  const response = await fetch(`v1/${path}`, options).catch(() => {
+  const proof = options?.method && { authorization: `Bearer ${localStorage.getItem(TOKEN_KEY)}` };
+  const headers = { ...proof, ...options?.headers };
+  const response = await fetch(`v1/${path}`, { ...options, headers }).catch(() => {
     throw new ApiError(0, "The daemon does not answer.");
   });
   if (response.ok) return response;

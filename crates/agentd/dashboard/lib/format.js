@@ -48,7 +48,7 @@ export function count(number, noun) {
 
 /** Spells out what would hide or reorder text. @param {string} text @returns {string} */
 export function visible(text) {
-  const hidden = /[^\P{Cc}\n\t]|[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
+  const hidden = /[^\P{Cc}\n\t]|[\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
   return text.replace(hidden, (mark) => `‹U+${mark.charCodeAt(0).toString(16).padStart(4, "0")}›`);
 }
 

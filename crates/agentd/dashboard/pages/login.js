@@ -1,12 +1,12 @@
-import { ApiError, request } from "../lib/api.js";
+import { ApiError, request, TOKEN_KEY } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 
-/** Trades the token for a cookie. @param {string} token @returns {Promise<string>} The problem, if any. */
+/** Keeps the token for actions, and gets a cookie for reading. @param {string} token @returns {Promise<string>} The problem, if any. */
 export async function logIn(token) {
   const wrong = "That token is wrong, or has been replaced.";
   if (!/^\w+$/.test(token)) return wrong;
   return request("login", { method: "POST", headers: { authorization: `Bearer ${token}` } }).then(
-    () => "",
+    () => (localStorage.setItem(TOKEN_KEY, token), ""),
     (error) => (error instanceof ApiError && error.status === 401 ? wrong : error.message),
   );
 }

@@ -34,6 +34,9 @@ export function sessionPage(signal, id) {
     h("div", "stack", side),
   );
 
+  /** @type {Parameters<typeof phases>[1]} */
+  let events = [];
+  let eventsState = "";
   poll(signal, 2, async () => {
     /** @type {Api["Session"] | undefined} */
     const session = await get(`sessions/${id}`).catch((error) => {
@@ -47,7 +50,11 @@ export function sessionPage(signal, id) {
     if (!session) return;
     // "last" may soon mean another.
     id = session.session_id;
-    const [events, approvals] = await Promise.all([get(`sessions/${id}/events`), get("approvals")]);
+    // The phases change only with the state, and the file of events can be long.
+    if (session.state !== eventsState || session.state === "preparing") {
+      [events, eventsState] = [await get(`sessions/${id}/events`), session.state];
+    }
+    const approvals = await get("approvals");
     const own = approvals.filter(
       (/** @type {Api["Approval"]} */ { session_id }) => session_id === id,
     );
@@ -125,7 +132,9 @@ function tabs(signal) {
       const until = AbortSignal.any([signal, leaving.signal]);
       return current === "diff"
         ? diffView(shown)
-        : (current === "output" ? outputView : conversationView)(until, id);
+        : current === "output"
+          ? outputView(until, id)
+          : conversationView(until, id, () => known?.state === "sealed");
     });
   };
   addEventListener("hashchange", () => show(), { signal });

@@ -11,8 +11,8 @@ import { empty } from "./common.js";
 const MOST_LINES = 3000;
 const SPEAKERS = { task: "Task", operator: "Operator", agentd: "agentd" };
 
-/** @param {AbortSignal} signal @param {string} id @returns {HTMLElement} */
-export function conversationView(signal, id) {
+/** @param {AbortSignal} signal @param {string} id @param {() => boolean} isSealed @returns {HTMLElement} */
+export function conversationView(signal, id, isSealed) {
   const box = h("div", {
     className: "scroll stack talk",
     tabIndex: 0,
@@ -22,8 +22,10 @@ export function conversationView(signal, id) {
   const note = empty("The conversation has not begun.");
   /** @type {Map<string, HTMLElement>} */
   const calls = new Map();
-  let from = 0;
+  let [from, isWhole] = [0, false];
   poll(signal, 1, async () => {
+    if (isWhole) return;
+    const isLast = isSealed();
     for (let before = -1; from !== before && !signal.aborted;) {
       /** @type {Api["Conversation"]} */
       const { lines, next } = await get(`sessions/${id}/conversation?from=${from}`);
@@ -37,6 +39,7 @@ export function conversationView(signal, id) {
         while (box.childElementCount > MOST_LINES) box.firstChild?.remove();
       });
     }
+    isWhole = isLast;
   });
   return h("div", {}, note, box);
 }

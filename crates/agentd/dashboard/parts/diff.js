@@ -27,7 +27,8 @@ export function diffView({ session_id: id, changes }) {
   );
   start(id).then(
     ({ text, isCut }) => {
-      const sections = text.split(/^(?=diff --git |# )/m);
+      // Only a line feed ends a line: ^ would also follow a carriage return in the session's text.
+      const sections = text.split(/(?<=\n)(?=diff --git |# )/);
       let lines = 0;
       fill(
         view,

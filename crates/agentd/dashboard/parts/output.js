@@ -25,6 +25,7 @@ export function outputView(signal, id) {
     empty("No output yet."),
     h("a", { href: `v1/sessions/${id}/output`, download: `${id}.log` }, "Download all of it"),
   ];
+  const trouble = h("p", { className: "note bad", role: "alert", hidden: true });
   let [position, characters] = [0, 0];
   /** @type {HTMLElement[]} */
   const arrived = [];
@@ -47,10 +48,14 @@ export function outputView(signal, id) {
     if (arrived.push(h("span", kind, text)) === 1) setTimeout(draw, 50);
   };
 
+  /** @type {EventSource | undefined} */
+  let source;
+  let [isSealed, pause] = [false, 1000];
+  // A browser has six connections to a host, so a tab that is out of view gives its own back.
   const connect = () => {
-    if (signal.aborted) return;
-    const source = new EventSource(`v1/sessions/${id}/stream?from=${position}&tail=${MOST_BYTES}`);
-    signal.addEventListener("abort", () => source.close());
+    source?.close();
+    if (signal.aborted || document.hidden || isSealed) return;
+    source = new EventSource(`v1/sessions/${id}/stream?from=${position}&tail=${MOST_BYTES}`);
     source.addEventListener("output", ({ data }) => {
       const chunk = JSON.parse(data);
       if (chunk.position > position)
@@ -59,18 +64,24 @@ export function outputView(signal, id) {
       add(chunk.is_stderr ? "stderr" : "", chunk.text.replace(CONTROL, "").replaceAll("\r", "\n"));
     });
     source.addEventListener("progress", ({ data }) => (note.textContent = `${JSON.parse(data)}…`));
+    source.addEventListener("seal_failed", ({ data }) => {
+      [trouble.hidden, trouble.textContent, pause] = [false, JSON.parse(data), 10_000];
+    });
     source.addEventListener("sealed", () => {
-      source.close();
+      source?.close();
+      isSealed = trouble.hidden = true;
       note.textContent = "The session printed nothing.";
       dispatchEvent(new Event("changed"));
     });
     // The browser's own retry gives up at a proxy's error page.
     source.onerror = () => {
-      source.close();
-      setTimeout(connect, 1000);
+      source?.close();
+      setTimeout(connect, pause);
     };
   };
   whole.hidden = true;
+  signal.addEventListener("abort", connect);
+  document.addEventListener("visibilitychange", connect, { signal });
   connect();
-  return h("div", "stack", note, box, whole);
+  return h("div", "stack", trouble, note, box, whole);
 }

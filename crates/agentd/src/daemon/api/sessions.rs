@@ -1,6 +1,7 @@
 //! Starting, stopping and listing sessions.
 
 use agentd_core::api::{Filter, ResumeRequest, RunRequest, Session};
+use agentd_core::repo::RepoUrl;
 use agentd_core::summary::Trigger;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -23,17 +24,21 @@ fn accepted(
     Ok(Accepted(daemon.present(entry)))
 }
 
+fn require_profiles_repo(daemon: &Daemon, profile: &str, repo: &RepoUrl) -> Result<(), ApiError> {
+    if daemon.config().profile(profile).is_ok_and(|profile| profile.repo.as_ref() != Some(repo)) {
+        let problem = "over TCP, a run can use only its profile's repo; for another, use the CLI";
+        return Err(ApiError::new(StatusCode::FORBIDDEN, problem));
+    }
+    Ok(())
+}
+
 pub async fn run(
     State(daemon): Shared,
     Extension(caller): Extension<Caller>,
     Body(mut request): Body<RunRequest>,
 ) -> Result<Accepted, ApiError> {
-    if caller.is_remote
-        && let Some(repo) = request.repo.take()
-        && daemon.config().profile(&request.profile).is_ok_and(|profile| profile.repo != Some(repo))
-    {
-        let problem = "over TCP, a run can use only its profile's repo; leave repo out";
-        return Err(ApiError::new(StatusCode::FORBIDDEN, problem));
+    if let Some(repo) = request.repo.take_if(|_| caller.is_remote) {
+        require_profiles_repo(&daemon, &request.profile, &repo)?;
     }
     accepted(&daemon, "run", caller, daemon.submit(request, Trigger::Manual).await?)
 }
@@ -44,6 +49,9 @@ pub async fn resume(
     Named(parent): Named,
     Body(request): Body<ResumeRequest>,
 ) -> Result<Accepted, ApiError> {
+    if caller.is_remote {
+        require_profiles_repo(&daemon, parent.summary.profile.as_str(), &parent.summary.repo_url)?;
+    }
     accepted(&daemon, "resume", caller, daemon.resume(parent, request).await?)
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agentd_core::web::{Provenance, is_same_secret};
+use agentd_core::web::{Provenance, is_same_secret, reading_pass};
 use agentd_host::file;
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -81,7 +81,10 @@ pub async fn require_own_name(
     request: Request,
     next: Next,
 ) -> Response {
-    if !web.site.answers_to(provenance(request.headers()).host) {
+    // Prometheus scrapes by any name, and still needs the token.
+    if request.uri().path() != "/metrics"
+        && !web.site.answers_to(provenance(request.headers()).host)
+    {
         let problem =
             "agentd does not answer to this name; use its address, or set public_url in [daemon]";
         return ApiError::new(StatusCode::FORBIDDEN, problem).into_response();
@@ -96,7 +99,7 @@ pub async fn require_token(
     next: Next,
 ) -> Response {
     let (headers, token, name) = (request.headers(), web.token.expose(), cookie_name(&web));
-    let is_token = |given: &str| is_same_secret(given.trim().as_bytes(), token.as_bytes());
+    let is = |given: &str, secret: &str| is_same_secret(given.trim().as_bytes(), secret.as_bytes());
     let bearer = header(headers, "authorization")
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -107,18 +110,20 @@ pub async fn require_token(
     let cookies =
         lists.flat_map(|list| list.split(';')).filter_map(|pair| pair.trim().split_once('='));
     let is_known = match bearer {
-        Some((_, given)) => is_token(given),
-        None => cookies.filter(|(key, _)| *key == name).any(|(_, given)| is_token(given)),
+        Some((_, given)) => is(given, &token),
+        None => {
+            request.method().is_safe()
+                && cookies
+                    .filter(|(key, _)| *key == name)
+                    .any(|(_, given)| is(given, &reading_pass(&token)))
+        }
     };
-    let origin = provenance(headers);
-    // A browser adds the cookie unasked, and names its origin with every POST.
-    let is_unproven = bearer.is_none() && !request.method().is_safe() && origin.origin.is_none();
     if !is_known {
         daemon.metrics.refused(Refused::Login);
         let error =
             ApiError::new(StatusCode::UNAUTHORIZED, "this needs the token; agentd web prints it");
         ([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response()
-    } else if is_unproven || web.site.is_foreign(origin) {
+    } else if web.site.is_foreign(provenance(headers)) {
         let problem = "the request is not from the dashboard's own page; behind a proxy, set public_url in [daemon]";
         ApiError::new(StatusCode::FORBIDDEN, problem).into_response()
     } else {
@@ -138,7 +143,7 @@ fn with_cookie(web: &Web, headers: &HeaderMap, value: &str, seconds: u32) -> Res
 }
 
 pub async fn log_in(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> Response {
-    with_cookie(&web, &headers, &web.token.expose(), COOKIE_SECONDS)
+    with_cookie(&web, &headers, &reading_pass(&web.token.expose()), COOKIE_SECONDS)
 }
 
 pub async fn log_out(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> Response {

@@ -1,16 +1,12 @@
 //! `POST /hooks/PROFILE`.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use agentd_core::api::{Ignored, Input, RunRequest, SkippedFire};
 use agentd_core::names::ProfileName;
-use agentd_core::rate::LastMinute;
 use agentd_core::summary::Trigger;
 use agentd_core::text::shorten;
-use agentd_core::webhook::{
-    Delivery, Fault, INPUT_NAME, MAX_BODY_BYTES, MOST_RUNS_A_MINUTE, Webhook,
-};
+use agentd_core::webhook::{Delivery, Excess, Fault, INPUT_NAME, MAX_BODY_BYTES, Pace, Webhook};
 use axum::body::HttpBody;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
@@ -32,12 +28,12 @@ const MOST_LARGE_BODIES: usize = 2;
 
 pub struct Limits {
     large_bodies: Semaphore,
-    runs: Mutex<HashMap<ProfileName, LastMinute>>,
+    pace: Mutex<Pace>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { large_bodies: Semaphore::new(MOST_LARGE_BODIES), runs: Mutex::default() }
+        Self { large_bodies: Semaphore::new(MOST_LARGE_BODIES), pace: Mutex::default() }
     }
 }
 
@@ -68,7 +64,7 @@ pub async fn deliver(
             })?;
         let delivery = receive(&web, webhook, request).await?;
         match webhook.judge(&delivery) {
-            Ok(work_unit) => start(&daemon, &web, profile, delivery, work_unit).await,
+            Ok(work_unit) => start(&daemon, &web, (profile, webhook), delivery, work_unit).await,
             Err(reason) => {
                 let reason = shorten(&reason, 300).into_owned();
                 tracing::info!(event = "webhook.ignored", %profile, reason, "delivery ignored");
@@ -120,56 +116,48 @@ async fn receive(web: &Web, webhook: &Webhook, request: Request) -> Result<Deliv
 async fn start(
     daemon: &Arc<Daemon>,
     web: &Web,
-    profile: &ProfileName,
+    (profile, webhook): (&ProfileName, &Webhook),
     delivery: Delivery,
     work_unit: Option<String>,
 ) -> Result<Verdict, ApiError> {
     let session_id = delivery.session_id(profile);
-    let submit = async {
-        if daemon.ledger.get(session_id).await?.is_some() {
-            return Ok(());
-        }
-        if daemon.is_paused(profile) {
-            return Err(ApiError::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the profile is paused; deliver it again later",
-            ));
-        }
-        if !web
-            .hooks
-            .runs
-            .lock()
-            .unwrap()
-            .entry(profile.clone())
-            .or_default()
-            .admits(MOST_RUNS_A_MINUTE, now())
-        {
-            let problem = format!(
-                "a webhook may start {MOST_RUNS_A_MINUTE} runs a minute; deliver it again later"
-            );
-            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, problem));
-        }
-        let request = RunRequest {
-            session_id: Some(session_id),
-            profile: profile.to_string(),
-            inputs: vec![Input {
-                name: INPUT_NAME.parse().expect("it is a file's name"),
-                content: delivery.json,
-            }],
-            work_unit,
-            ..RunRequest::default()
-        };
-        Ok(daemon.submit(request, Trigger::Webhook).await.map(drop)?)
-    };
-    let submitted: Result<(), ApiError> = submit.await;
-    // No forge tries again by itself for long, so the operator must be able to find these.
-    if let Err(ApiError(_, body)) = &submitted {
-        let cause = format!("a webhook's delivery was refused: {}", body.error);
-        daemon
-            .note_skipped(SkippedFire { profile: profile.clone(), timestamp: now(), cause })
-            .await;
+    let started = Verdict::Started(Started { session_id });
+    if daemon.ledger.get(session_id).await?.is_some() {
+        return Ok(started);
     }
-    submitted.map(|()| Verdict::Started(Started { session_id }))
+    // No forge tries again by itself for long, so the operator must be able to find these.
+    let note = |cause: &str| {
+        let cause = format!("a webhook's delivery was refused: {cause}");
+        daemon.note_skipped(SkippedFire { profile: profile.clone(), timestamp: now(), cause })
+    };
+    // Not an error, since GitLab turns off a hook that keeps failing.
+    if daemon.is_paused(profile) {
+        let ignored = "the profile is paused".to_owned();
+        note(&ignored).await;
+        return Ok(Verdict::Ignored(Ignored { ignored }));
+    }
+    let admitted = web.hooks.pace.lock().unwrap().admit((profile, webhook), &delivery, now());
+    let input =
+        Input { name: INPUT_NAME.parse().expect("it is a file's name"), content: delivery.json };
+    let request = RunRequest {
+        session_id: Some(session_id),
+        profile: profile.to_string(),
+        inputs: vec![input],
+        work_unit,
+        ..RunRequest::default()
+    };
+    let refusal = match admitted {
+        Err(echo @ Excess::Echo) => {
+            return Ok(Verdict::Ignored(Ignored { ignored: echo.to_string() }));
+        }
+        Err(excess) => ApiError::new(StatusCode::TOO_MANY_REQUESTS, excess.to_string()),
+        Ok(()) => match daemon.submit(request, Trigger::Webhook).await {
+            Ok(_) => return Ok(started),
+            Err(refusal) => refusal.into(),
+        },
+    };
+    note(&refusal.1.error).await;
+    Err(refusal)
 }
 
 impl IntoResponse for Verdict {

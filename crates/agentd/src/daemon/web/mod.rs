@@ -14,6 +14,7 @@ use axum::http::HeaderValue;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::post;
+use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -25,6 +26,9 @@ pub use hooks::deliver;
 
 /// Further ones wait, so that strangers cannot take the descriptors that sessions need.
 const MOST_CONNECTIONS: usize = 512;
+
+/// How long a client may leave a reply unread before it loses its place.
+const STALL_MILLISECONDS: u32 = 60_000;
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -86,6 +90,7 @@ pub async fn serve(daemon: Arc<Daemon>, web: Arc<Web>) {
             continue;
         };
         let _ = stream.set_nodelay(true);
+        let _ = setsockopt(&stream, sockopt::TcpUserTimeout, &STALL_MILLISECONDS);
         let (serving, replaced) =
             (api::serve_connection(stream, routes.clone(), caller), web.token.replaced());
         // A stream that the old token opened ends with it.

@@ -55,7 +55,7 @@ fn every_path_but_the_page_and_the_hooks_needs_the_token() {
 }
 
 #[test]
-fn a_cookie_works_only_from_the_page_and_only_under_our_own_names() {
+fn a_cookie_only_reads_and_only_from_the_page_and_only_under_our_own_names() {
     let mut rig = Rig::default();
     rig.daemon_keys.insert("public_url", "https://agentd.test".into());
     rig.profile("dev", Image::Busybox, "");
@@ -68,13 +68,16 @@ fn a_cookie_works_only_from_the_page_and_only_under_our_own_names() {
     let set = head.lines().find_map(|line| line.strip_prefix("set-cookie: ")).unwrap();
     assert!(set.ends_with("httponly; samesite=strict; secure"), "{set}");
     let cookie = format!("Cookie: other=1; {}", set.split(';').next().unwrap());
+    let pass = set.split(['=', ';']).nth(1).unwrap();
+    site.send("GET /v1/sessions", &[&format!("Authorization: Bearer {pass}")], "").is(401);
+    site.send("POST /v1/pause", &[&site.bearer(), "Origin: http://127.0.0.1:1"], "").is(403);
     let own = format!("Origin: {}", site.url.trim_end_matches('/'));
     for (request, header, status) in [
         ("GET /v1/sessions", "Accept: */*", 200),
-        ("POST /v1/pause", &own, 200),
-        ("POST /v1/pause", "Origin: https://agentd.test", 200),
-        ("POST /v1/pause", "Accept: */*", 403),
-        ("POST /v1/pause", "Origin: http://127.0.0.1:1", 403),
+        ("POST /v1/pause", &own, 401),
+        ("POST /v1/login", "Origin: https://agentd.test", 401),
+        ("GET /v1/sessions", "Origin: http://127.0.0.1:1", 403),
+        ("GET /metrics", "Host: any-name.test", 200),
         ("GET /v1/sessions", "Sec-Fetch-Site: same-site", 403),
         ("GET /v1/sessions", "Host: agentd.test", 200),
         ("GET /v1/sessions", "Host: rebound.test", 403),
@@ -138,6 +141,9 @@ fn the_port_cannot_name_another_repository_or_reach_the_host() {
     }
     run(&format!("{}/origin", site.rig.dir.display())).is(202);
     site.rig.wait("last").ended("success");
+    site.rig.sh("git clone -q origin private").exits(0);
+    site.rig.cli(&["run", "dev", &format!("{}/private", site.rig.dir.display())]).exits(0);
+    site.call("POST /v1/sessions/last/resume", "").is(403);
     for request in [
         "POST /v1/sessions/last/shell",
         "POST /v1/prune",

@@ -57,7 +57,7 @@ fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
     let mut site = Site::with(Image::Busybox, "");
     let browser = logged_in(&site);
     let script = format!(
-        "m='{MARKUP}'; echo \"$m\" | tee \"$m\"; echo got $(agentd ask \"$m?\"); until [ -e .runa/go ]; do sleep 0.02; done; seq 3 | xargs; sleep 600"
+        "m='{MARKUP}'; echo \"$m\" | tee \"$m\"; printf 'a\\r# b\\nnot hidden\\n' >> \"$m\"; echo got $(agentd ask \"$m?\"); until [ -e .runa/go ]; do sleep 0.02; done; seq 3 | xargs; sleep 600"
     );
     // By keyboard alone: past the brand, two pages and Log out; then past the profile.
     browser.press(&TAB.repeat(5)).press(ENTER).sees("Work unit");
@@ -95,7 +95,7 @@ fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
         .sees("cancelled")
         .sees("verifies")
         .sees("Sealing");
-    browser.click("Diff").sees(&format!("+{MARKUP}"));
+    browser.click("Diff").sees(&format!("+{MARKUP}")).sees("+not hidden");
     assert_sound(&browser);
     browser
         .click("Resume")

@@ -8,7 +8,7 @@ use super::{HOOK_SECRET, Site};
 
 fn site(more: &str) -> Site {
     let profile = format!(
-        "request = 'echo $AGENTD_WORK_UNIT; cat /agentd/input/event.json; echo ${HOOK_SECRET:-0}'\n{more}\n\
+        "request = 'echo $AGENTD_WORK_UNIT; cat /agentd/input/event.json; echo ${{HOOK_SECRET:-0}}'\n{more}\n\
          webhook = {{ secret_source = \"HOOK_SECRET\", senders = [\"me\"], work_unit = \"issue.number\" }}"
     );
     Site::with(Image::Busybox, &profile)
@@ -73,7 +73,7 @@ fn nothing_else_starts_a_run() {
         );
     }
     site.rig.cli(&["pause", "dev"]).exits(0);
-    deliver(&site, "issues", "4", &body, HOOK_SECRET).is(503);
+    deliver(&site, "issues", "4", &body, HOOK_SECRET).is(200);
     site.rig.cli(&["ps", "--skipped"]).says("the profile is paused");
     assert_eq!(site.rig.sessions().len(), 0);
     site.rig.cli(&["unpause"]).exits(0);
