@@ -13,6 +13,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use agentd_core::container;
 use agentd_core::names::ProfileName;
@@ -88,6 +89,7 @@ impl Workspace {
             earlier => earlier.ok(),
         };
         if let Some(earlier) = earlier
+            && self.trust_index().is_ok()
             && let Ok(updated) = self.check_out(mirror, origin).await
             // New attributes can change files that git leaves in place.
             && updated.attributes == earlier.attributes
@@ -96,6 +98,13 @@ impl Workspace {
         }
         self.empty().await?;
         self.check_out(mirror, origin).await
+    }
+
+    /// git reads every file again that was written in the same second as its index. Nothing has
+    /// touched a spare's, and the checkout that follows gives the index its true time back.
+    fn trust_index(&self) -> io::Result<()> {
+        let later = SystemTime::now() + Duration::from_secs(1);
+        fs::File::open(self.repo().join(".git/index"))?.set_modified(later)
     }
 
     /// The clone's folder stays, because a container may have it mounted.

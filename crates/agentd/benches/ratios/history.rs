@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agentd_audit::{AuditRoot, Chain, Record};
 use agentd_core::names::SessionId;
-use agentd_testkit::{Rig, Session, Signal};
+use agentd_testkit::{Rig, Session, Signal, free_port, http};
 
 use crate::stand::{SMALL, Stand};
 use crate::timing::{compare, r, time, timed};
@@ -29,6 +29,14 @@ const LOOK_UPS: [&str; 14] = [
     "reload",
 ];
 
+/// What the dashboard's overview and history ask for.
+const PAGES: [&str; 4] = [
+    "overview",
+    "spending",
+    "sessions?since=2000-01-01T00:00:00Z&limit=500",
+    "sessions?profile=dev&outcome=success&limit=51",
+];
+
 /// These read all of it.
 const SWEEPS: [&str; 4] = ["ps --all", "ps --all --json", "report --since 10y", "audit verify"];
 
@@ -44,6 +52,13 @@ pub fn measure() {
     };
     for command in LOOK_UPS {
         compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), r);
+    }
+    let link = long.rig.cli(&["web"]).text();
+    let (site, token) = link.split_once("#token=").unwrap();
+    let bearer = format!("Authorization: Bearer {token}");
+    for page in PAGES {
+        let load = || timed(|| drop(http(&format!("GET {site}v1/{page}"), &[&bearer], "").is(200)));
+        compare(&format!("100,000 records: /v1/{page}"), "R", 5, load, r);
     }
     compare("100,000 records: whole session", "R", 15, || long.session(), r);
     compare("100,000 records: resume", "R", 9, || run(&long, "resume ID --request true"), r);
@@ -61,7 +76,9 @@ pub fn measure() {
 
 /// Also returns the id of the first session.
 fn with_history(records: usize) -> (Stand, String) {
-    let mut stand = Stand::new(SMALL);
+    let mut stand = Stand::with(SMALL, 2, |rig| {
+        rig.daemon_keys.insert("listen", format!("127.0.0.1:{}", free_port()).into());
+    });
     let model = stand.rig.run("echo more >> README; head -c 20000 /dev/urandom > .runa/notes");
     stand.rig.end(Signal::SIGTERM);
     grow(&stand.rig, &model, records);
