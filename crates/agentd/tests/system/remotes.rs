@@ -100,8 +100,11 @@ fn a_remote_that_is_down_never_gives_a_stale_checkout() {
 fn a_remote_that_hangs_fails_in_bounded_time_and_can_be_stopped() {
     let rig = Rig::with(Image::Busybox, "");
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("git://{}/origin", silent.local_addr().unwrap());
-    let [stopped, left] = [(); 2].map(|()| rig.cli(&["run", "dev", &url, "--detach"]).text());
+    // Runs on one repository would take turns to ask it.
+    let [stopped, left] = ["one", "other"].map(|name| {
+        let url = format!("git://{}/{name}", silent.local_addr().unwrap());
+        rig.cli(&["run", "dev", &url, "--detach"]).text()
+    });
     let _held = [silent.accept().unwrap(), silent.accept().unwrap()];
     rig.session(&["stop", &stopped]).ended("cancelled");
     rig.wait(&left).ended("infrastructure_failure").because("no answer for 30 s");
