@@ -43,7 +43,19 @@ fn each_forges_proof_is_checked_before_the_body_is_read() {
     }
     assert_eq!(check(&[("x-hub-signature-256", &hub)], "{}").unwrap_err(), Fault::NotSigned);
     assert_eq!(check(&[], "{}").unwrap_err(), Fault::NotSigned);
-    assert_eq!(trusted(&[], "payload=%7B%22a%22%3A+1%7D").json, br#"{"a": 1}"#);
+}
+
+#[test]
+fn a_form_may_be_signed_as_a_whole_or_by_its_json() {
+    use hmac::{KeyInit, Mac};
+    let signed = |text: &str, body: &str| {
+        let mac = hmac::Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes()).unwrap();
+        let signature = hex::encode(mac.chain_update(text).finalize().into_bytes());
+        check(&[("x-hub-signature-256", &signature)], body).map(|delivery| delivery.json)
+    };
+    let (form, json) = ("payload=%7B%22a%22%3A+1%7D", r#"{"a": 1}"#);
+    assert_eq!([signed(form, form), signed(json, form)], [Ok(json.into()), Ok(json.into())]);
+    assert_eq!(signed(json, &form.replace('1', "2")), Err(Fault::NotSigned));
 }
 
 #[test]
@@ -57,6 +69,7 @@ fn a_redelivery_gets_the_same_id_and_nothing_else_does() {
     assert_ne!(id("a", &github("1"), "{}"), id("a", &github("2"), "{}"));
     assert_ne!(id("a", &github("1"), "{}"), id("b", &github("1"), "{}"));
     assert_eq!(id("a", &gitea("1"), "{}"), id("a", &gitea("2"), "{}"));
+    assert_eq!(id("a", &gitea("1"), "{}"), id("a", &gitea("1"), "other=1&payload=%7B%7D"));
     assert_ne!(id("a", &gitea("1"), "{}"), id("a", &gitea("1"), "{ }"));
 }
 
