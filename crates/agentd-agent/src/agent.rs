@@ -1,8 +1,11 @@
 //! One conversation: ask the model, do what it calls for, and again.
 
 use std::rc::Rc;
+use std::time::Instant;
 
-use agentd_core::agent::{Api, History, Message, Reply, Speaker, TRANSCRIPT_VERSION, ToolResult};
+use agentd_core::agent::{
+    Api, Call, Depth, History, Message, Reply, Rut, Speaker, TRANSCRIPT_VERSION, ToolResult,
+};
 use agentd_core::outcome::Outcome;
 use anyhow::Result;
 
@@ -27,6 +30,7 @@ pub struct Agent {
     instructions: String,
     tools: Toolbox,
     history: History,
+    rut: Rut,
 }
 
 impl Agent {
@@ -44,6 +48,7 @@ impl Agent {
             tools: Toolbox::new(Rc::clone(&session), &model.settings, name.is_none())?,
             model,
             history: History::default(),
+            rut: Rut::default(),
             session,
             name,
         })
@@ -75,11 +80,8 @@ impl Agent {
             } else if !is_empty {
                 self.add(Message::Assistant(reply))?;
             }
-            for call in &calls {
-                journal::show_call(self.name.as_deref(), call);
-                let (result, end) = self.tools.run(call).await;
-                self.add(Message::Result(result))?;
-                end.map_or(Ok(()), Err)?;
+            self.perform(&calls).await?;
+            if !calls.is_empty() {
                 answer.clear();
             }
             if stop == Stop::CutOff {
@@ -97,6 +99,29 @@ impl Agent {
             }
         }
         failed(format!("The work was not done after {max_rounds} rounds, the max_rounds."))
+    }
+
+    async fn perform(&mut self, calls: &[Call]) -> Result<(), End> {
+        let (start, mut round) = (Instant::now(), Vec::new());
+        for call in calls {
+            journal::show_call(self.name.as_deref(), call);
+            let (result, end) = self.tools.run(call).await;
+            round.push((call.clone(), result.clone()));
+            self.add(Message::Result(result))?;
+            end.map_or(Ok(()), Err)?;
+        }
+        let repeated = |times| format!("made the same call {times} times, with the same result.");
+        match self.rut.after(round, start.elapsed()) {
+            Depth::Harmless => Ok(()),
+            Depth::Suspect(times) => {
+                let advice =
+                    "Do something else, or answer. To wait or to repeat, loop in the shell.";
+                Ok(self.tell(Speaker::Agentd, &format!("You have {} {advice}", repeated(times)))?)
+            }
+            Depth::Stuck(times) => {
+                Err(End(Outcome::WorkFailed, format!("The model {}", repeated(times))))
+            }
+        }
     }
 
     /// Ends with `answer`, unless the model gave that without knowing all that it should.

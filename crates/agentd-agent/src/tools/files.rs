@@ -19,6 +19,7 @@ const MAX_IMAGE_BYTES: u64 = 3840 << 10;
 
 /// A FIFO or a device could hold the agent up for ever.
 fn open(path: &Path) -> Result<File> {
+    ensure!(path.try_exists()?, "it does not exist; paths may be relative to the clone");
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
     Ok(File::open(path)?)
 }

@@ -1,6 +1,7 @@
 //! What the daemon and the built-in agent share: its settings, its transcript and its ending.
 
 mod history;
+mod rut;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use crate::names::SessionId;
 use crate::outcome::{Ending, Outcome};
 use crate::text::shorten;
 pub use history::History;
+pub use rut::{Depth, Rut};
 pub use transcript::{Call, Image, Line, Message, Reply, Speaker, TRANSCRIPT_VERSION, ToolResult};
 
 /// The variables in which the agent finds its settings, and its key's placeholder.

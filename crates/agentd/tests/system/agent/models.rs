@@ -151,6 +151,15 @@ fn a_budget_stops_the_agent_and_so_does_max_rounds() {
 }
 
 #[test]
+fn a_model_that_repeats_itself_is_warned_and_then_stopped() {
+    let stage = Stage::new(Image::Busybox, "", |_| Turn::bash("cat missing"));
+    stage.run().ended("work_failed").because("the same call 25 times");
+    let warnings =
+        stage.requests().into_iter().map(|it| it.to_string().matches("else, or").count());
+    assert_eq!(Vec::from_iter(warnings), Vec::from_iter((0..25).map(|round| round / 5)));
+}
+
+#[test]
 fn the_agent_goes_on_after_the_daemon_is_killed() {
     let wait = Turn::bash("touch .runa/waits; until [ -e .runa/go ]; do sleep 0.02; done");
     let mut stage = Stage::playing("api_key_source = \"KEY\"", [wait, Turn::say("Done.")]);

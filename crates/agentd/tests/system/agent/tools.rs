@@ -24,7 +24,7 @@ fn a_malformed_call_gets_an_error_that_says_how_to_mend_it() {
     let expected = [
         "there is no tool \"grep\"; yours are read_file,",
         "unknown field `file`",
-        "missing: No such file",
+        "missing: it does not exist; paths may be relative",
         "more than once",
         "[exit code 0]",
         "not a regular file",
