@@ -228,6 +228,9 @@ fn chat(request: &Value, turn: &Turn) -> (Value, Vec<Value>) {
     for (field, text) in [("reasoning_content", &turn.thinking), ("content", &turn.text)] {
         deltas.extend(pieces(text).iter().map(|piece| json!({ field: piece })));
     }
+    let details =
+        json!({ "reasoning_details": [{ "type": "reasoning.encrypted", "data": "signed" }] });
+    deltas.extend((!turn.thinking.is_empty()).then_some(details));
     for (index, (name, arguments)) in turn.calls.iter().enumerate() {
         let first = json!({ "index": index, "id": call_id(), "type": "function", "function": { "name": name } });
         let rest = pieces(arguments)

@@ -67,6 +67,10 @@ fn assistant(model: &Model, reply: &Reply) -> Value {
     };
     if !reply.calls.is_empty() {
         message["tool_calls"] = reply.calls.iter().enumerate().map(call).collect();
+        // OpenRouter's. Some of its models refuse the result of a call without them.
+        if !reply.reasoning_details.is_empty() {
+            message["reasoning_details"] = reply.reasoning_details.clone().into();
+        }
     }
     // DeepSeek wants the field even when it is empty.
     if model.has(Quirk::WantsReasoning) {
@@ -81,6 +85,7 @@ pub fn take(Draft { reply, stop }: &mut Draft, event: &Value) {
     reply.text.extend([text(&delta["content"]), text(&delta["refusal"])]);
     reply.reasoning += delta["reasoning_content"].as_str().unwrap_or(text(&delta["reasoning"]));
     items(&delta["tool_calls"]).for_each(|piece| take_call(reply, piece));
+    items(&delta["reasoning_details"]).for_each(|piece| take_detail(reply, piece));
     let reason = match text(&choice["finish_reason"]) {
         _ if !text(&delta["refusal"]).is_empty() => Some(Stop::Refused),
         "" | "error" | "insufficient_system_resource" => None,
@@ -89,6 +94,24 @@ pub fn take(Draft { reply, stop }: &mut Draft, event: &Value) {
         _ => Some(Stop::Done),
     };
     *stop = stop.or(reason);
+}
+
+/// A signature comes last, and is for the text of all its block's pieces. Encrypted blocks come whole.
+fn take_detail(reply: &mut Reply, piece: &Value) {
+    let goes_on = |block: &&mut Value| {
+        ["type", "index"].iter().all(|key| block[key] == piece[key])
+            && block["type"] != "reasoning.encrypted"
+            && text(&block["signature"]).is_empty()
+    };
+    let Some(Value::Object(block)) = reply.reasoning_details.last_mut().filter(goes_on) else {
+        return reply.reasoning_details.push(piece.clone());
+    };
+    for (key, part) in piece.as_object().into_iter().flatten().filter(|(_, part)| !part.is_null()) {
+        match block.get_mut(key) {
+            Some(Value::String(whole)) if key == "text" || key == "summary" => *whole += text(part),
+            _ => drop(block.insert(key.clone(), part.clone())),
+        }
+    }
 }
 
 /// `native` holds each call's first piece. Some servers give every call the index 0, or none.
@@ -120,6 +143,23 @@ fn take_call(reply: &mut Reply, piece: &Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn reasoning_details_are_joined_into_their_signed_blocks() {
+        let said = |text: &str| json!({ "type": "reasoning.text", "index": 0, "text": text });
+        let sealed =
+            |data: &str| json!({ "type": "reasoning.encrypted", "index": 0, "data": data });
+        let mut signed = json!({ "type": "reasoning.text", "index": 0, "signature": "s" });
+        let mut draft = Draft::default();
+        for piece in [said("a"), said("b"), signed.clone(), said("c"), sealed("x"), sealed("y")] {
+            take(
+                &mut draft,
+                &json!({ "choices": [{ "delta": { "reasoning_details": [piece] } }] }),
+            );
+        }
+        signed["text"] = "ab".into();
+        assert_eq!(draft.reply.reasoning_details, [signed, said("c"), sealed("x"), sealed("y")]);
+    }
 
     #[test]
     fn calls_are_put_together_however_a_server_cuts_them_up() {

@@ -101,7 +101,9 @@ impl History {
                     (result.image, has_dropped) = (None, true);
                     result.text += &format!("\n[The image is left out, because {why}]");
                 }
-                Message::Assistant(reply) if has_dropped => reply.native.clear(),
+                Message::Assistant(reply) if has_dropped => {
+                    (reply.native, reply.reasoning_details) = Default::default();
+                }
                 _ => {}
             }
         }

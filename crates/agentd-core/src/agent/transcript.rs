@@ -62,6 +62,9 @@ pub struct Reply {
     /// conversation with one model, so it is not stored.
     #[serde(skip)]
     pub native: Vec<Value>,
+    /// The same, for what OpenRouter sends beside the calls.
+    #[serde(skip)]
+    pub reasoning_details: Vec<Value>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

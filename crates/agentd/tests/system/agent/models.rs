@@ -49,6 +49,7 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
                 let roles =
                     ["system", "user", "assistant", "tool", "tool", "assistant", "tool", "user"];
                 assert_eq!(kinds(&last["messages"], "role"), roles);
+                assert_eq!(last["messages"][2]["reasoning_details"][0]["data"], "signed");
                 assert_eq!(
                     last["messages"][4]["tool_call_id"],
                     last["messages"][2]["tool_calls"][1]["id"]
