@@ -154,8 +154,9 @@ impl Agent {
             }))?;
         }
         if self.history.last_task().is_some() {
-            let text = "The session has been resumed in a new container. The clone is as you left \
-                        it, but for ignored files. Jobs, their output and all else are gone. Go on.";
+            let text = "The session has been resumed in a new container. The clone has your saved \
+                        work, which lacks ignored files, huge ones and nested clones. Jobs, their \
+                        output and all else are gone. Go on.";
             self.tell(Speaker::Agentd, text)?;
         }
         if self.history.last_task() != Some(&task) {

@@ -1,4 +1,5 @@
-//! agentd's decisions and shared types. Nothing here waits, reads a clock or touches a file.
+//! agentd's decisions and shared types. Nothing here waits, reads a clock or touches a file, but
+//! that a schedule may look up the local time zone.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("agentd runs on Linux only: it needs user namespaces and rootless Podman.");

@@ -1,4 +1,4 @@
-//! The life of one session. The supervisor does what the phase calls for, and reports an event.
+//! The life of one session. Its task does what the phase calls for, and reports an event.
 //!
 //! ```text
 //! Queued ──▶ Preparing ──▶ Running ──▶ Stopping, Halting
@@ -35,7 +35,7 @@ pub enum Phase {
 #[derive(Clone, Debug)]
 pub enum Event {
     Admitted,
-    /// The container and the checkout are ready, and the job is about to be sent.
+    /// The container and the checkout are ready, and init has the job but has not started it.
     Prepared,
     SetupFailed(String),
     /// Init says that it has no job.

@@ -9,7 +9,18 @@ use crate::names::VariableName;
 /// Linux refuses a variable of more than 128 KiB.
 pub const MAX_VARIABLE_BYTES: usize = 100_000;
 
-/// A value that cannot be printed. It is serialised only onto the link to init.
+pub fn check_variable_text(text: &str, limit: usize) -> Result<(), String> {
+    if text.len() > limit {
+        Err(format!("is longer than {limit} bytes; pass long text as a file, with --input"))
+    } else if text.contains('\0') {
+        Err("holds a NUL byte, which a variable cannot".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// A value that cannot be printed. It is serialised only onto the link to init, and into the shared
+/// memory in which it waits during teardown.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret(String);
 

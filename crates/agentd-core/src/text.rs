@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
 
-/// Escapes what a terminal would act on, so that untrusted text stays on its line.
+/// Escapes what a terminal would act on or hide, so that untrusted text stays on its line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     if !text.contains(acts) {
         return text.into();
     }
@@ -95,6 +97,7 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), "a\\u{1b}[2J\\nb\\u{202e}é");
+        assert_eq!(printable("a\u{200b}\u{2028}"), "a\\u{200b}\\u{2028}");
     }
 
     #[test]

@@ -20,6 +20,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+pub fn parse_timeout(text: &str) -> Result<Duration, String> {
+    match parse_duration(text)? {
+        Duration::ZERO => Err("a timeout must be above zero".into()),
+        timeout => Ok(timeout),
+    }
+}
+
 /// A bare `k`, `m`, `g` or `t` is binary, as it is for Podman.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let mut text = text.trim().to_lowercase();

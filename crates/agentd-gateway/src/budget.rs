@@ -166,12 +166,13 @@ impl Tab {
         }
         self.meter.finish();
         let reading = self.meter.reading();
+        let is_cut_off = self.meter.is_stream() && !reading.is_done;
+        let estimate = reading.estimate(self.request_bytes);
         match reading.tokens {
+            // Anthropic's first event has a usage, which counts next to no output.
+            Some(tokens) if is_cut_off => self.charge(estimate, estimate != tokens),
             Some(tokens) => self.charge(tokens, false),
-            // A stream that ended before its last event was cut off.
-            None if self.meter.is_stream() && !reading.is_done && !reading.has_failed => {
-                self.charge(reading.estimate(self.request_bytes), true)
-            }
+            None if is_cut_off && !reading.has_failed => self.charge(estimate, true),
             None if self.must_finish() && !reading.has_failed => {
                 self.passage.exceed(format!(
                     "the budget cannot be enforced: a reply from {} reported no usage",

@@ -36,15 +36,32 @@ impl Workspace {
                 Some(branch) => git(&["checkout", "-q", "-f", "-B", branch, commit]).run().await?,
                 None => git(&["checkout", "-q", "-f", "--detach", commit]).run().await?,
             }
-            if *snapshot && git(&["reset", "-q", "HEAD^"]).run().await.is_err() {
-                // It was the first commit of an empty repository.
-                git(&["update-ref", "-d", "HEAD"]).run().await?;
-                git(&["read-tree", "--empty"]).run().await?;
+            if *snapshot {
+                self.uncommit().await?;
             }
         }
         let repo = self.repo();
         blocking(move || owner.map_or(Ok(()), |(uid, gid)| tree::chown(&repo, uid, gid))).await?;
         Ok(())
+    }
+
+    /// Makes the last commit uncommitted changes again.
+    async fn uncommit(&self) -> Result<()> {
+        let git = |words: &[&str]| self.git().args(words);
+        let forced = git(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
+            .output()
+            .await?;
+        if git(&["reset", "-q", "HEAD^"]).run().await.is_err() {
+            // It was the first commit of an empty repository.
+            git(&["update-ref", "-d", "HEAD"]).run().await?;
+            git(&["read-tree", "--empty"]).run().await?;
+        }
+        if forced.is_empty() {
+            return Ok(());
+        }
+        // An ignored file is saved only while the index has it.
+        let add = git(&["add", "-f", "-N", "--pathspec-from-file=-", "--pathspec-file-nul"]);
+        add.env("GIT_LITERAL_PATHSPECS", "1").input(forced).run().await
     }
 }
 

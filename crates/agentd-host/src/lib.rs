@@ -1,4 +1,4 @@
-//! The Linux plumbing that more than one crate needs.
+//! Linux plumbing that knows nothing of sessions.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("agentd runs on Linux only: it needs user namespaces and rootless Podman.");

@@ -50,11 +50,7 @@ fn settings(config: &Config) -> Settings {
         owner: short_digest(
             state_dir.canonicalize().as_ref().unwrap_or(state_dir).as_os_str().as_bytes(),
         ),
-        secret_variables: config
-            .profiles
-            .iter()
-            .flat_map(|profile| profile.secret_variables().cloned())
-            .collect(),
+        secret_variables: config.secret_variables().cloned().collect(),
         guest_folder: PathBuf::new(),
         init_command: Vec::new(),
     }

@@ -94,9 +94,13 @@ fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
     rig.profiles = rig.profiles.replace("max_sessions = 1", "");
     rig.write_config();
     rig.cli(&["reload"]).exits(0);
-    rig.cli(&["wait", &queued]).exits(6).says("is full").says("keeps trying");
+    let news = rig.dir.join("news");
+    let mut client =
+        Process::spawn(rig.command(&["wait", &queued]).stderr(fs::File::create(&news).unwrap()));
+    let news = || fs::read_to_string(&news).unwrap();
+    until("the cause", || news().contains("waiting to start") && news().contains("is full"));
     fs::remove_file(rig.dir.join("audit/filler")).unwrap();
-    until("the seal", || rig.session(&["show", &queued]).json["state"] == "sealed");
+    assert_eq!(client.exit_code(), 0);
     assert_eq!(rig.wait(&queued).ended("success").output(), "ran\n");
     rig.sh("umount -l audit").exits(0);
 }

@@ -16,10 +16,7 @@ use crate::publish::Publication;
 use crate::repo::RepoUrl;
 use crate::summary::{Activity, Summary};
 use crate::units::Timestamp;
-pub use run::{
-    Input, MAX_INPUT_BYTES, MAX_REQUEST_BYTES, RunRequest, check_input_size, check_variable_text,
-    parse_timeout,
-};
+pub use run::{Input, MAX_INPUT_BYTES, MAX_REQUEST_BYTES, RunRequest, check_input_size};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

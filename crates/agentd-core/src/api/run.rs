@@ -1,7 +1,5 @@
 //! A request for a run, and the checks on it.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
@@ -10,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::config::Profile;
 use crate::names::{GitRef, InputName, SessionId};
 use crate::repo::RepoUrl;
-use crate::secret::MAX_VARIABLE_BYTES;
+use crate::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 use crate::summary::{SCHEMA_VERSION, Summary, Trigger};
-use crate::units::{Timestamp, parse_duration, show_size};
+use crate::units::{Timestamp, parse_timeout, show_size};
 
 pub const MAX_INPUT_BYTES: u64 = 32 << 20;
 pub const MAX_INPUTS: usize = 1000;
@@ -55,23 +53,6 @@ fn to_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok,
 
 fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
     STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-}
-
-pub fn parse_timeout(text: &str) -> Result<Duration, String> {
-    match parse_duration(text)? {
-        Duration::ZERO => Err("a timeout must be above zero".into()),
-        timeout => Ok(timeout),
-    }
-}
-
-pub fn check_variable_text(text: &str, limit: usize) -> Result<(), String> {
-    if text.len() > limit {
-        Err(format!("is longer than {limit} bytes; pass long text as a file, with --input"))
-    } else if text.contains('\0') {
-        Err("holds a NUL byte, which a variable cannot".into())
-    } else {
-        Ok(())
-    }
 }
 
 impl RunRequest {

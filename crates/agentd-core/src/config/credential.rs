@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use super::reader::{Table, argv, string};
 use super::{Host, Seen};
 use crate::agent::{KEY_VARIABLE, SETTINGS_VARIABLE};
-use crate::api::check_variable_text;
 use crate::container::OWN_VARIABLES;
 use crate::names::VariableName;
 use crate::network::Target;
-use crate::secret::MAX_VARIABLE_BYTES;
+use crate::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 
 #[derive(Clone, Debug)]
 pub struct Credential {

@@ -18,7 +18,7 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::metering::Prices;
-use crate::names::ProfileName;
+use crate::names::{ProfileName, VariableName};
 
 pub use credential::{Credential, Source};
 pub use daemon::{DaemonConfig, PodmanSockets};
@@ -139,6 +139,15 @@ impl Config {
             }
         });
         document.finish(config)
+    }
+
+    /// Every variable of the daemon's that holds a secret.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &VariableName> {
+        let passwords = self.notify.iter().filter_map(|receiver| match &receiver.channel {
+            Channel::Email(Email { login: Some((_, source)), .. }) => Some(source),
+            _ => None,
+        });
+        self.profiles.iter().flat_map(Profile::secret_variables).chain(passwords)
     }
 
     pub fn profile(&self, name: &str) -> Result<&Profile, String> {

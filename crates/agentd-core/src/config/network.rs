@@ -6,11 +6,11 @@ use toml::de::DeValue;
 
 use super::Credential;
 use super::reader::{Table, boolean, number, strings};
-use crate::api::parse_timeout;
 use crate::metering::{Budget, Price, Prices};
 use crate::network::{Access, Mode, Names, Target};
 use crate::repo::RepoUrl;
 use crate::text::without_url_secrets;
+use crate::units::parse_timeout;
 
 const DEFAULT_ASK_TIMEOUT: Duration = Duration::from_secs(120);
 

@@ -12,7 +12,6 @@ use super::credential::{Credential, Source, read_credentials, read_env, source_v
 use super::reader::{Table, argv, boolean, number, string, whole_number};
 use super::{Host, Seen, agent, mounts, network, webhook};
 use crate::agent::Settings;
-use crate::api::{check_variable_text, parse_timeout};
 use crate::container::{AGENT_COMMAND, Mount, Resources};
 use crate::link::Step;
 use crate::metering::Budget;
@@ -21,8 +20,8 @@ use crate::network::Access;
 use crate::publish::Publish;
 use crate::repo::RepoUrl;
 use crate::schedule::Schedule;
-use crate::secret::MAX_VARIABLE_BYTES;
-use crate::units::{parse_size, show_size};
+use crate::secret::{MAX_VARIABLE_BYTES, check_variable_text};
+use crate::units::{parse_size, parse_timeout, show_size};
 use crate::webhook::Webhook;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);

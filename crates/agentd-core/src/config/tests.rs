@@ -255,6 +255,25 @@ fn a_receiver_has_one_channel_and_its_secrets_are_never_shown() {
 }
 
 #[test]
+fn every_variable_that_holds_a_secret_is_known_as_one() {
+    let config = parse(
+        r#"daemon.listen = "127.0.0.1:1"
+        notify = [{ email = { to = "a@b", smtp = "smtp://b", user = "a", password_source = "MAIL" } }]
+        [[profiles]]
+        name = "a"
+        base_image = "b"
+        repo = "https://forge.test/a.git"
+        repo_token_source = "REPO"
+        agent = { base_url = "https://model.test", model = "m", api_key_source = "MODEL" }
+        credentials = [{ name = "KEY", source = "OWN" }]
+        webhook = { secret_source = "HOOK", senders = ["a"] }"#,
+    );
+    let mut names = Vec::from_iter(config.secret_variables().map(VariableName::as_str));
+    names.sort();
+    assert_eq!(names, ["HOOK", "MAIL", "MODEL", "OWN", "REPO"]);
+}
+
+#[test]
 fn an_agents_endpoint_is_allowed_and_its_key_brokered_with_no_more_said() {
     let with = |agent: &str, more: &str| {
         PROFILE.replace(

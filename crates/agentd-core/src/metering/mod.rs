@@ -49,6 +49,10 @@ impl Default for Usage {
 }
 
 impl Usage {
+    pub fn priced_usd(&self) -> f64 {
+        self.usd_by_day.values().sum()
+    }
+
     pub fn add(&mut self, tokens: Tokens, usd: Option<f64>, day: NaiveDate) {
         let (before, more) = (self.tokens.counts(), tokens.counts());
         let [input_tokens, output_tokens, cache_read_tokens, cache_write_tokens] =

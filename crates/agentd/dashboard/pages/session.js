@@ -37,6 +37,7 @@ export function sessionPage(signal, id) {
   /** @type {Parameters<typeof phases>[1]} */
   let events = [];
   let eventsState = "";
+  let polls = 0;
   poll(signal, 2, async () => {
     /** @type {Api["Session"] | undefined} */
     const session = await get(`sessions/${id}`).catch((error) => {
@@ -50,8 +51,9 @@ export function sessionPage(signal, id) {
     if (!session) return;
     // "last" may soon mean another.
     id = session.session_id;
-    // The phases change only with the state, and the file of events can be long.
-    if (session.state !== eventsState || session.state === "preparing") {
+    // The file of events can be long, so a new step within one state may show a little late.
+    const isDue = session.state === "running" && ++polls % 5 === 0;
+    if (isDue || session.state !== eventsState || session.state === "preparing") {
       [events, eventsState] = [await get(`sessions/${id}/events`), session.state];
     }
     const approvals = await get("approvals");

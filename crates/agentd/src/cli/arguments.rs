@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agentd_core::api::parse_timeout;
 use agentd_core::names::{GitRef, ProfileName};
 use agentd_core::outcome::Outcome;
+use agentd_core::units::parse_timeout;
 use agentd_core::units::{Timestamp, parse_duration};
 use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, NaiveTime};
 use clap::{Args, Parser, Subcommand, ValueEnum};

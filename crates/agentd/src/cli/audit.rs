@@ -58,9 +58,7 @@ fn verify(config: &DaemonConfig, id: Option<&str>, format: Format) -> Result<Exi
         };
         let verdict =
             if faults.is_empty() { "all is intact".into() } else { count(faults.len(), "problem") };
-        // A reader that has left must not turn a failure into a success.
-        let _ =
-            print(format!("{lines}Checked {}{pruned}: {verdict}.", count(records.len(), "record")));
+        print(format!("{lines}Checked {}{pruned}: {verdict}.", count(records.len(), "record")))?;
     }
     Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

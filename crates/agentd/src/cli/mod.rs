@@ -96,7 +96,7 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
 }
 
 pub fn fail(error: &anyhow::Error) -> ExitCode {
-    // As in `agentd ps | head`.
+    // As in `agentd logs ID | head`.
     if error
         .downcast_ref::<io::Error>()
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
@@ -116,9 +116,12 @@ fn tell(text: &str) {
     let _ = io::stderr().write_all(format!("agentd: {}\n", printable(text)).as_bytes());
 }
 
-/// The command's result, on stdout.
+/// The command's result, on stdout. A reader that has left does not change the exit code.
 fn print(text: impl std::fmt::Display) -> Result<()> {
-    Ok(io::stdout().write_all(format!("{text}\n").as_bytes())?)
+    match io::stdout().write_all(format!("{text}\n").as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {

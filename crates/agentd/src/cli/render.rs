@@ -141,9 +141,13 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
     found.chain(kept).chain(unmasked).collect()
 }
 
-pub fn usage(Usage { tokens, calls, usd, .. }: &Usage) -> Option<String> {
+pub fn usage(usage @ Usage { tokens, calls, usd, .. }: &Usage) -> Option<String> {
     let cached = tokens.cache_read_tokens.saturating_add(tokens.cache_write_tokens);
-    let cost = usd.map_or("no price".into(), |usd| format!("${usd:.4}"));
+    let cost = match usd {
+        Some(usd) => format!("${usd:.4}"),
+        None if usage.usd_by_day.is_empty() => "no price".into(),
+        None => format!("${:.4} and unpriced calls", usage.priced_usd()),
+    };
     (*calls > 0).then(|| {
         format!(
             "{}: {} input, {} output and {cached} cached tokens, {cost}",
@@ -154,7 +158,7 @@ pub fn usage(Usage { tokens, calls, usd, .. }: &Usage) -> Option<String> {
     })
 }
 
-/// The refused ones are not in the allowlist, so that pasting it allows nothing new.
+/// The allowlist holds only the hosts that answered: a session may ask for any name.
 fn hosts(hosts: &[HostTraffic]) -> String {
     if hosts.is_empty() {
         return String::new();
@@ -171,7 +175,7 @@ fn hosts(hosts: &[HostTraffic]) -> String {
     let header = ["HOST", "CONNECTIONS", "REFUSED", "SENT", "RECEIVED"].map(String::from);
     let reached: BTreeSet<String> = hosts
         .iter()
-        .filter(|host| host.connections > 0)
+        .filter(|host| host.bytes_received > 0)
         .map(|host| host.target.as_rule())
         .collect();
     let allow = Vec::from_iter(reached);
@@ -246,4 +250,31 @@ pub fn description(
     let rows = rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
     let text = table(rows) + &activity.map(|activity| hosts(&activity.hosts)).unwrap_or_default();
     warnings(summary).iter().fold(text, |text, warning| text + "\n" + &printable(warning))
+}
+
+#[cfg(test)]
+mod tests {
+    use agentd_core::metering::Tokens;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_suggested_allowlist_has_only_hosts_that_answered() {
+        let host = |name: &str, received: u64| {
+            let counts = json!({ "host": name, "port": 443, "connections": 1, "refused": 0, "bytes_sent": 0, "bytes_received": received });
+            serde_json::from_value(counts).unwrap()
+        };
+        let shown = hosts(&[host("reached.test", 9), host("unresolved.test", 0)]);
+        assert!(shown.ends_with("allow = [\"reached.test\"] }"), "{shown}");
+    }
+
+    #[test]
+    fn one_call_without_a_price_does_not_hide_the_cost_of_the_others() {
+        let mut spent = Usage::default();
+        for (usd, shown) in [(None, "no price"), (Some(2.0), "$2.0000 and unpriced calls")] {
+            spent.add(Tokens::default(), usd, Default::default());
+            assert!(usage(&spent).unwrap().ends_with(shown));
+        }
+    }
 }

@@ -81,7 +81,7 @@ impl Report {
         *tally.sessions.entry(render::status(session)).or_default() += 1;
         if let Some(activity) = result.map(|result| &result.activity).or(session.so_far.as_ref()) {
             tally.tokens = tally.tokens.saturating_add(activity.usage.tokens.total());
-            tally.usd += activity.usage.usd_by_day.values().sum::<f64>();
+            tally.usd += activity.usage.priced_usd();
             tally.has_unpriced_calls |= activity.usage.usd.is_none();
             for host in activity.hosts.iter().filter(|host| host.refused > 0) {
                 *self.refused.entry(host.target.to_string()).or_default() += host.refused;

@@ -12,6 +12,7 @@ mod operation;
 mod presentation;
 mod publisher;
 mod retention;
+mod routes;
 mod scheduler;
 mod session;
 mod state_dir;
@@ -90,9 +91,11 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     }
     daemon.recall_spending().await?;
     daemon.recover().await?;
-    tokio::spawn(api::serve(instance.listen()?, Arc::clone(&daemon)));
+    let for_socket = routes::for_socket().with_state(Arc::clone(&daemon));
+    tokio::spawn(api::serve(instance.listen()?, for_socket));
     if let Some(web) = &daemon.web {
-        tokio::spawn(web::serve(Arc::clone(&daemon), Arc::clone(web)));
+        let (guarded, hooks) = (routes::for_token_holders(), routes::for_forges());
+        tokio::spawn(web::serve(Arc::clone(&daemon), Arc::clone(web), guarded, hooks));
     }
     let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
     tokio::spawn(daemon.state.clone().keep_tidy());

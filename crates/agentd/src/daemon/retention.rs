@@ -48,8 +48,10 @@ impl Daemon {
         time: Timestamp,
     ) -> Result<HashSet<agentd_core::names::SessionId>> {
         let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
-        for parent in self.ledger.unfinished().iter().filter_map(|entry| entry.summary.parent) {
-            ids.remove(&parent);
+        for entry in self.ledger.unfinished() {
+            for (needed, _) in self.ledger.lineage(entry.summary.parent).await? {
+                ids.remove(&needed);
+            }
         }
         for approval in self.pushes_to_approve().await? {
             ids.remove(&approval.session_id);

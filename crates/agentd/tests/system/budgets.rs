@@ -38,7 +38,10 @@ fn rig(budget: &str) -> (Rig, Server) {
         };
         Body::from_stream(iter([Ok("data: {}\n\n"); 50]).chain(once(cut)))
     };
+    let start = r#"data: {"message": {"usage": {"input_tokens": 9, "output_tokens": 1}}}"#;
+    let unfinished = async move || format!("{start}\n\n{}", "data: {}\n\n".repeat(49));
     let routes = scripted_model(Vec::new())
+        .route("/unfinished/v1/messages", post(unfinished))
         .route("/zipped/v1/messages", post(zipped))
         .route("/slow/chat/completions", post(slow))
         .route("/broken/chat/completions", post(broken))
@@ -139,12 +142,14 @@ fn the_daily_budget_holds_across_sessions_restarts_and_a_lost_ledger() {
 
 #[test]
 fn a_reply_that_is_cut_off_is_not_free() {
-    let (rig, model) = rig("tokens = 50");
-    let script = format!("{CALL}; call broken/chat/completions || call v1/messages");
-    let session = rig.session(&["run", "dev", "--request", &script]).ended("budget_exceeded");
-    let call = &session.events("model_call")[0];
-    assert_eq!(
-        (&call["estimated"], &call["output_tokens"], model.requests().len()),
-        (&json!(true), &json!(50), 1)
-    );
+    for path in ["broken/chat/completions", "unfinished/v1/messages"] {
+        let (rig, model) = rig("tokens = 50");
+        let script = format!("{CALL}; call {path} || true; call v1/messages");
+        let session = rig.session(&["run", "dev", "--request", &script]).ended("budget_exceeded");
+        let call = &session.events("model_call")[0];
+        assert_eq!(
+            (&call["estimated"], &call["output_tokens"], model.requests().len()),
+            (&json!(true), &json!(50), 1)
+        );
+    }
 }

@@ -152,6 +152,36 @@ fn pruning_asks_first_and_leaves_a_chain_that_verifies() {
     rig.cli(&["audit", "verify"]).exits(1).says("not signed").says(&running.id);
 }
 
+#[test]
+fn a_reader_that_has_left_turns_no_failure_into_a_success() {
+    let rig = Rig::with(Image::Busybox, "");
+    let code = |words: &[&str]| {
+        let (_, unread) = std::io::pipe().unwrap();
+        Ran::of(rig.command(words).stdout(unread)).code
+    };
+    assert_eq!(code(&["run", "dev", "--request", "echo words; exit 5"]), 5);
+    assert_eq!(code(&["wait", "last", "--json"]), 5);
+    assert_eq!([code(&["ps", "--all"]), code(&["logs", "last"])], [0, 0]);
+    rig.sh("chmod -R u+w audit; rm audit/dev/*/agentd/output.log").exits(0);
+    assert_eq!([code(&["audit", "verify"]), code(&["audit", "verify", "--json"])], [1, 1]);
+}
+
+#[test]
+fn pruning_keeps_the_work_that_a_queued_resume_needs() {
+    let mut rig = Rig::default();
+    rig.sh("echo a-secret-value > key").exits(0);
+    let more = "max_sessions = 1\ncredentials = [{ name = \"KEY\", file = \"key\" }]";
+    rig.profile("dev", Image::Busybox, more).start().run("echo work > file");
+    rig.sh("mv key away").exits(0);
+    let failed = rig.session(&["resume", "last"]).ended("infrastructure_failure");
+    rig.sh("mv away key").exits(0);
+    let running = rig.paused("dev", "pause");
+    let queued = rig.cli(&["resume", &failed.id, "--request", "cat file", "--detach"]).text();
+    rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).says("Pruned 0 records");
+    rig.release(&running);
+    assert_eq!(rig.wait(&queued).ended("success").output(), "work\n");
+}
+
 /// The fixture holds version 1 of every stored format. It must open in every later release.
 #[test]
 fn stored_formats_of_version_1_open() {

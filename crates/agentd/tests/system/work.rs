@@ -136,6 +136,17 @@ fn resume_carries_on_from_the_work_and_the_state() {
 }
 
 #[test]
+fn an_ignored_file_that_was_added_by_force_outlasts_resumes() {
+    let rig = rig();
+    rig.run("echo '*.lock' > .gitignore; echo kept > ':[a].lock'; git add -f './:*.lock'");
+    for _ in 0..2 {
+        rig.cli(&["resume", "last", "--request", "touch other.lock"]).exits(0);
+        let diff = rig.cli(&["diff", "last"]).says("+kept").text();
+        assert!(!diff.contains("other.lock"), "{diff}");
+    }
+}
+
+#[test]
 fn what_a_bundle_cannot_hold_keeps_the_checkout() {
     let rig = rig();
     for (script, reason) in [

@@ -12,7 +12,7 @@ use futures_util::Stream;
 use tokio::sync::watch;
 
 use crate::daemon::Daemon;
-use crate::daemon::session::Status;
+use crate::daemon::session::{Status, Trouble};
 
 struct Feed {
     daemon: Arc<Daemon>,
@@ -89,8 +89,8 @@ impl Feed {
                         .context("the session has been pruned")?;
                     News::Session(Box::new(self.daemon.present(entry)))
                 }
-                Some(trouble) => News::SealFailed(trouble),
-                None => {
+                Some(Trouble::Sealing(cause)) => News::SealFailed(cause),
+                Some(Trouble::Starting(_)) | None => {
                     self.status.changed().await?;
                     continue;
                 }

@@ -1,17 +1,15 @@
 //! The HTTP API, and the socket that serves it to the daemon's own user.
 
-mod contents;
+pub mod contents;
 mod feed;
-mod operator;
-mod overview;
+pub mod operator;
+pub mod overview;
 mod replies;
 mod requests;
-pub mod routes;
-mod sessions;
-mod stream;
+pub mod sessions;
+pub mod stream;
 mod table;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::{Extension, Router};
@@ -20,12 +18,11 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixListener;
 
-use super::Daemon;
 use replies::Accepted;
 pub use replies::ApiError;
 use requests::{Body, Query};
 pub use requests::{Caller, Shared, read_body};
-pub use table::{Describe, json_of};
+pub use table::{Describe, Table, json_of};
 
 /// For a request's head, and again for its body.
 const READ_DEADLINE: Duration = Duration::from_secs(10);
@@ -33,8 +30,7 @@ const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// After a failure to accept. Descriptors have run out, most likely, and deadlines will free some.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub async fn serve(listener: UnixListener, daemon: Arc<Daemon>) {
-    let routes = routes::for_socket().with_state(daemon);
+pub async fn serve(listener: UnixListener, routes: Router) {
     let own_uid = nix::unistd::geteuid().as_raw();
     loop {
         let Ok((stream, _)) = listener.accept().await else {

@@ -58,6 +58,21 @@ impl Ledger {
         Ok(self.matching(&id.to_string()).await?.pop())
     }
 
+    /// From `parent` back to the session that holds the work to carry on: a resume that never got
+    /// to run holds none. `None` stands for a record that is gone.
+    pub async fn lineage(
+        &self,
+        mut parent: Option<SessionId>,
+    ) -> Result<Vec<(SessionId, Option<Summary>)>> {
+        let mut lineage = Vec::new();
+        while let Some(id) = parent {
+            let summary = self.get(id).await?.map(|entry| entry.summary);
+            parent = summary.as_ref().filter(|it| !it.was_prepared()).and_then(|it| it.parent);
+            lineage.push((id, summary));
+        }
+        Ok(lineage)
+    }
+
     /// Oldest first.
     pub async fn list(&self, filter: Filter) -> Result<Vec<Entry>> {
         self.pages(filter).await?.try_concat().await

@@ -62,9 +62,16 @@ pub struct Status {
     pub passage: Option<Arc<Passage>>,
     pub talk: Option<Arc<Talk>>,
     pub is_stalled: bool,
-    /// Why the session cannot be sealed at present.
-    pub trouble: Option<String>,
+    pub trouble: Option<Trouble>,
     pub is_sealed: bool,
+}
+
+/// Why a session cannot go on at present.
+#[derive(Clone, PartialEq)]
+pub enum Trouble {
+    /// To its clients this is as good as a longer queue.
+    Starting(String),
+    Sealing(String),
 }
 
 impl Live {
@@ -264,13 +271,19 @@ impl Session {
     fn note_failure(&mut self, error: &anyhow::Error) -> Duration {
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let cause = format!("{error:#}");
-        if failing_for >= PATIENCE && self.live.status.borrow().trouble.as_ref() != Some(&cause) {
+        let is_starting = self.entry.phase == Phase::Preparing;
+        let trouble =
+            Some(if is_starting { Trouble::Starting } else { Trouble::Sealing }(cause.clone()));
+        if failing_for >= PATIENCE && self.live.status.borrow().trouble != trouble {
             let (session_id, profile) = (self.id(), &self.entry.summary.profile);
             tracing::error!(
                 event = "runner.lifecycle_failure", %session_id, %profile, cause,
-                "the record cannot be sealed yet; trying again"
+                "the session cannot go on yet; trying again"
             );
-            self.live.status.send_modify(|status| status.trouble = Some(cause));
+            if is_starting {
+                self.live.report(format!("waiting to start: {cause}"));
+            }
+            self.live.status.send_modify(|status| status.trouble = trouble);
             self.daemon.board.note_change();
         }
         (failing_for / 2).clamp(Duration::from_millis(50), LONGEST_PAUSE)

@@ -283,6 +283,14 @@ impl Session {
         let parent = self.parent().await?;
         if let Some(parent) = &parent {
             self.daemon.vouch_for(parent).await?;
+            if let Some(kept) =
+                parent.result.as_ref().and_then(|it| it.changes.kept_checkout.as_ref())
+            {
+                self.live.report(format!(
+                    "warning: resuming without the work that is only in {}",
+                    kept.path
+                ));
+            }
         }
         // The saved work needs the commit that it was made on. Without any, the newest serves
         // better.
@@ -317,21 +325,8 @@ impl Session {
 
     /// The session whose work this one carries on.
     pub(super) async fn parent(&self) -> Result<Option<Summary>> {
-        let mut next = self.entry.summary.parent;
-        while let Some(id) = next {
-            let parent = self
-                .daemon
-                .ledger
-                .get(id)
-                .await?
-                .with_context(|| format!("the record of the parent, {id}, is gone"))?
-                .summary;
-            // A resume that never got to run holds nothing of what it was to carry on.
-            next = parent.parent.filter(|_| !parent.was_prepared());
-            if next.is_none() {
-                return Ok(Some(parent));
-            }
-        }
-        Ok(None)
+        let holder = self.daemon.ledger.lineage(self.entry.summary.parent).await?.pop();
+        let gone = |id| format!("the record of the parent, {id}, is gone");
+        holder.map(|(id, summary)| summary.with_context(|| gone(id))).transpose()
     }
 }

@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::watch;
 
 use super::{Web, header};
-use crate::daemon::api::{ApiError, Shared};
+use crate::daemon::api::{ApiError, Describe, Shared};
 use crate::daemon::metrics::Refused;
 
 const TOKEN_BYTES: usize = 32;
@@ -131,21 +131,34 @@ pub async fn require_token(
     }
 }
 
-fn with_cookie(web: &Web, headers: &HeaderMap, value: &str, seconds: u32) -> Response {
+pub struct SetCookie(String);
+
+impl IntoResponse for SetCookie {
+    fn into_response(self) -> Response {
+        (StatusCode::NO_CONTENT, [(header::SET_COOKIE, self.0)]).into_response()
+    }
+}
+
+impl Describe for SetCookie {
+    fn describe(operation: &mut serde_json::Value, _: &mut schemars::SchemaGenerator) {
+        operation["responses"]["204"] = serde_json::json!({ "description": "Done" });
+    }
+}
+
+fn with_cookie(web: &Web, headers: &HeaderMap, value: &str, seconds: u32) -> SetCookie {
     let is_secure = header(headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
     // Without a path, it goes only to the API's folder, wherever a proxy has put that.
-    let cookie = format!(
+    SetCookie(format!(
         "{}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict{}",
         cookie_name(web),
         if is_secure { "; Secure" } else { "" }
-    );
-    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)]).into_response()
+    ))
 }
 
-pub async fn log_in(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> Response {
+pub async fn log_in(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> SetCookie {
     with_cookie(&web, &headers, &reading_pass(&web.token.expose()), COOKIE_SECONDS)
 }
 
-pub async fn log_out(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> Response {
+pub async fn log_out(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> SetCookie {
     with_cookie(&web, &headers, "", 0)
 }

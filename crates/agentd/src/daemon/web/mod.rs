@@ -10,18 +10,19 @@ use std::sync::Arc;
 use agentd_core::config::DaemonConfig;
 use agentd_core::web::Site;
 use anyhow::{Context, Result};
+use axum::Router;
 use axum::http::HeaderValue;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
-use axum::routing::post;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::Daemon;
-use super::api::{self, Caller, routes};
+use super::api::{self, Caller};
 use super::state_dir::StateDir;
 use access::Token;
+pub use access::{log_in, log_out};
 pub use hooks::deliver;
 
 /// Further ones wait, so that strangers cannot take the descriptors that sessions need.
@@ -71,14 +72,17 @@ impl Web {
     }
 }
 
-pub async fn serve(daemon: Arc<Daemon>, web: Arc<Web>) {
-    let routes = routes::for_token_holders()
-        .route("/v1/login", post(access::log_in))
-        .route("/v1/logout", post(access::log_out))
+pub async fn serve(
+    daemon: Arc<Daemon>,
+    web: Arc<Web>,
+    for_token_holders: Router<Arc<Daemon>>,
+    for_forges: Router<Arc<Daemon>>,
+) {
+    let routes = for_token_holders
         .layer(from_fn_with_state(Arc::clone(&daemon), access::require_token))
         .merge(assets::routes())
         .layer(from_fn_with_state(Arc::clone(&web), access::require_own_name))
-        .merge(routes::for_forges())
+        .merge(for_forges)
         .layer(axum::Extension(Arc::clone(&web)))
         .layer(map_response(with_headers))
         .with_state(daemon);

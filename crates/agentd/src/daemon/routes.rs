@@ -7,9 +7,8 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::Value;
 
-use super::table::Table;
-use super::{ApiError, contents, operator, overview, sessions, stream};
-use crate::daemon::{Daemon, web};
+use super::api::{ApiError, Table, contents, operator, overview, sessions, stream};
+use super::{Daemon, web};
 
 #[rustfmt::skip]
 fn common(table: Table) -> Table {
@@ -52,12 +51,19 @@ fn local(table: Table) -> Table {
         .add("POST /v1/web", "Socket only: replace the token", operator::web::<true>)
 }
 
+#[rustfmt::skip]
+fn logins(table: Table) -> Table {
+    table
+        .add("POST /v1/login", "TCP only: set the cookie with which a browser can read", web::log_in)
+        .add("POST /v1/logout", "TCP only: remove that cookie", web::log_out)
+}
+
 fn hooks(table: Table) -> Table {
     table.add("POST /hooks/{profile}", "TCP only: a forge's signed delivery", web::deliver)
 }
 
 fn description() -> Value {
-    hooks(local(common(Table::new()))).description()
+    hooks(logins(local(common(Table::new())))).description()
 }
 
 fn with_description(table: Table) -> Router<Arc<Daemon>> {
@@ -77,7 +83,7 @@ pub fn for_socket() -> Router<Arc<Daemon>> {
 }
 
 pub fn for_token_holders() -> Router<Arc<Daemon>> {
-    with_description(common(Table::new()))
+    with_description(logins(common(Table::new())))
 }
 
 pub fn for_forges() -> Router<Arc<Daemon>> {
