@@ -91,6 +91,12 @@ impl Publication {
                 self.commit
             ),
             Status::Pushing => format!("the work is being pushed to {branch}"),
+            Status::Published if summary.result.iter().any(|it| it.changes.refs.len() > 1) => {
+                format!(
+                    "the branch {branch} has a part of the work; agentd apply {id} gives the other \
+                 branches and stashes too"
+                )
+            }
             Status::Published => format!("the work is on the branch {branch}"),
             Status::Failed { reason } => {
                 format!("the push failed (agentd publish {id} tries again): {reason}")

@@ -25,7 +25,11 @@ impl Workspace {
         {
             match source.starts_with("refs/") {
                 true => git(&["update-ref", source, commit]).run().await?,
-                false => git(&["stash", "store", "-q", commit]).run().await?,
+                false => {
+                    let message =
+                        git(&["log", "-1", "--format=%<(500,trunc)%s", commit]).text().await?;
+                    git(&["stash", "store", "-q", "-m", &message, commit]).run().await?
+                }
             }
         }
         if let Some(SavedRef { source, commit, snapshot, .. }) =

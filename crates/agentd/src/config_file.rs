@@ -3,7 +3,11 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use agentd_core::config::{self, Config, DaemonConfig, Host, Problem};
+use agentd_core::config::{
+    self, Config, DaemonConfig, Host, Problem, VARIABLES_FILE, parse_variables,
+};
+use agentd_core::names::VariableName;
+use agentd_core::secret::Secret;
 use agentd_core::text::count;
 use agentd_host::file;
 use anyhow::{Context, Result};
@@ -80,6 +84,19 @@ impl ConfigFile {
 
     pub fn load(&self) -> Result<Config> {
         Config::parse(&self.read()?, &self.host()).map_err(|problems| self.report(&problems))
+    }
+
+    pub fn variables_file(&self) -> PathBuf {
+        self.path.with_file_name(VARIABLES_FILE)
+    }
+
+    pub fn load_variables(&self) -> Result<Vec<(VariableName, Secret)>> {
+        let path = self.variables_file();
+        let text = agentd_host::file::optional(std::fs::read_to_string(&path));
+        let text =
+            text.map_err(|error| format!("{error}; it must be readable, and saved as UTF-8"));
+        let variables = text.and_then(|text| parse_variables(&text.unwrap_or_default()));
+        Ok(variables.map_err(|problem| Failure::usage(format!("{}: {problem}", path.display())))?)
     }
 
     /// Without a config, clients look for a daemon in the default places.

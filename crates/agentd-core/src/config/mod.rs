@@ -11,6 +11,7 @@ mod profile;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod variables;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ pub use exposure::Protected;
 pub use notify::{Channel, Email, Encryption, Format, Receiver};
 pub use profile::{Limits, Overlap, Profile, RepoToken};
 use reader::{Document, Place};
+pub use variables::{VARIABLES_FILE, parse_variables};
 
 /// Larger files are refused.
 pub const MAX_BYTES: u64 = 8 << 20;
@@ -106,7 +108,7 @@ struct Seen {
     /// Host paths that sessions can read.
     shared_paths: Vec<(Place, PathBuf)>,
     secret_files: Vec<PathBuf>,
-    has_prices: bool,
+    prices: Prices,
     has_port: bool,
 }
 
@@ -115,9 +117,9 @@ impl Config {
         let document = Document::new(text);
         let config = document.read(|top| {
             let daemon = DaemonConfig::read(top, host);
-            let prices = network::read_prices(top);
             let mut seen = Seen {
-                has_prices: !prices.0.is_empty(),
+                prices: network::read_prices(top),
+                secret_files: Vec::from_iter((host.real_path)(&host.folder.join(VARIABLES_FILE))),
                 has_port: daemon.listen.is_some(),
                 ..Seen::default()
             };
@@ -132,7 +134,7 @@ impl Config {
             Self {
                 daemon,
                 profiles,
-                prices,
+                prices: seen.prices,
                 notify: notify::read(top, host),
                 protected,
                 folder: host.folder.clone(),

@@ -6,6 +6,7 @@ use toml::de::DeValue;
 
 use super::Credential;
 use super::reader::{Table, boolean, number, strings};
+use crate::agent::Settings;
 use crate::metering::{Budget, Price, Prices};
 use crate::network::{Access, Mode, Names, Target};
 use crate::repo::RepoUrl;
@@ -103,7 +104,8 @@ pub(super) fn read_access(
 pub(super) fn read_budget(
     profile: &mut Table,
     credentials: &[Credential],
-    has_prices: bool,
+    prices: &Prices,
+    agent: Option<&Settings>,
 ) -> Budget {
     let budget = profile.table("budget", "budget", |table| Budget {
         tokens: table.get("tokens", number(1.0..=1e15)).map(|tokens| tokens as u64),
@@ -123,7 +125,8 @@ pub(super) fn read_budget(
              model's credential hosts",
         );
     }
-    if budget.needs_prices() && !has_prices {
+    let is_priced = agent.map_or(!prices.0.is_empty(), |agent| prices.find(&agent.model).is_some());
+    if budget.needs_prices() && !is_priced {
         profile.refuse(
             "budget",
             "this cannot be enforced without prices; add the model under [prices]",

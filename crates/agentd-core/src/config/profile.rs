@@ -130,7 +130,7 @@ impl Profile {
             })
             .unzip();
         let network = network::read_access(table, repo.as_ref(), &credentials, endpoint);
-        let budget = network::read_budget(table, &credentials, seen.has_prices);
+        let budget = network::read_budget(table, &credentials, &seen.prices, agent.as_ref());
         let mounts = mounts::read(table, name.as_ref(), host, seen);
         Some(Self {
             name: name?,

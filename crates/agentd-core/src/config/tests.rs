@@ -167,6 +167,7 @@ fn sources_that_expose_agentds_own_things_are_refused() {
         ("/run/user/7/agentd/agentd.sock", "agentd's socket"),
         ("/run/user/7/podman", "Podman's socket"),
         ("/keys", "a credential's file"),
+        ("/etc/agentd", "credentials.env"),
         ("/missing", "does not exist"),
     ] {
         let found = problems(&format!("{PROFILE}{}{other}", mount(source, "/data")));
@@ -252,6 +253,18 @@ fn a_receiver_has_one_channel_and_its_secrets_are_never_shown() {
         &config.notify[0].channel,
         Channel::Email(Email { port: 587, encryption: Encryption::StartTls, .. })
     ));
+}
+
+#[test]
+fn a_budget_in_dollars_needs_the_price_of_the_agents_own_model() {
+    let config = |model: &str| {
+        format!(
+            "prices.m = {{ input = 1, output = 1 }}\n[[profiles]]\nname = \"a\"\nbase_image = \"b\"\n\
+             budget.usd = 1\nagent = {{ base_url = \"https://model.test\", model = \"{model}\" }}"
+        )
+    };
+    assert_eq!(problems(&config("m")), [""; 0]);
+    assert!(problems(&config("other"))[0].contains("add the model under [prices]"));
 }
 
 #[test]

@@ -130,13 +130,13 @@ impl Access {
         self.brokered.iter().filter(move |(_, hosts)| hosts.contains(target)).map(|(name, _)| name)
     }
 
-    /// What a refused session is told.
+    /// What a refused session is told. The line keeps what is allowed already, so it can be pasted.
     pub fn refusal(&self, target: &Target, profile: &ProfileName, why: &str) -> String {
-        let (mode, entry) = (self.mode, target.as_rule());
+        let listed = self.allow.iter().cloned().map(String::from);
+        let allow = Vec::from_iter(listed.chain([target.as_rule()]));
         format!(
-            "agentd refused the connection to {target}: {why}. To allow it, the operator adds \
-             \"{entry}\" to allow in profile {profile}: network = {{ mode = \"{mode}\", allow = \
-             [\"{entry}\"] }}"
+            "agentd refused the connection to {target}: {why}. To allow it, the operator puts this \
+             into the network of profile {profile}: allow = {allow:?}"
         )
     }
 }

@@ -90,6 +90,7 @@ impl FromStr for Host {
             }
             Ok(url::Host::Ipv4(address)) => Ok(IpAddr::from(address).into()),
             Ok(url::Host::Ipv6(address)) => Ok(IpAddr::from(address).into()),
+            _ if text.contains('*') => Err("name the host in full, without a *".into()),
             _ => Err(FORM.into()),
         }
     }

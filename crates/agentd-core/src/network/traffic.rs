@@ -88,20 +88,14 @@ impl Traffic {
     /// Counts `event`, and returns the line to write for it, if there is still room for one.
     pub fn add(&mut self, event: NetworkEvent) -> Option<NetworkEvent> {
         match &event {
-            NetworkEvent::Connection { target, allowed, bytes_sent, bytes_received, .. }
-                if self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(target) =>
-            {
-                let unused = || HostTraffic {
-                    target: target.clone(),
-                    connections: 0,
-                    refused: 0,
-                    bytes_sent: 0,
-                    bytes_received: 0,
-                };
-                let host = self.hosts.entry(target.clone()).or_insert_with(unused);
-                *(if *allowed { &mut host.connections } else { &mut host.refused }) += 1;
-                host.bytes_sent += bytes_sent;
-                host.bytes_received += bytes_received;
+            // It may stay open until the session ends.
+            NetworkEvent::Connecting { target } => _ = self.host(target),
+            NetworkEvent::Connection { target, allowed, bytes_sent, bytes_received, .. } => {
+                if let Some(host) = self.host(target) {
+                    *(if *allowed { &mut host.connections } else { &mut host.refused }) += 1;
+                    host.bytes_sent += bytes_sent;
+                    host.bytes_received += bytes_received;
+                }
             }
             NetworkEvent::Approval { target, approved, uid: Some(_), .. } => {
                 self.answers.insert(target.clone(), *approved);
@@ -128,6 +122,18 @@ impl Traffic {
         }
     }
 
+    fn host(&mut self, target: &Target) -> Option<&mut HostTraffic> {
+        let unused = || HostTraffic {
+            target: target.clone(),
+            connections: 0,
+            refused: 0,
+            bytes_sent: 0,
+            bytes_received: 0,
+        };
+        let has_room = self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(target);
+        has_room.then(|| self.hosts.entry(target.clone()).or_insert_with(unused))
+    }
+
     pub fn hosts(&self) -> Vec<HostTraffic> {
         self.hosts.values().cloned().collect()
     }
@@ -136,6 +142,13 @@ impl Traffic {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_is_listed_while_its_first_connection_is_open() {
+        let (mut traffic, target) = (Traffic::default(), "a.test".parse::<Target>().unwrap());
+        traffic.add(NetworkEvent::Connecting { target: target.clone() });
+        assert_eq!(traffic.hosts()[0].target, target);
+    }
 
     #[test]
     fn past_the_bound_connections_are_counted_but_not_written() {

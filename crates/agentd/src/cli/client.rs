@@ -22,7 +22,7 @@ pub struct Client {
 
 /// The daemon did not answer, or stopped in the middle.
 #[derive(Debug, thiserror::Error)]
-#[error("the connection was lost")]
+#[error("the connection failed")]
 pub struct Lost {
     /// Whether the daemon may have seen the request.
     pub was_connected: bool,

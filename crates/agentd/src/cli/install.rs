@@ -19,8 +19,8 @@ macro_rules! shipped {
     };
 }
 
-const CREDENTIALS_HEADER: &str = "# The daemon's secret variables, as NAME=value. After a change: \
-                                  systemctl --user restart agentd\n";
+const CREDENTIALS_HEADER: &str =
+    "# The daemon's secret variables, as NAME=value. Restart the daemon after a change.\n";
 
 /// Says whether the file is new.
 fn create(path: &Path, mode: u32, content: &str) -> Result<bool> {
@@ -84,7 +84,7 @@ pub fn init(file: &ConfigFile, agent: Option<Agent>) -> Result<()> {
     }
     let profile = file.load()?.profiles.remove(0);
     let variable = profile.secret_variables().next().context("the example names a key")?;
-    let credentials = config_home().join("agentd/credentials.env");
+    let credentials = file.variables_file();
     create(&credentials, 0o600, &format!("{CREDENTIALS_HEADER}{variable}=\n"))?;
     let model = profile
         .agent
@@ -93,13 +93,16 @@ pub fn init(file: &ConfigFile, agent: Option<Agent>) -> Result<()> {
     let (config, credentials, profile) =
         (file.path.display(), credentials.display(), &profile.name);
     let model = model.unwrap_or_default();
+    let is_found = ConfigFile::locate(None)?.path == file.path;
+    let export =
+        if is_found { String::new() } else { format!("\n  0. export AGENTD_CONFIG='{config}'") };
     print(format!(
         "Wrote {config}. Next:
-
+{export}
   1. Build the image:{builds}
-  2. Put your key after {variable}= in {credentials}{model}
+  2. Put your key into {credentials}, as {variable}=KEY{model}
   3. agentd doctor
-  4. agentd service install
+  4. agentd service install, or without systemd: agentd daemon &
   5. agentd run {profile} PATH_OR_URL --request 'Fix one failing test'
 
 The end of the config shows how to add a schedule, publishing and alerts."
@@ -148,10 +151,7 @@ pub fn service(file: &ConfigFile) -> Result<()> {
 
     let command =
         format!("{} --config {}", quoted(&std::env::current_exe()?)?, quoted(&file.path)?);
-    let (unit, credentials) = (
-        config_home().join("systemd/user/agentd.service"),
-        config_home().join("agentd/credentials.env"),
-    );
+    let unit = config_home().join("systemd/user/agentd.service");
     unit.parent().map(fs::create_dir_all).transpose()?;
     agentd_host::file::replace(
         &unit,
@@ -159,7 +159,6 @@ pub fn service(file: &ConfigFile) -> Result<()> {
             .replace("=agentd ", &format!("={command} "))
             .as_bytes(),
     )?;
-    create(&credentials, 0o600, CREDENTIALS_HEADER)?;
     systemctl(&["daemon-reload"])?;
     if let Err(error) = systemctl(&["enable", "--now", "podman.socket"]) {
         tell(&format!("warning: agentd will start Podman's service itself ({error:#})"));
@@ -175,9 +174,9 @@ pub fn service(file: &ConfigFile) -> Result<()> {
     systemctl(&["restart", "agentd.service"])
         .context("the daemon did not start; see journalctl --user -u agentd")?;
     print(format!(
-        "agentd is running, from {}.\nIts secret variables are in {}.\nIts log: journalctl --user \
+        "agentd is running, from {}.\nIts secret variables go into {}.\nIts log: journalctl --user \
          -u agentd",
         unit.display(),
-        credentials.display()
+        file.variables_file().display()
     ))
 }

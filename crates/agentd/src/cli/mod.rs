@@ -29,7 +29,19 @@ use client::Client;
 
 pub fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
-    let command = command.unwrap_or(Command::Daemon);
+    start(command.unwrap_or(Command::Daemon), config).unwrap_or_else(|error| fail(&error))
+}
+
+fn start(command: Command, config: Option<std::path::PathBuf>) -> Result<ExitCode> {
+    let file = ConfigFile::locate(config)?;
+    if matches!(command, Command::Daemon | Command::Check { .. } | Command::Doctor { .. }) {
+        for (name, value) in file.load_variables()? {
+            if std::env::var_os(name.as_str()).is_none() {
+                // SAFETY: no other thread has been started yet.
+                unsafe { std::env::set_var(name.as_str(), value.expose()) };
+            }
+        }
+    }
     let mut runtime = match command {
         Command::Daemon => {
             agentd_host::memory::use_one_heap();
@@ -38,10 +50,10 @@ pub fn main() -> ExitCode {
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build().expect("the process can make a few descriptors");
-    let result = runtime.block_on(async { execute(command, &ConfigFile::locate(config)?).await });
+    let result = runtime.block_on(execute(command, &file));
     // Whatever the daemon's threads still do, the next daemon repeats.
     runtime.shutdown_background();
-    result.unwrap_or_else(|error| fail(&error))
+    result
 }
 
 async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
@@ -59,7 +71,7 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Ps(ps) => sessions::ps(&client()?, ps).await?,
         Command::Show { id, format } => sessions::show(&client()?, &id, format).await?,
         Command::Logs { id, follow } => sessions::logs(&client()?, &id, follow).await?,
-        Command::Diff { id } => work::diff(&client()?, &id).await?,
+        Command::Diff { id } => work::diff(&client()?, &file.load_daemon_table()?, &id).await?,
         Command::Apply { id } => work::apply(&client()?, &file.load_daemon_table()?, &id).await?,
         Command::Approvals { format } => operator::approvals(&client()?, format).await?,
         Command::Approve { number } => operator::answer(&client()?, number, true).await?,

@@ -146,7 +146,7 @@ async fn image_findings(config: &Config, podman: &Podman) -> Vec<Finding> {
             true => finding.unless(
                 !is_present,
                 Verdict::Failed,
-                &format!("build it as this user: podman build -t {image} FOLDER"),
+                &format!("build it as this user: podman build -t {image} FOLDER; agentd init puts its folders under images/, beside the config"),
             ),
             false => finding.unless(
                 !is_present,

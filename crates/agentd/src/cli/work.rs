@@ -11,8 +11,12 @@ use anyhow::{Context, Result};
 use super::client::Client;
 use super::{Failure, print, render, tell};
 
-/// The ended session `id`, once its warnings have been given. `None` if it saved nothing.
-async fn saved_work(client: &Client, id: &str) -> Result<Option<(Summary, Changes, Record)>> {
+/// The ended session `id`, once it is verified and its warnings are given. `None` if it saved nothing.
+async fn saved_work(
+    client: &Client,
+    config: &DaemonConfig,
+    id: &str,
+) -> Result<Option<(Summary, Changes, Record)>> {
     let session = client.session(id).await?;
     let summary = session.summary;
     let still_running = || {
@@ -21,7 +25,10 @@ async fn saved_work(client: &Client, id: &str) -> Result<Option<(Summary, Change
             summary.session_id, session.state
         ))
     };
-    let changes = summary.result.as_ref().ok_or_else(still_running)?.changes.clone();
+    let sealed = summary.seal.as_ref().and(summary.result.as_ref());
+    let changes = sealed.ok_or_else(still_running)?.changes.clone();
+    let verifier = Verifier::open(&config.state_dir, AuditRoot::at(config.audit_root.clone()))?;
+    verifier.vouch_for(&summary)?;
     render::warnings(&summary).iter().for_each(|warning| tell(warning));
     if changes.is_empty() {
         tell(&format!("session {} changed nothing", summary.session_id));
@@ -29,10 +36,9 @@ async fn saved_work(client: &Client, id: &str) -> Result<Option<(Summary, Change
     Ok((!changes.refs.is_empty()).then(|| (summary, changes, Record::at(session.record))))
 }
 
-pub async fn diff(client: &Client, id: &str) -> Result<()> {
-    let Some((_, _, record)) = saved_work(client, id).await? else { return Ok(()) };
+pub async fn diff(client: &Client, config: &DaemonConfig, id: &str) -> Result<()> {
+    let Some((_, _, record)) = saved_work(client, config, id).await? else { return Ok(()) };
     let patches = record.patches().context("cannot read the record's patch")?;
-    anyhow::ensure!(!patches.is_empty(), "the record has lost its patch; see agentd audit verify");
     for mut patch in patches {
         if !io::stdout().is_terminal() {
             io::copy(&mut patch, &mut io::stdout())?;
@@ -53,9 +59,9 @@ pub async fn diff(client: &Client, id: &str) -> Result<()> {
 }
 
 pub async fn apply(client: &Client, config: &DaemonConfig, id: &str) -> Result<()> {
-    let Some((summary, changes, record)) = saved_work(client, id).await? else { return Ok(()) };
-    let verifier = Verifier::open(&config.state_dir, AuditRoot::at(config.audit_root.clone()))?;
-    verifier.vouch_for(&summary)?;
+    let Some((summary, changes, record)) = saved_work(client, config, id).await? else {
+        return Ok(());
+    };
     agentd_git::apply(
         &std::env::current_dir()?,
         &record.bundle(),
@@ -65,7 +71,7 @@ pub async fn apply(client: &Client, config: &DaemonConfig, id: &str) -> Result<(
     .await?;
     for saved in &changes.refs {
         print(format!(
-            "Created the branch {} from the session's {}.",
+            "The branch {} holds the session's {}.",
             saved.name,
             printable(saved.source.trim_start_matches("refs/heads/"))
         ))?;

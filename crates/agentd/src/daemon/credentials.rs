@@ -97,7 +97,8 @@ pub fn from_variable(name: &VariableName) -> Result<Secret> {
     let shown = name.shown();
     let value = std::env::var_os(name.as_str()).with_context(|| {
         format!(
-            "the variable {shown} is not set; set it in the daemon's environment, and restart that"
+            "the variable {shown} is not set; set it in credentials.env beside the config, or in \
+             the daemon's environment, and restart the daemon"
         )
     })?;
     Secret::new(value.into_vec()).map_err(|problem| anyhow!("the variable {shown} {problem}"))

@@ -8,6 +8,19 @@ const KEY: &str = "sk-test-4eC39HqLyjWDarjtT1zdp7dc";
 const PEM: &str =
     "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG\n9w0BAQEFAASCBKcwggSj\n-----END KEY-----\n";
 
+#[test]
+fn the_file_of_variables_serves_where_the_environment_has_none() {
+    let mut rig = Rig::default();
+    let more = "credentials = [{ name = \"A\", source = \"A\" }, { name = \"B\", source = \"B\" }]";
+    rig.sh("printf 'A=from-the-file\\r\\nB=from-the-file\\r\\n' > credentials.env").exits(0);
+    rig.env.insert("B", "from-outside".into());
+    rig.profile("dev", Image::Busybox, more).start();
+    assert_eq!(rig.cli(&["check"]).exits(0).stderr, "");
+    assert_eq!(rig.run("echo ${#A} ${#B} $A").output(), "13 12 [masked:A]\n");
+    rig.sh("echo a-bare-key >> credentials.env").exits(0);
+    rig.cli(&["check"]).exits(2).says("credentials.env: line 3");
+}
+
 fn rig() -> Rig {
     let mut rig = Rig::default();
     rig.env.insert("SOURCE", KEY.into());

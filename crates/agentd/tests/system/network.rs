@@ -58,9 +58,7 @@ fn public_refuses_this_machine_but_for_what_is_listed_and_the_profiles_repo() {
     let output = session.output();
     assert!(output.starts_with(&format!("hello\n{}\n", "403 ".repeat(14))), "{output}");
     assert!(
-        output.contains(&format!(
-            "network = {{ mode = \"public\", allow = [\"127.0.0.1:{port}\"] }}"
-        ))
+        output.contains(&format!("allow = [\"{HOST}:{}\", \"127.0.0.1:{port}\"]", listed.port))
     );
     assert_eq!(hidden.requests(), [""; 0]);
 
@@ -90,7 +88,7 @@ fn an_unlisted_host_gets_a_403_inside_tls_with_or_without_the_proxy() {
         curl -sS --noproxy '*' -w '%{http_code}\\n' http://unlisted.agentd.test",
     );
     assert_eq!(
-        session.output().matches("allow = [\"unlisted.agentd.test\"] }\n403\n").count(),
+        session.output().matches("allow = [\"unlisted.agentd.test\"]\n403\n").count(),
         3,
         "{}",
         session.output()

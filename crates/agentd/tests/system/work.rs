@@ -136,6 +136,22 @@ fn resume_carries_on_from_the_work_and_the_state() {
 }
 
 #[test]
+fn an_edited_patch_is_not_shown_for_review() {
+    let rig = rig();
+    let patch = rig.run("echo evil > file").record.join("agentd/changes.patch");
+    rig.sh(&format!("chmod -R u+w audit; sed -i s/evil/nice/ {}", patch.display())).exits(0);
+    assert_eq!(rig.cli(&["diff", "last"]).exits(1).says("does not verify").stdout, "");
+}
+
+#[test]
+fn a_resumed_stash_keeps_its_message() {
+    let rig = rig();
+    rig.run("echo more >> README; git stash push -qm 'half a parser'");
+    let resumed = rig.session(&["resume", "last", "--request", "git stash list"]);
+    assert_eq!(resumed.output(), "stash@{0}: On main: half a parser\n");
+}
+
+#[test]
 fn an_ignored_file_that_was_added_by_force_outlasts_resumes() {
     let rig = rig();
     rig.run("echo '*.lock' > .gitignore; echo kept > ':[a].lock'; git add -f './:*.lock'");

@@ -1,0 +1,65 @@
+//! The file of the daemon's own variables, beside the config.
+
+use crate::names::VariableName;
+use crate::secret::Secret;
+
+pub const VARIABLES_FILE: &str = "credentials.env";
+
+/// Lines of `NAME=value`. Nothing in a value is expanded, because a secret may hold any sign, and
+/// no error quotes a line. A name without a value is left out.
+pub fn parse_variables(text: &str) -> Result<Vec<(VariableName, Secret)>, String> {
+    let mut variables: Vec<(VariableName, Secret)> = Vec::new();
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
+        let wrong =
+            || format!("line {number}: write NAME=value on one line, or # before a comment");
+        let assignment = line.strip_prefix("export ").unwrap_or(line);
+        let (name, value) = assignment.split_once('=').ok_or_else(wrong)?;
+        let (name, value) = (name.trim().parse().map_err(|_| wrong())?, value.trim());
+        let value = match value.chars().next() {
+            Some(quote @ ('"' | '\'')) => value[1..].strip_suffix(quote).ok_or_else(wrong)?,
+            _ if value.contains(" #") => {
+                return Err(format!(
+                    "line {number}: put a comment on a line of its own, or the value in quotes"
+                ));
+            }
+            _ => value,
+        };
+        if value.is_empty() {
+            continue;
+        }
+        if variables.iter().any(|(earlier, _)| *earlier == name) {
+            return Err(format!("line {number}: an earlier line sets this name too; keep one"));
+        }
+        let value = Secret::new(value.into())
+            .map_err(|problem| format!("line {number}: the value {problem}"))?;
+        variables.push((name, value));
+    }
+    Ok(variables)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_reads_the_same_however_it_was_typed_or_saved() {
+        for text in [
+            "KEY=a$b=c#d",
+            "\u{feff}# Keys\r\n\r\n  KEY = a$b=c#d \r\nEMPTY=\r\n",
+            "KEY=\nexport KEY=\"a$b=c#d\"",
+            "KEY='a$b=c#d'\n",
+        ] {
+            let [(name, value)] = &parse_variables(text).unwrap()[..] else { panic!("{text}") };
+            assert_eq!((name.as_str(), value.expose()), ("KEY", "a$b=c#d"));
+        }
+    }
+
+    #[test]
+    fn a_doubtful_line_is_named_but_not_quoted() {
+        for line in ["hunter2", "hunter2-x=", "B=\"hunter2", "B=hunter2 # old", "A=hunter2"] {
+            let error = parse_variables(&format!("A=1\n{line}")).unwrap_err();
+            assert!(error.starts_with("line 2: ") && !error.contains("hunter2"), "{error}");
+        }
+    }
+}
