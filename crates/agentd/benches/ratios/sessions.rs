@@ -12,8 +12,8 @@ use crate::timing::{at_once, compare, r, timed};
 pub fn measure() {
     let small =
         Stand::with(SMALL, 2, |rig| drop(rig.daemon_keys.insert("max_sessions", 30.into())));
-    compare("agentd run to the agent's first instruction", "R", 31, || first_byte(&small), r);
-    compare("whole session, 20 files", "R", 31, || small.session(), r);
+    compare("agentd run to the agent's first instruction", "R", 101, || first_byte(&small), r);
+    compare("whole session, 20 files", "R", 101, || small.session(), r);
     let large = Stand::new(LARGE);
     compare("whole session, 20,000 files", "R", 9, || large.session(), r);
     let bare = || at_once(30, |_| r());
