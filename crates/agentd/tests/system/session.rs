@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
-use agentd_testkit::{Image, Process, Rig, Signal, podman, until};
+use agentd_testkit::{Image, Process, Rig, Session, Signal, podman, until};
 use serde_json::json;
 
 #[test]
@@ -265,18 +265,43 @@ fn init_changes_nothing_in_a_writable_mount() {
     assert_eq!(rig.sh("cat tools/agentd").text(), "mine");
 }
 
+/// Starts a daemon, and after its first run makes the profile's image name stand for another image.
+fn move_image_after_a_run(rig: &mut Rig, tag: &str, more: &str) -> (String, Session) {
+    let name = format!("localhost/agentd-test-{tag}:{}", std::process::id());
+    let point_at = |image: Image| podman(&["tag", &image.name(), &name]).exits(0);
+    point_at(Image::Busybox);
+    rig.profile("dev", Image::Busybox, more);
+    rig.profiles = rig.profiles.replace(&Image::Busybox.name(), &name);
+    let first = rig.start().run("id -u");
+    point_at(Image::Glibc);
+    (name, first)
+}
+
 #[test]
 fn a_rebuilt_image_is_used_by_the_very_next_run() {
     let mut rig = Rig::default();
-    let name = format!("localhost/agentd-test-moving:{}", std::process::id());
-    let point_at = |image: Image| agentd_testkit::podman(&["tag", &image.name(), &name]).exits(0);
-    point_at(Image::Busybox);
-    rig.profile("dev", Image::Busybox, "");
-    rig.profiles = rig.profiles.replace(&Image::Busybox.name(), &name);
-    let before = rig.start().run("id -u");
-    point_at(Image::Glibc);
+    let (name, before) = move_image_after_a_run(&mut rig, "rebuilt", "");
     let after = rig.run("id -u");
-    agentd_testkit::podman(&["untag", &name, &name]).exits(0);
+    podman(&["untag", &name, &name]).exits(0);
     assert_eq!([before.output(), after.output()], ["1000\n", "1234\n"]);
     assert_ne!(before.json["image_digest"], after.json["image_digest"]);
+}
+
+/// Such a socket holds a keyring. With all of those taken, the set-up would wait for its own.
+#[test]
+fn a_repeated_set_up_keeps_no_socket_of_its_first_container() {
+    let mut rig = Rig::default();
+    // The third reading is that of the second run's second set-up.
+    let script =
+        "echo >> readings; while [ $(wc -l < readings) = 3 ]; do sleep 0.02; done; echo the-value";
+    let more = format!(r#"credentials = [{{ name = "KEY", command = ["sh", "-c", "{script}"] }}]"#);
+    let (name, _) = move_image_after_a_run(&mut rig, "repeated", &more);
+    let sockets = || rig.sh(&format!("find /proc/{}/fd -lname 'socket:*'", rig.pid())).stdout;
+    let at_rest = sockets().lines().count();
+    let id = rig.detach("dev", "true");
+    until("the second set-up", || rig.sh("cat readings").stdout.len() == 3);
+    until("the sockets to be closed", || sockets().lines().count() <= at_rest);
+    rig.sh("echo >> readings").exits(0);
+    rig.wait(&id).ended("success");
+    podman(&["untag", &name, &name]).exits(0);
 }

@@ -78,6 +78,15 @@ impl Session {
         connect.await.context("cannot connect to the container's sockets")
     }
 
+    /// While a socket from a container is open, that container keeps one of the user's keyrings,
+    /// even after its removal.
+    pub(super) async fn disconnect(&self) {
+        if let Some(passage) = &self.passage {
+            passage.close().await;
+        }
+        self.close_talk();
+    }
+
     /// The brokered values were only in the last daemon's memory, so they are read anew.
     pub(super) async fn restore_network(&mut self) -> Result<()> {
         let Some(passage) = self.passage.clone().filter(|_| !self.is_connected) else {

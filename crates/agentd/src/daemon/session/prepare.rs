@@ -178,10 +178,8 @@ impl Session {
         let is_second_try =
             !matches!(self.container, Container::Absent) || self.folder.link().exists();
         self.remove_container().await?;
-        if let Some(passage) = self.passage.take() {
-            passage.close().await;
-        }
-        self.entry.summary.image_digest = None;
+        self.disconnect().await;
+        (self.passage, self.entry.summary.image_digest) = (None, None);
         if is_second_try {
             self.daemon.state.discard(&self.folder.work())?;
             self.daemon.state.discard(&self.folder.link())?;

@@ -80,10 +80,7 @@ impl Session {
         if !matches!(self.container, Container::Quiet) {
             self.remove_container().await?;
         }
-        if let Some(passage) = &self.passage {
-            passage.close().await;
-        }
-        self.close_talk();
+        self.disconnect().await;
         self.open_record().await?;
         let Scrubbed { bytes, mut left_out } =
             self.scrub(&masker).await.context("cannot make runa/ fit to seal")?;
