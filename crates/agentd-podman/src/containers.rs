@@ -1,5 +1,6 @@
 //! Starting, finding and removing containers.
 
+use std::path::Path;
 use std::time::Duration;
 
 use agentd_core::container::Plan;
@@ -16,7 +17,9 @@ const ATTEMPTS: u32 = 4;
 impl Podman {
     /// Starts the container, in which init then waits for its job.
     pub async fn launch(&self, plan: &Plan) -> Result<()> {
-        self.create(&spec::session(plan, &self.settings, !agentd_host::is_root())).await?;
+        let mut spec = spec::session(plan, &self.settings, !agentd_host::is_root());
+        spec["seccomp_profile_path"] = json!(self.seccomp_profile().await.and_then(Path::to_str));
+        self.create(&spec).await?;
         let path = format!("/containers/{}/start", plan.name);
         self.call(Method::POST, &path, |request| request)
             .await

@@ -132,7 +132,9 @@ struct IdRange {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Security {
+    seccomp_profile_path: String,
     rootless: bool,
 }
 
@@ -149,6 +151,11 @@ struct Version {
 }
 
 impl Info {
+    /// Empty if Podman uses the one that is built in.
+    pub fn seccomp_profile(&self) -> &str {
+        &self.host.security.seccomp_profile_path
+    }
+
     /// The controllers with which Podman can limit a container.
     fn controllers(&self) -> &[String] {
         let host = &self.host;
@@ -221,7 +228,7 @@ impl Info {
 
 impl Podman {
     /// Asked once: the call is slow, and its answer changes only with the machine's set-up.
-    async fn info(&self) -> Result<&Info> {
+    pub(crate) async fn info(&self) -> Result<&Info> {
         let ask =
             async || Ok(self.call(Method::GET, "/info", |request| request).await?.json().await?);
         self.info.get_or_try_init(ask).await

@@ -62,7 +62,8 @@ impl Podman {
         user: &ProfileName,
         progress: impl Fn(String),
     ) -> Result<Image> {
-        let found = self.inspect_image(name).await?;
+        // A launch needs the second answer too, which is slow the first time.
+        let (found, _) = tokio::join!(self.inspect_image(name), self.info());
         let warmth = Arc::clone(self.images.lock().unwrap().entry(name.clone()).or_default());
         let mut warmth = match warmth.try_lock() {
             Ok(warmth) => warmth,
@@ -71,7 +72,7 @@ impl Podman {
                 warmth.lock().await
             }
         };
-        let found = match found {
+        let found = match found? {
             Some(found) => found,
             None => {
                 progress(format!("pulling {name}"));

@@ -4,6 +4,7 @@ mod client;
 mod containers;
 mod diagnosis;
 mod images;
+mod seccomp;
 mod service;
 mod spec;
 
@@ -28,6 +29,8 @@ pub struct Settings {
     pub guest_folder: PathBuf,
     /// The words that start init from there.
     pub init_command: Vec<String>,
+    /// Where to keep the sessions' filter of system calls.
+    pub seccomp_copy: PathBuf,
 }
 
 pub struct Podman {

@@ -53,6 +53,7 @@ fn settings(config: &Config) -> Settings {
         secret_variables: config.secret_variables().cloned().collect(),
         guest_folder: PathBuf::new(),
         init_command: Vec::new(),
+        seccomp_copy: state_dir.join("seccomp.json"),
     }
 }
 

@@ -36,6 +36,32 @@ fn neither_the_session_nor_init_has_any_privilege() {
 }
 
 #[test]
+fn podmans_filter_of_system_calls_applies_as_it_is_at_each_run() {
+    let mut rig = Rig::default();
+    let usual = podman(&["info", "--format", "{{.Host.Security.SECCOMPProfilePath}}"]).text();
+    rig.sh(&format!(
+        "cp {usual} filter.json; cat ~/.config/containers/containers.conf > own.conf || true
+         printf '[containers]\\nseccomp_profile = \"%s\"\\n' $PWD/filter.json >> own.conf"
+    ))
+    .exits(0);
+    rig.env.insert("CONTAINERS_CONF", rig.dir.join("own.conf").display().to_string());
+    rig.profile("dev", Image::Busybox, "").start();
+    let links = || rig.run("ln -s a /tmp/b 2>/dev/null && echo yes || echo no").output();
+    assert_eq!(links(), "yes\n");
+    rig.sh("sed -i '/\"symlink/d' filter.json").exits(0);
+    assert_eq!(links(), "no\n");
+
+    let session = rig.paused("dev", "pause");
+    let name = format!("agentd-{}", session.id);
+    let applied = podman(&["inspect", "--format", "{{.OCIConfigPath}}", &name]).text();
+    let applied = podman(&["unshare", "cat", &applied]).json();
+    let abis = applied["linux"]["seccomp"]["architectures"].as_array().unwrap();
+    assert!(!abis.contains(&json!("SCMP_ARCH_X32")), "{abis:?}");
+    assert_eq!(abis.contains(&json!("SCMP_ARCH_X86")), cfg!(target_arch = "x86_64"));
+    rig.release(&session);
+}
+
+#[test]
 fn the_session_cannot_reach_init() {
     let rig = Rig::with(Image::Busybox, "");
     let script = "test -z \"$(ls /agentd/link)\"
