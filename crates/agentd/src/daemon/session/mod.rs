@@ -27,6 +27,7 @@ use agentd_core::secret::NamedSecret;
 use agentd_core::units::Timestamp;
 use agentd_gateway::Passage;
 use anyhow::Result;
+use futures_util::future::OptionFuture;
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -122,6 +123,7 @@ enum Container {
     MayExist,
     /// Init has reported that it is the last process.
     Quiet,
+    Leaving(JoinHandle<Result<()>>),
 }
 
 pub fn id_of_container(name: &str) -> Option<SessionId> {
@@ -333,18 +335,30 @@ impl Session {
         Ok(())
     }
 
+    /// [`Self::remove_container`] gives the result.
+    fn begin_removal(&mut self) {
+        let launch = match std::mem::replace(&mut self.container, Container::Absent) {
+            Container::Launching(launch) => Some(launch),
+            Container::MayExist | Container::Quiet => None,
+            settled => return self.container = settled,
+        };
+        let (daemon, name, link) =
+            (Arc::clone(&self.daemon), self.container_name(), self.link.take());
+        self.container = Container::Leaving(tokio::spawn(async move {
+            OptionFuture::from(launch).await;
+            OptionFuture::from(link.map(Link::release)).await;
+            daemon.podman.remove(&name).await
+        }));
+    }
+
     async fn remove_container(&mut self) -> Result<()> {
-        if let Container::Launching(launch) = &mut self.container {
-            let _ = launch.await;
+        self.begin_removal();
+        if let Container::Leaving(removal) = &mut self.container {
+            let removed = removal.await;
             self.container = Container::MayExist;
+            removed??;
         }
-        if !matches!(self.container, Container::Absent) {
-            if let Some(link) = self.link.take() {
-                link.release().await;
-            }
-            self.daemon.podman.remove(&self.container_name()).await?;
-            self.container = Container::Absent;
-        }
+        self.container = Container::Absent;
         Ok(())
     }
 }

@@ -79,6 +79,9 @@ impl Session {
         let (masker, needs_init) = (Masker::new(&secrets), !self.deposit_secrets());
         if !matches!(self.container, Container::Quiet) {
             self.remove_container().await?;
+        } else if !needs_init {
+            // It takes longer than the save and the sums together.
+            self.begin_removal();
         }
         self.disconnect().await;
         self.open_record().await?;
@@ -93,17 +96,12 @@ impl Session {
             masker: masker.clone(),
         };
         let (workspace, has_run) = (self.folder.workspace(), self.entry.summary.was_prepared());
-        let saving = async {
+        let Saved { mut changes, left_out: of_the_clone, reasons_to_keep } =
             if has_run && workspace.repo().exists() {
                 workspace.save(request).await
             } else {
                 Saved::default()
-            }
-        };
-        // If this fails, it is repeated once the result is stored.
-        let removing = async { if needs_init { Ok(()) } else { self.remove_container().await } };
-        let (Saved { mut changes, left_out: of_the_clone, reasons_to_keep }, _) =
-            tokio::join!(saving, removing);
+            };
         if changes.refs.is_empty() && !reasons_to_keep.is_empty() {
             // If a full disk is why, the save deserves another try once there is room.
             self.daemon.audit.check_space()?;
