@@ -6,7 +6,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentd_host::tree;
@@ -27,18 +27,53 @@ fn stamp(metadata: &Metadata) -> Stamp {
 impl Stamps {
     /// Stamps every file and link under `root`, and stores the result at `store`.
     pub fn take(root: &Path, store: &Path) -> io::Result<Self> {
-        let (mut stamps, mut stored, mut newest) = (HashMap::new(), Vec::new(), 0);
-        tree::walk_on_all_cores(root, |tree::Entry { path, metadata }| {
+        let mut stamps = Self(HashMap::new());
+        let newest = stamps.add(root, Path::new(""))?;
+        stamps.store(store, newest).map(|()| stamps)
+    }
+
+    /// Like [`Self::take`], if nothing else under `root` has changed since that.
+    pub fn renew(
+        root: &Path,
+        store: &Path,
+        written: &[PathBuf],
+        removed: &[PathBuf],
+    ) -> io::Result<()> {
+        let (mut stamps, mut newest) = (Self::load(store)?, 0);
+        for path in removed {
+            stamps.0.remove(path.as_os_str());
+        }
+        for path in written {
+            stamps.0.remove(path.as_os_str());
+            newest = newest.max(stamps.add(root, path)?);
+        }
+        stamps.store(store, newest)
+    }
+
+    /// Stamps a file, or all that is in a folder. Returns the time of the last change.
+    fn add(&mut self, root: &Path, part: &Path) -> io::Result<i64> {
+        let mut newest = 0;
+        let mut add = |path: PathBuf, metadata: Metadata| {
             if !metadata.is_dir() {
-                stored.extend(stamp(&metadata));
-                stored.extend(path.as_os_str().as_bytes());
-                stored.push(0);
                 newest = newest.max(changed_at(&metadata));
-                stamps.insert(path.into_os_string(), stamp(&metadata));
+                self.0.insert(path.into_os_string(), stamp(&metadata));
             }
-            Ok(true)
-        })?;
-        fs::write(store, stored)?;
+        };
+        match root.join(part).symlink_metadata()? {
+            folder if folder.is_dir() => {
+                tree::walk_on_all_cores(&root.join(part), |tree::Entry { path, metadata }| {
+                    add(part.join(path), metadata);
+                    Ok(true)
+                })?
+            }
+            file => add(part.to_owned(), file),
+        }
+        Ok(newest)
+    }
+
+    fn store(&self, store: &Path, newest: i64) -> io::Result<()> {
+        let parts = self.0.iter().flat_map(|(path, stamp)| [stamp, path.as_bytes(), &[0]]);
+        fs::write(store, parts.collect::<Vec<_>>().concat())?;
         // The file system's clock ticks coarsely. An edit within the newest file's tick would not
         // show.
         for _ in 0..2000 {
@@ -48,7 +83,7 @@ impl Stamps {
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        Ok(Self(stamps))
+        Ok(())
     }
 
     /// A store that a power cut has shortened only makes more files look changed.
@@ -70,5 +105,35 @@ impl Stamps {
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.keys().map(Path::new)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn renewing_gives_what_taking_anew_gives() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [root, store] = ["root", "store"].map(|name| scratch.path().join(name));
+        let sh = |script: &str| {
+            let mut sh = std::process::Command::new("sh");
+            assert!(
+                sh.current_dir(scratch.path()).args(["-ec", script]).status().unwrap().success()
+            );
+        };
+        sh(
+            "mkdir -p root/was-folder root/.git; cd root; touch same edited gone was-file was-folder/a",
+        );
+        Stamps::take(&root, &store).unwrap();
+        sh(
+            "cd root; echo > edited; rm -r gone was-*; mkdir was-file; ln -s / was-folder; touch .git/new",
+        );
+        let written = [".git", "edited", "was-file", "was-folder"].map(PathBuf::from);
+        Stamps::renew(&root, &store, &written, &["gone", "was-folder/a"].map(PathBuf::from))
+            .unwrap();
+        let renewed = Stamps::load(&store).unwrap().0;
+        assert_eq!(renewed.len(), 4);
+        assert_eq!(renewed, Stamps::take(&root, &store).unwrap().0);
     }
 }

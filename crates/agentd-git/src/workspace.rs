@@ -9,8 +9,10 @@
 //! instead of five, and updates a spare by the same steps that make a new one.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -20,7 +22,7 @@ use agentd_core::names::ProfileName;
 use agentd_core::repo::RepoUrl;
 use agentd_host::file::optional;
 use agentd_host::{blocking, file, tree};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::command::Git;
@@ -30,6 +32,7 @@ use crate::stamps::Stamps;
 
 pub const RUNA_LINK: &str = ".runa";
 const ORIGIN_FILE: &str = "origin.json";
+const ATTRIBUTES: &str = ".gitattributes";
 
 #[derive(Clone)]
 pub struct Workspace(pub(crate) PathBuf);
@@ -89,15 +92,48 @@ impl Workspace {
             earlier => earlier.ok(),
         };
         if let Some(earlier) = earlier
-            && self.trust_index().is_ok()
-            && let Ok(updated) = self.check_out(mirror, origin).await
-            // New attributes can change files that git leaves in place.
-            && updated.attributes == earlier.attributes
+            && let Ok(updated) = self.update(earlier, mirror, origin).await
         {
             return Ok(updated);
         }
         self.empty().await?;
-        self.check_out(mirror, origin).await
+        self.write_repositories(mirror, origin).await?;
+        let tree = match &origin.target.commit {
+            Some(commit) => commit.clone(),
+            None => self.git().args(["mktree"]).text().await?,
+        };
+        self.check_out(None, &tree, origin).await?;
+        let this = self.clone();
+        let attributes = blocking(move || {
+            Stamps::take(&this.repo(), &this.stamps_file()).map(|stamps| this.attributes(&stamps))
+        });
+        self.describe(origin, attributes.await?)
+    }
+
+    /// Looks only at the files that differ between the two commits.
+    async fn update(
+        &self,
+        earlier: Description,
+        mirror: &Mirror,
+        origin: &Origin,
+    ) -> Result<Description> {
+        let commits = earlier.origin.target.commit.as_ref().zip(origin.target.commit.as_ref());
+        let (from, to) = commits.context("the repository was empty, or is now")?;
+        self.trust_index()?;
+        self.write_repositories(mirror, origin).await?;
+        let diff = self.git().args(["diff-tree", "-r", "-z", "--name-status", from, to]).output();
+        let ((), diff) = tokio::try_join!(self.check_out(Some(from), to, origin), diff)?;
+        let (mut written, mut removed) = (vec![".git".into()], Vec::new());
+        let mut fields = diff.split(|byte| *byte == 0);
+        while let Some((status, path)) = fields.next().zip(fields.next()) {
+            let path = Path::new(OsStr::from_bytes(path));
+            ensure!(!path.ends_with(ATTRIBUTES), "new attributes can change any file");
+            if status == b"D" { &mut removed } else { &mut written }.push(path.to_owned());
+        }
+        let this = self.clone();
+        blocking(move || Stamps::renew(&this.repo(), &this.stamps_file(), &written, &removed))
+            .await?;
+        self.describe(origin, earlier.attributes)
     }
 
     /// git reads every file again that was written in the same second as its index. Nothing has
@@ -117,22 +153,13 @@ impl Workspace {
         .await
     }
 
-    async fn check_out(&self, mirror: &Mirror, origin: &Origin) -> Result<Description> {
-        let (this, source, owned) = (self.clone(), mirror.0.clone(), origin.clone());
-        blocking(move || this.write_repositories(&source, &owned))
-            .await
-            .context("cannot write the clone")?;
+    /// `from` is the commit that is checked out, if one is.
+    async fn check_out(&self, from: Option<&str>, to: &str, origin: &Origin) -> Result<()> {
+        let files =
+            self.git().setting("checkout.workers", "0").args(["read-tree", "--reset", "-u"]);
         // The index in `base` has no file times, so git trusts none of them later.
-        let (files, index) =
-            (self.git().setting("checkout.workers", "0"), Git::isolated(&self.base()));
-        let tree = match &origin.target.commit {
-            Some(commit) => commit.clone(),
-            None => self.git().args(["mktree"]).text().await?,
-        };
-        tokio::try_join!(
-            files.args(["read-tree", "--reset", "-u", &tree]).run(),
-            index.args(["read-tree", &tree]).run()
-        )?;
+        let index = Git::isolated(&self.base()).args(["read-tree", to]);
+        tokio::try_join!(files.args(from).args([to]).run(), index.run())?;
         match symlink(container::runa(&origin.profile), self.repo().join(RUNA_LINK)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 bail!(
@@ -140,13 +167,16 @@ impl Workspace {
                      record; remove it from the repository"
                 )
             }
-            linked => linked?,
+            linked => Ok(linked?),
         }
-        let (this, origin) = (self.clone(), origin.clone());
-        blocking(move || this.describe(origin)).await
     }
 
-    fn write_repositories(&self, mirror: &Path, origin: &Origin) -> io::Result<()> {
+    async fn write_repositories(&self, mirror: &Mirror, origin: &Origin) -> Result<()> {
+        let (this, mirror, origin) = (self.clone(), mirror.0.clone(), origin.clone());
+        blocking(move || this.lay_out(&mirror, &origin)).await.context("cannot write the clone")
+    }
+
+    fn lay_out(&self, mirror: &Path, origin: &Origin) -> io::Result<()> {
         let (git, base) = (self.repo().join(".git"), self.base());
         optional(fs::remove_file(base.join(ORIGIN_FILE)))?;
         optional(fs::remove_file(self.repo().join(RUNA_LINK)))?;
@@ -171,16 +201,22 @@ impl Workspace {
         Ok(())
     }
 
-    fn describe(&self, origin: Origin) -> Result<Description> {
-        let stamps = Stamps::take(&self.repo(), &self.stamps_file())?;
-        let attributes =
-            stamps.paths().filter(|path| path.ends_with(".gitattributes")).filter_map(|path| {
-                let text =
-                    file::read_at_most(file::open_regular(&self.repo().join(path)).ok()?, 10 << 20)
-                        .ok()?;
-                Some((path.display().to_string(), String::from_utf8_lossy(&text).into_owned()))
-            });
-        let description = Description { origin, attributes: attributes.collect() };
+    fn attributes(&self, stamps: &Stamps) -> BTreeMap<String, String> {
+        let read = |path: &Path| {
+            let file = file::open_regular(&self.repo().join(path)).ok()?;
+            let text = file::read_at_most(file, 10 << 20).ok()?;
+            Some((path.display().to_string(), String::from_utf8_lossy(&text).into_owned()))
+        };
+        stamps.paths().filter(|path| path.ends_with(ATTRIBUTES)).filter_map(read).collect()
+    }
+
+    /// The last step, which marks the checkout as finished.
+    fn describe(
+        &self,
+        origin: &Origin,
+        attributes: BTreeMap<String, String>,
+    ) -> Result<Description> {
+        let description = Description { origin: origin.clone(), attributes };
         file::replace(&self.base().join(ORIGIN_FILE), &serde_json::to_vec(&description)?)?;
         Ok(description)
     }

@@ -41,6 +41,41 @@ fn the_cache_follows_commits_renames_and_force_pushes() {
 }
 
 #[test]
+fn an_updated_spare_is_the_same_as_a_fresh_clone() {
+    const LISTING: &str = "export LC_ALL=C; git status --short; git diff
+        for kind in d f l 'f -perm -100'; do find * -type $kind | sort; echo; done";
+    let rig = Rig::with(Image::Glibc, "");
+    let mut random = fastrand::Rng::with_seed(1);
+    rig.run("true");
+    for round in 0..12 {
+        let mut change = String::new();
+        for path in ["a", "b c", "d/e", "d/f"] {
+            let make = random.choice([
+                "true",
+                "echo $N > \"$P\"",
+                "echo > \"$P\"; chmod +x \"$P\"",
+                "ln -s /etc \"$P\"",
+                "mkdir \"$P\"; echo $N > \"$P/passwd\"",
+            ]);
+            change += &format!("P='{path}'; rm -rf \"$P\"; mkdir -p d; {}\n", make.unwrap());
+        }
+        rig.sh(&format!(
+            "cd origin; N={round}; {change} git add -A; git commit -qm x --allow-empty"
+        ))
+        .exits(0);
+        let untouched = agentd_testkit::eventually("the spare", || {
+            let found = rig.sh("stat -c '%i %Z' state/cache/*/spares-*/*/repo/README");
+            Some(found.stdout).filter(|inode| !inode.is_empty())
+        });
+        let session = rig.run(&format!("stat -c '%i %Z' README; {LISTING}"));
+        let fresh =
+            rig.sh(&format!("rm -rf plain; git clone -q origin plain; cd plain; {LISTING}"));
+        assert_eq!(session.output(), untouched + &fresh.stdout, "{change}");
+        assert_eq!(session.json["changes"]["refs"], serde_json::json!([]), "{change}");
+    }
+}
+
+#[test]
 fn a_ref_can_be_a_branch_a_tag_a_commit_or_any_ref() {
     let rig = Rig::with(Image::Busybox, "");
     let first = rig.sh("cd origin; git rev-parse --short HEAD; git tag -am v v1; git switch -qc other; echo other > README; git commit -qam o
