@@ -63,8 +63,25 @@ impl Link {
 
 /// Every seal in `seals.log`, or `None` if that is lost.
 pub fn logged_links(state_dir: &Path) -> io::Result<Option<Vec<Link>>> {
+    read_log(state_dir, |_| true)
+}
+
+/// Only those of the session, and those with one of the sequences.
+pub(crate) fn logged_links_of(
+    state_dir: &Path,
+    id: SessionId,
+    sequences: [u64; 2],
+) -> io::Result<Option<Vec<Link>>> {
+    let (end, starts) = (id.to_string(), sequences.map(|sequence| format!("{sequence} ")));
+    read_log(state_dir, |line| {
+        line.ends_with(&end) || starts.iter().any(|start| line.starts_with(start))
+    })
+}
+
+fn read_log(state_dir: &Path, is_wanted: impl Fn(&&str) -> bool) -> io::Result<Option<Vec<Link>>> {
     let log = optional(fs::read(state_dir.join(LOG)))?;
-    Ok(log.map(|log| String::from_utf8_lossy(&log).lines().filter_map(Link::parse).collect()))
+    let links = |log: &str| log.lines().filter(is_wanted).filter_map(Link::parse).collect();
+    Ok(log.map(|log| links(&String::from_utf8_lossy(&log))))
 }
 
 pub struct Chain {

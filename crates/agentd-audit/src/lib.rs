@@ -19,4 +19,4 @@ pub use output::{OutputLog, OutputView};
 pub use record::{AuditRoot, Record};
 pub use runa::Scrubbed;
 pub use seal::Summed;
-pub use verify::{Fault, Verifier};
+pub use verify::{Fault, Verifier, faults_of, vouch_for};

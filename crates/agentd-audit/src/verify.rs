@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::chain::{Link, logged_links};
+use crate::chain::{Link, logged_links, logged_links_of};
 use crate::key::Key;
 use crate::record::{self, AuditRoot, LINKS, Record, SIGNATURE, SUMMARY, SUMS};
 use crate::{prune, sums};
@@ -32,11 +32,36 @@ pub struct Verifier {
     general_faults: Vec<Fault>,
 }
 
+/// The faults of one session's record. A long history adds little to the time of this.
+pub fn faults_of(state_dir: &Path, root: AuditRoot, summary: &Summary) -> Result<Vec<Fault>> {
+    let Summary { profile, session_id, .. } = summary;
+    let claimed = root.record(profile, *session_id).summary().ok().and_then(|own| own.seal);
+    let sequence = claimed.map_or(0, |seal| seal.sequence);
+    let logged = logged_links_of(state_dir, *session_id, [sequence, sequence.saturating_sub(1)])?;
+    Ok(Verifier::with(state_dir, root, logged)?.check(&[(profile.clone(), *session_id)], || ()))
+}
+
+/// Fails unless the session's record is intact, before anything is taken from it.
+pub fn vouch_for(state_dir: &Path, root: AuditRoot, summary: &Summary) -> Result<()> {
+    match faults_of(state_dir, root, summary)?.first() {
+        Some(fault) => bail!(
+            "the record of {} does not verify ({}), so its work is not used; see agentd audit \
+             verify",
+            summary.session_id,
+            fault.problem
+        ),
+        None => Ok(()),
+    }
+}
+
 impl Verifier {
     /// Needs no daemon, and is not misled by one that is sealing meanwhile.
     pub fn open(state_dir: &Path, root: AuditRoot) -> Result<Self> {
+        Self::with(state_dir, root, logged_links(state_dir)?)
+    }
+
+    fn with(state_dir: &Path, root: AuditRoot, logged: Option<Vec<Link>>) -> Result<Self> {
         let key = Key::load(state_dir)?;
-        let logged = logged_links(state_dir)?;
         let (pruned, forged) = prune::markers(&root, &key)?;
         let fault = |record: &Path, problem: &str| Fault {
             record: record.display().to_string(),
@@ -135,18 +160,6 @@ impl Verifier {
             problems.into_iter().map(move |problem| Fault { record: record.clone(), problem })
         };
         records.par_iter().flat_map_iter(check).collect()
-    }
-
-    /// Fails unless the session's record is intact, before anything is taken from it.
-    pub fn vouch_for(&self, Summary { profile, session_id, .. }: &Summary) -> Result<()> {
-        match self.check(&[(profile.clone(), *session_id)], || ()).first() {
-            Some(fault) => bail!(
-                "the record of {session_id} does not verify ({}), so its work is not used; see \
-                 agentd audit verify",
-                fault.problem
-            ),
-            None => Ok(()),
-        }
     }
 
     fn link(&self, id: SessionId) -> Option<&Link> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, IsTerminal};
 
-use agentd_audit::{AuditRoot, Record, Verifier};
+use agentd_audit::{AuditRoot, Record};
 use agentd_core::config::DaemonConfig;
 use agentd_core::summary::{Changes, Summary};
 use agentd_core::text::printable;
@@ -27,8 +27,7 @@ async fn saved_work(
     };
     let sealed = summary.seal.as_ref().and(summary.result.as_ref());
     let changes = sealed.ok_or_else(still_running)?.changes.clone();
-    let verifier = Verifier::open(&config.state_dir, AuditRoot::at(config.audit_root.clone()))?;
-    verifier.vouch_for(&summary)?;
+    agentd_audit::vouch_for(&config.state_dir, AuditRoot::at(config.audit_root.clone()), &summary)?;
     render::warnings(&summary).iter().for_each(|warning| tell(warning));
     if changes.is_empty() {
         tell(&format!("session {} changed nothing", summary.session_id));

@@ -22,7 +22,7 @@ mod web;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agentd_audit::{AuditRoot, Chain, Verifier};
+use agentd_audit::{AuditRoot, Chain};
 use agentd_core::api::Paused;
 use agentd_core::config::{Config, Protected};
 use agentd_core::container::TRUST_FILE;
@@ -236,15 +236,10 @@ impl Daemon {
         self.state.empty_trash().await;
     }
 
-    async fn verifier(&self) -> Result<Verifier> {
-        let (state, audit) = (self.state.root().to_owned(), self.audit.clone());
-        agentd_host::blocking(move || Verifier::open(&state, audit)).await
-    }
-
     /// Fails unless the session's record is intact.
     async fn vouch_for(&self, summary: &Summary) -> Result<()> {
-        let (verifier, summary) = (self.verifier().await?, summary.clone());
-        agentd_host::blocking(move || verifier.vouch_for(&summary)).await
+        let (state, audit, summary) = (self.state.clone(), self.audit.clone(), summary.clone());
+        agentd_host::blocking(move || agentd_audit::vouch_for(state.root(), audit, &summary)).await
     }
 
     fn record_of(&self, summary: &Summary) -> agentd_audit::Record {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use agentd_audit::{AuditRoot, Record};
 use agentd_testkit::{Image, Ran, Rig, Signal, project, sh, until};
 use serde_json::{Value, json};
 
@@ -69,7 +70,7 @@ fn verify_names_every_kind_of_tampering() {
         [(); 3].map(|()| rig.run("echo out; echo a > .runa/a; ln -s a .runa/link").id);
     rig.end(Signal::SIGTERM);
     rig.sh("chmod -R u+w audit; mkdir -p audit/other/11111111-2222-4333-8444-555555555555/agentd
-        echo '{\"schema_version\":1,\"outcome\":\"success\"}' > audit/other/11111111-2222-4333-8444-555555555555/agentd/session.json; cp -a audit pristine").exits(0);
+        echo '{\"schema_version\":1,\"outcome\":\"success\"}' > audit/other/11111111-2222-4333-8444-555555555555/agentd/session.json; cp -a audit pristine; cp state/seals.log .").exits(0);
     rig.cli(&["audit", "verify"]).exits(0).says("Checked 3 records");
     for (tampering, id, problem) in [
         ("echo b > runa/a", &middle, "runa/a was edited"),
@@ -105,13 +106,19 @@ fn verify_names_every_kind_of_tampering() {
             "agentd/session.json.sig is not this key's signature",
         ),
         ("rm -r $PWD", &oldest, "the record was removed"),
+        ("sed -i 's/^1 /1 0/' ../../../state/seals.log", &middle, "the seal does not follow"),
         ("rm -r $PWD", &newest, "the record was removed"),
     ] {
-        rig.sh(&format!("rm -r audit; cp -a pristine audit; cd audit/dev/{id}; {tampering}"))
-            .exits(0);
+        rig.sh("rm -r audit; cp -a pristine audit; cp seals.log state").exits(0);
+        let summary = Record::at(rig.dir.join("audit/dev").join(id)).summary().unwrap();
+        rig.sh(&format!("cd audit/dev/{id}; {tampering}")).exits(0);
         for words in [&["audit", "verify"][..], &["audit", "verify", id]] {
             rig.cli(words).exits(1).says(&format!("{id}: {problem}"));
         }
+        // What guards `diff`, `resume` and a push reads only a part of the chain.
+        let root = AuditRoot::at(rig.dir.join("audit"));
+        let faults = agentd_audit::faults_of(&rig.dir.join("state"), root, &summary).unwrap();
+        assert!(faults.iter().any(|fault| fault.problem.starts_with(problem)), "{faults:?}");
     }
     // Neither a rebuilt ledger nor a later seal covers up the removal of the newest.
     rig.sh("rm state/ledger.sqlite*").exits(0);

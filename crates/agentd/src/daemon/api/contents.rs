@@ -69,9 +69,9 @@ pub async fn conversation(
 
 pub async fn verification(State(daemon): Shared, Named(entry): Named) -> Answer<Verification> {
     check_sealed(&entry)?;
-    let (verifier, record) =
-        (daemon.verifier().await?, (entry.summary.profile, entry.summary.session_id));
-    let faults = blocking(move || verifier.check(&[record], || ())).await;
+    let check =
+        move || agentd_audit::faults_of(daemon.state.root(), daemon.audit.clone(), &entry.summary);
+    let faults = blocking(check).await?;
     Ok(Json(Verification {
         ok: faults.is_empty(),
         problems: faults.into_iter().take(100).map(|fault| fault.problem).collect(),
