@@ -37,8 +37,14 @@ pub fn faults_of(state_dir: &Path, root: AuditRoot, summary: &Summary) -> Result
     let Summary { profile, session_id, .. } = summary;
     let claimed = root.record(profile, *session_id).summary().ok().and_then(|own| own.seal);
     let sequence = claimed.map_or(0, |seal| seal.sequence);
-    let logged = logged_links_of(state_dir, *session_id, [sequence, sequence.saturating_sub(1)])?;
-    Ok(Verifier::with(state_dir, root, logged)?.check(&[(profile.clone(), *session_id)], || ()))
+    let needed = [sequence, sequence.saturating_sub(1).max(1)];
+    let links = logged_links_of(state_dir, *session_id, needed)?.unwrap_or_default();
+    // Only if the log lacks one can a marker of pruned records have it.
+    let verifier = match needed.iter().all(|n| links.iter().any(|link| link.sequence == *n)) {
+        true => Verifier::of(root, Key::load(state_dir)?, links),
+        false => Verifier::open(state_dir, root)?,
+    };
+    Ok(verifier.check(&[(profile.clone(), *session_id)], || ()))
 }
 
 /// Fails unless the session's record is intact, before anything is taken from it.
@@ -57,11 +63,8 @@ pub fn vouch_for(state_dir: &Path, root: AuditRoot, summary: &Summary) -> Result
 impl Verifier {
     /// Needs no daemon, and is not misled by one that is sealing meanwhile.
     pub fn open(state_dir: &Path, root: AuditRoot) -> Result<Self> {
-        Self::with(state_dir, root, logged_links(state_dir)?)
-    }
-
-    fn with(state_dir: &Path, root: AuditRoot, logged: Option<Vec<Link>>) -> Result<Self> {
         let key = Key::load(state_dir)?;
+        let logged = logged_links(state_dir)?;
         let (pruned, forged) = prune::markers(&root, &key)?;
         let fault = |record: &Path, problem: &str| Fault {
             record: record.display().to_string(),
@@ -77,31 +80,26 @@ impl Verifier {
                 "seals.log is missing, so a removal of the newest records would not show",
             )
         }));
-        let chain: BTreeMap<u64, Link> = pruned
-            .iter()
-            .cloned()
-            .chain(logged.into_iter().flatten())
-            .map(|link| (link.sequence, link))
-            .collect();
+        let known = Self::of(root, key, pruned.iter().cloned().chain(logged.into_iter().flatten()));
         let mut expected = 1;
-        for sequence in chain.keys() {
+        for sequence in known.chain.keys() {
             if *sequence != expected {
                 general_faults.push(fault(
-                    root.path(),
+                    known.root.path(),
                     &format!("the records of seals {expected} to {} were removed", sequence - 1),
                 ));
             }
             expected = sequence + 1;
         }
+        let pruned = pruned.iter().map(|link| link.session_id).collect();
+        Ok(Self { pruned, general_faults, ..known })
+    }
+
+    fn of(root: AuditRoot, key: Key, links: impl IntoIterator<Item = Link>) -> Self {
+        let chain: BTreeMap<u64, Link> =
+            links.into_iter().map(|link| (link.sequence, link)).collect();
         let sequences = chain.values().map(|link| (link.session_id, link.sequence)).collect();
-        Ok(Self {
-            root,
-            key,
-            chain,
-            sequences,
-            pruned: pruned.iter().map(|link| link.session_id).collect(),
-            general_faults,
-        })
+        Self { root, key, chain, sequences, pruned: HashSet::new(), general_faults: Vec::new() }
     }
 
     /// What is wrong with the chain as a whole.
