@@ -121,7 +121,8 @@ impl Workspace {
         let (from, to) = commits.context("the repository was empty, or is now")?;
         self.trust_index()?;
         self.write_repositories(mirror, origin).await?;
-        let diff = self.git().args(["diff-tree", "-r", "-z", "--name-status", from, to]).output();
+        let diff =
+            self.git().args(["diff-tree", "-r", "-z", "--name-status", from, to, "--"]).output();
         let ((), diff) = tokio::try_join!(self.check_out(Some(from), to, origin), diff)?;
         let (mut written, mut removed) = (vec![".git".into()], Vec::new());
         let mut fields = diff.split(|byte| *byte == 0);

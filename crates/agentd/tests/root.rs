@@ -106,6 +106,37 @@ fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
 }
 
 #[test]
+fn a_set_up_that_fills_the_disk_itself_fails_and_gives_the_space_back() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir audit; mount -t tmpfs -o size=4m tmpfs audit").exits(0);
+    rig.profile("dev", Image::Busybox, "")
+        .start()
+        .run("head -c 2500000 /dev/urandom > .runa/notes");
+    let id = rig.cli(&["resume", "last", "--detach"]).text();
+    until("the seal", || rig.session(&["show", &id]).json["state"] == "sealed");
+    rig.wait(&id).ended("infrastructure_failure").because("No space left");
+    rig.run("true");
+    rig.sh("umount -l audit").exits(0);
+}
+
+#[test]
+fn a_save_that_fills_the_disk_itself_keeps_the_checkout_and_seals() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir disk; mount -t tmpfs tmpfs disk; mkdir disk/state disk/audit; ln -s disk/* .")
+        .exits(0);
+    rig.profile("dev", Image::Busybox, "").start();
+    let session =
+        rig.paused("dev", "for n in $(seq 100); do head -c 50000 /dev/urandom > $n; done; pause");
+    rig.sh("mount -o remount,size=$(($(df --output=used disk | tail -1) + 2000))k disk").exits(0);
+    rig.release(&session);
+    until("the seal", || rig.session(&["show", &session.id]).json["state"] == "sealed");
+    let sealed = rig.wait(&session.id).ended("success");
+    let kept = sealed.json["changes"]["kept_checkout"]["path"].as_str().unwrap();
+    assert_eq!(rig.sh(&format!("cat {kept}/[0-9]* | wc -c")).text(), "5000000");
+    rig.sh("umount -l disk").exits(0);
+}
+
+#[test]
 fn another_user_is_refused_even_by_an_open_socket() {
     let rig = rig(Image::Busybox, "");
     rig.sh("chmod 755 .; chmod 666 agentd.sock").exits(0);

@@ -122,6 +122,7 @@ impl Export<'_> {
             "--no-textconv",
             &from,
             to,
+            "--",
         ]);
         // Attributes in the index could make text look binary, and hide it from a reviewer.
         git.env("GIT_INDEX_FILE", self.bench.scratch("no-index"))

@@ -25,6 +25,7 @@ use crate::stamps::Stamps;
 use crate::workspace::{Origin, Workspace};
 use commits::{Commits, Tip};
 
+const SCRATCH: &str = "scratch";
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 /// Deeper or longer paths are left out, and so is a clone with more entries.
@@ -83,7 +84,7 @@ struct Bench {
 impl Bench {
     fn set_up(workspace: Workspace, budget: u64) -> Result<Self> {
         let origin = Arc::new(workspace.description()?.origin);
-        let attempts = workspace.0.join("scratch");
+        let attempts = workspace.0.join(SCRATCH);
         // A git that a killed daemon left may still be writing there.
         let _ = tree::remove(&attempts);
         let bench = Self {
@@ -151,6 +152,9 @@ impl Workspace {
                 let _ = fs::remove_file(file);
             }
         }
+        // It may be what has filled the disk, on which the record has yet to be sealed.
+        let scratch = self.0.join(SCRATCH);
+        let _ = blocking(move || tree::remove(&scratch)).await;
         saved
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use agentd_core::admission::{Claim, admit};
-use agentd_core::lifecycle::Phase;
+use agentd_core::lifecycle::{Phase, State};
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::summary::Trigger;
 use anyhow::Result;
@@ -130,6 +130,15 @@ impl Daemon {
             lists.live[&id]
                 .report(format!("waiting in the queue, at place {}", lists.queued.len()));
         }
+    }
+
+    /// Whether any session has a container that was started. A set-up has one early on.
+    pub(super) fn has_containers(&self) -> bool {
+        let is_connected = |live: &Arc<Live>| {
+            live.status.borrow().talk.as_ref().is_some_and(|talk| talk.is_open())
+        };
+        self.ledger.states().iter().any(|state| ![State::Queued, State::Preparing].contains(state))
+            || self.board.lists.lock().unwrap().live.values().any(is_connected)
     }
 
     /// The limits may have changed.

@@ -7,13 +7,14 @@ use std::{fs, io};
 use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
 use agentd_core::job::job;
-use agentd_core::lifecycle::{Event, State};
+use agentd_core::lifecycle::Event;
 use agentd_core::link::{SOCKET, ToInit};
 use agentd_core::names::GitRef;
 use agentd_core::network::Mode;
 use agentd_core::summary::Summary;
 use agentd_git::{Lease, SpareOrder, Target};
 use agentd_host::{blocking, tree};
+use agentd_podman::is_crowded;
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::FusedFuture;
 use futures_util::{FutureExt, TryFutureExt};
@@ -40,7 +41,7 @@ fn may_pass(error: &anyhow::Error) -> bool {
     let is_full = |error: &io::Error| error.kind() == io::ErrorKind::StorageFull;
     error.is::<ImageChanged>()
         || error.is::<agentd_podman::Restarted>()
-        || agentd_podman::is_crowded(error)
+        || is_crowded(error)
         || error.downcast_ref().is_some_and(is_full)
 }
 
@@ -53,26 +54,34 @@ impl Session {
                 Ok(Err(error)) => error,
                 Err(_) => anyhow!("the set-up took more than {}", format_duration(TIME_LIMIT)),
             };
-            attempts += 1;
+            let lacks_room = is_crowded(&error) || self.daemon.audit.check_space().is_err();
             // Failing now would fail the whole queue, one run after the other.
-            let mut has_waited = agentd_podman::is_crowded(&error)
-                && self
-                    .daemon
-                    .ledger
-                    .states()
-                    .iter()
-                    .any(|state| ![State::Queued, State::Preparing].contains(state));
-            if has_waited {
-                self.pause_after(&error).await;
+            if lacks_room && self.wait_for_others(&error).await {
+                attempts = 0;
+                continue;
             }
-            while let Err(full) = self.daemon.audit.check_space() {
-                has_waited = true;
-                self.pause_after(&full).await;
-            }
-            if !(has_waited || attempts < MOST_ATTEMPTS && may_pass(&error)) {
+            attempts += 1;
+            if attempts == MOST_ATTEMPTS || !(lacks_room || may_pass(&error)) {
                 return Event::SetupFailed(format!("{error:#}"));
             }
         }
+    }
+
+    /// Says whether others hold the keyrings or the disk that the set-up lacked.
+    async fn wait_for_others(&mut self, error: &anyhow::Error) -> bool {
+        // It must not wait for what it holds itself. The next attempt reports a failure of this.
+        let _ = self.start_afresh().await;
+        self.daemon.state.empty_trash().await;
+        let mut is_held = false;
+        if is_crowded(error) {
+            is_held = self.daemon.has_containers();
+            self.pause_after(error).await;
+        }
+        while let Err(full) = self.daemon.audit.check_space() {
+            is_held = true;
+            self.pause_after(&full).await;
+        }
+        is_held
     }
 
     async fn try_prepare(&mut self) -> Result<()> {
@@ -184,8 +193,8 @@ impl Session {
             self.daemon.state.discard(&self.folder.work())?;
             self.daemon.state.discard(&self.folder.link())?;
             if self.record.is_open() {
-                tree::remove(&self.record.runa())?;
-                fs::create_dir(self.record.runa())?;
+                let runa = self.record.runa();
+                self.write(move || tree::remove(&runa).and_then(|()| fs::create_dir(runa))).await?;
             }
         }
         fs::create_dir_all(self.folder.link()).context("cannot write to the state folder")

@@ -67,6 +67,10 @@ impl Session {
 }
 
 impl Talk {
+    pub fn is_open(&self) -> bool {
+        self.conversation.borrow().is_some()
+    }
+
     pub fn questions(&self) -> Vec<String> {
         self.conversation
             .borrow()
