@@ -11,6 +11,7 @@ mod notify;
 mod operation;
 mod presentation;
 mod publisher;
+mod rest;
 mod retention;
 mod routes;
 mod scheduler;
@@ -99,6 +100,7 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     }
     let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
     tokio::spawn(daemon.state.clone().keep_tidy());
+    tokio::spawn(rest::give_memory_back());
     tokio::spawn(retention::run(Arc::clone(&daemon)));
     tokio::spawn(Arc::clone(&daemon).warm_up());
     tokio::spawn(notify::run(Arc::clone(&daemon)));

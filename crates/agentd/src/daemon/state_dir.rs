@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use agentd_core::names::SessionId;
 use agentd_git::Workspace;
-use agentd_host::{blocking, file, memory, tree};
+use agentd_host::{blocking, file, tree};
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 #[derive(Clone)]
 pub struct StateDir {
@@ -92,14 +92,10 @@ impl StateDir {
         paths.filter(|path| is_unwanted(path)).try_for_each(|path| self.discard(&path))
     }
 
-    /// Deletes what is discarded, and gives memory back once the daemon has come to rest.
+    /// Deletes what is discarded.
     pub async fn keep_tidy(self) {
         loop {
-            // Idle threads hold some of it, and retire after ten seconds.
-            if timeout(Duration::from_secs(11), self.discarded.notified()).await.is_err() {
-                memory::release();
-                self.discarded.notified().await;
-            }
+            self.discarded.notified().await;
             // A session's clients come first, and so does the rest of a burst of sessions.
             for _ in 0..50 {
                 sleep(Duration::from_millis(50)).await;
@@ -108,6 +104,7 @@ impl StateDir {
                 }
             }
             self.empty_trash().await;
+            super::rest::note_work();
         }
     }
 
