@@ -8,11 +8,12 @@ use agentd_audit::{AuditRoot, Chain, Record};
 use agentd_core::names::SessionId;
 use agentd_testkit::{Rig, Session, Signal, free_port, http};
 
+use crate::memory::report_at_rest;
 use crate::stand::{SMALL, Stand};
 use crate::timing::{compare, r, time, timed};
 
 /// These should cost the same whatever the history. `ID` stands for the first session sealed.
-const LOOK_UPS: [&str; 14] = [
+const LOOK_UPS: [&str; 18] = [
     "ps",
     "ps --all --since 1d",
     "ps --all --limit 20 --profile dev",
@@ -27,6 +28,10 @@ const LOOK_UPS: [&str; 14] = [
     "audit verify ID",
     "audit prune --older-than 10y",
     "reload",
+    "pause",
+    "unpause",
+    "check",
+    "schedule",
 ];
 
 /// What the dashboard's overview and history ask for.
@@ -53,6 +58,15 @@ pub fn measure() {
     for command in LOOK_UPS {
         compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), r);
     }
+    long.rig.sh("git clone -q origin own").exits(0);
+    let apply = || time(long.rig.command(&["apply", &first]).current_dir(long.rig.dir.join("own")));
+    compare("100,000 records: apply ID", "R", 5, apply, r);
+    let running = long.rig.paused("dev", "pause");
+    for command in ["say last hello", "shell last -- true"] {
+        compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), r);
+    }
+    long.rig.release(&running);
+    long.rig.wait(&running.id);
     let link = long.rig.cli(&["web"]).text();
     let (site, token) = link.split_once("#token=").unwrap();
     let bearer = format!("Authorization: Bearer {token}");
@@ -64,14 +78,23 @@ pub fn measure() {
     compare("100,000 records: resume", "R", 9, || run(&long, "resume ID --request true"), r);
     for command in SWEEPS {
         let what = format!("100,000 records: {command}");
-        compare(&what, "with 10,000", 1, || run(&long, command), || run(&usual, command));
+        compare(&what, "with 10,000", 3, || run(&long, command), || run(&usual, command));
     }
     let peak = agentd_testkit::megabytes(long.rig.pid(), "VmHWM");
     crate::timing::report("the daemon's peak after all of those", peak, "MB resident", "");
+    report_at_rest("the idle daemon after all of those", long.rig.pid());
     let mut sha256sum = Command::new("find");
     sha256sum.current_dir(&long.rig.dir).args("audit -type f -exec sha256sum {} +".split(' '));
     let verify = || run(&long, "audit verify");
     compare("100,000 records: audit verify", "sha256sum", 1, verify, || time(&mut sha256sum));
+    let [long, usual] = [(&long, 100_000), (&usual, 10_000)].map(|(stand, records)| {
+        let mut hours = records / 4;
+        move || {
+            hours -= 24;
+            run(stand, &format!("audit prune --older-than {hours}h --yes"))
+        }
+    });
+    compare("100,000 records: pruning the oldest day", "with 10,000", 5, long, usual);
 }
 
 /// Also returns the id of the first session.

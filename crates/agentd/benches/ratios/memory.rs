@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use agentd_testkit::{megabytes, podman};
+use agentd_testkit::{Session, megabytes, podman};
 
 use crate::stand::{SMALL, Stand};
 use crate::timing::{compare, r, report, settle};
@@ -18,24 +18,44 @@ pub fn measure() {
     (0..20).for_each(|_| _ = stand.session());
     compare("agentd ps", "R", 15, || stand.time(&["ps"]), r);
 
-    // The daemon gives memory back once it has been at rest for a while.
-    std::thread::sleep(Duration::from_secs(15));
+    let own = report_at_rest("idle daemon, after 20 sessions", daemon);
     let before = wake_ups(daemon);
     std::thread::sleep(IDLE);
     report("idle daemon", (wake_ups(daemon) - before) as f64, "wake-ups", "in 30 s");
-    let own = megabytes(daemon, "RssAnon");
-    let details = format!("{own:.1} MB are its own; the rest is its executable and libraries");
-    report("idle daemon, after 20 sessions", megabytes(daemon, "VmRSS"), "MB resident", &details);
 
     let running: Vec<_> = (0..SESSIONS).map(|_| rig.paused("dev", "echo started; pause")).collect();
     let added = (megabytes(daemon, "RssAnon") - own) / SESSIONS as f64;
     report("each running session adds to the daemon", added, "MB", "with 50 running");
-    let container = format!("agentd-{}", running[0].id);
-    let init = podman(&["inspect", "--format", "{{.State.Pid}}", &container]).text();
-    report("init", megabytes(init.parse().unwrap(), "RssAnon"), "MB private", "");
+    report("init", megabytes(init_of(&running[0]), "RssAnon"), "MB private", "");
     running.iter().for_each(|session| rig.release(session));
     running.iter().for_each(|session| drop(rig.wait(&session.id).ended("success")));
+
+    let loud = rig.paused("dev", "pause; yes 'a line of output' | head -c 1000000000; sleep 1");
+    let init = init_of(&loud);
+    rig.release(&loud);
+    let look = |_| {
+        std::thread::sleep(Duration::from_millis(5));
+        megabytes(init, "RssAnon")
+    };
+    let most = (0..150).map(look).fold(0.0, f64::max);
+    report("init, while output pours", most, "MB private", "the most of 150 looks");
+    rig.wait(&loud.id).ended("success");
     settle();
+}
+
+/// Returns the megabytes that are the daemon's own.
+pub fn report_at_rest(what: &str, daemon: u32) -> f64 {
+    // The daemon gives memory back once it has been at rest for a while.
+    std::thread::sleep(Duration::from_secs(15));
+    let own = megabytes(daemon, "RssAnon");
+    let details = format!("{own:.1} MB are its own; the rest is its executable and libraries");
+    report(what, megabytes(daemon, "VmRSS"), "MB resident", &details);
+    own
+}
+
+fn init_of(session: &Session) -> u32 {
+    let container = format!("agentd-{}", session.id);
+    podman(&["inspect", "--format", "{{.State.Pid}}", &container]).text().parse().unwrap()
 }
 
 fn wake_ups(pid: u32) -> u64 {

@@ -6,11 +6,15 @@ use std::time::Duration;
 use crate::stand::{LARGE, ONE_CHANGE, SMALL, Shape, Stand};
 use crate::timing::{at_once, compare, r, settle, time};
 
+const LONG: Shape = Shape { files: 500, file_bytes: 1000, commits: 50_000 };
+
 pub fn measure() {
-    let long = Stand::new(Shape { files: 500, file_bytes: 1000, commits: 50_000 });
+    let long = Stand::new(LONG);
     compare("50,000 commits", "R", 9, || long.session(), r);
     compare("50,000 commits, cold cache", "plain clone", 3, || cold(&long), || clone(&long, 0));
-    drop(long);
+    let short = Stand::new(Shape { commits: 5000, ..LONG });
+    compare("50,000 commits, cold cache", "with 5,000", 3, || cold(&long), || cold(&short));
+    drop((long, short));
 
     let large = Stand::new(LARGE);
     compare("20,000 files, remote moved by a commit", "R", 9, || moved(&large), r);

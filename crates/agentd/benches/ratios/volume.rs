@@ -2,6 +2,7 @@
 
 use agentd_testkit::{Image, Signal};
 
+use crate::memory::report_at_rest;
 use crate::stand::{SMALL, Stand};
 use crate::timing::{compare, podman_run, r, timed};
 
@@ -47,6 +48,7 @@ fn schedules() {
         compare(&what, "with 100", 9, || many.time(&[command]), || usual.time(&[command]));
     }
     compare("1,000 schedules: whole session", "R", 15, || many.session(), r);
+    report_at_rest("1,000 schedules: the idle daemon", many.rig.pid());
     let restart = |stand: &mut Stand| {
         stand.rig.end(Signal::SIGTERM);
         timed(|| drop(stand.rig.start().cli(&["ps"]).exits(0)))

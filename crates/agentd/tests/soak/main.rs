@@ -19,13 +19,10 @@ use serde_json::Value;
 const AT_ONCE: usize = 200;
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-/// The first rounds kill the daemon too. The last two do not, so that a leak would add up.
-const ROUNDS: [(usize, &[Fault]); 4] = [
-    (600, &Fault::ALL),
-    (600, &Fault::ALL),
-    (300, &[Fault::KillPodman, Fault::FillDisk]),
-    (500, &[Fault::KillPodman, Fault::FillDisk]),
-];
+/// These rounds kill the daemon too.
+const FIRST_ROUNDS: [(usize, &[Fault]); 2] = [(600, &Fault::ALL); 2];
+/// One daemon lives through these, so that a leak would add up.
+const LAST_ROUNDS: [(usize, &[Fault]); 8] = [(AT_ONCE, &[Fault::KillPodman, Fault::FillDisk]); 8];
 
 #[test]
 fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
@@ -40,11 +37,12 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
     rig.daemon_keys.insert("max_sessions", AT_ONCE.into());
     let more = "credentials = [{ name = \"KEY\", file = \"key\" }]\n\
                 mounts = [{ source = \"shared\", target = \"/shared\", read_only = false }]";
-    rig.profile("dev", Image::Busybox, more).start().run("true");
+    rig.profile("dev", Image::Busybox, more).start();
+    let (_, files_at_first) = footprint(&rig);
     let (dir, rig) = (rig.dir.clone(), Mutex::new(rig));
 
     let (mut runs, mut footprints) = (Vec::new(), Vec::new());
-    for (round, (sessions, faults)) in ROUNDS.into_iter().enumerate() {
+    for (round, (sessions, faults)) in FIRST_ROUNDS.into_iter().chain(LAST_ROUNDS).enumerate() {
         let (is_over, for_faults) = (AtomicBool::new(false), random.fork());
         std::thread::scope(|scope| {
             scope.spawn(|| faults::inflict(&rig, faults, for_faults, &is_over));
@@ -69,11 +67,9 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
 
     let mut rig = rig.into_inner().unwrap();
     check_records(&rig, &runs);
-    let [.., (memory_before, files_before), (memory, files)] = footprints[..] else {
-        unreachable!()
-    };
-    // The heap's gaps vary by about this much. It is 5 kB for each session of the last round.
-    assert!(memory < memory_before + 2.5 && files <= files_before, "{footprints:?}");
+    // The gaps in the heap take some rounds to level off, and then vary by half a megabyte.
+    let [.., (level, _), _, _, _, (memory, files)] = footprints[..] else { unreachable!() };
+    assert!(memory < level + 1.0 && files <= files_at_first, "{files_at_first}, {footprints:?}");
     assert_eq!(rig.end(Signal::SIGTERM), 0);
     check_nothing_is_left(&dir);
 }
