@@ -137,10 +137,10 @@ fn is_too_deep(path: &Path) -> bool {
 
 impl Workspace {
     /// Call this only once every process of the session is gone. It can be repeated.
-    pub async fn save(&self, request: SaveRequest) -> Saved {
+    pub async fn save(&self, request: &SaveRequest) -> Saved {
         let mut saved = Saved::default();
         let attempt =
-            tokio::time::timeout(TIME_LIMIT, save(self.clone(), &request, &mut saved)).await;
+            tokio::time::timeout(TIME_LIMIT, save(self.clone(), request, &mut saved)).await;
         if let Err(error) =
             attempt.unwrap_or_else(|_| Err(anyhow!("it took more than {} s", TIME_LIMIT.as_secs())))
         {

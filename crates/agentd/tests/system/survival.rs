@@ -137,18 +137,32 @@ fn a_corrupt_ledger_is_rebuilt_from_the_records() {
     assert_eq!(rig.run("true").json["sequence"], 4);
 }
 
+/// A rig whose daemon runs `script` in the rig's folder before each git command.
+fn with_git_after(script: &str) -> Rig {
+    let mut rig = Rig::default();
+    let (dir, git) = (rig.dir.display(), rig.sh("command -v git").text());
+    let wrapper = format!("#!/bin/sh\n(cd {dir}; {script}) || exit\nexec {git} \"$@\"");
+    rig.sh(&format!("mkdir bin; cat > bin/git <<'END'\n{wrapper}\nEND\nchmod +x bin/git")).exits(0);
+    rig.env.insert("PATH", rig.sh("echo $PWD/bin:$PATH").text());
+    rig
+}
+
+#[test]
+fn a_disk_that_was_full_for_a_moment_fails_neither_the_checkout_nor_the_save() {
+    let mut rig = with_git_after(
+        "if rm full-for-$1 2>/dev/null; then echo 'fatal: No space left on device' >&2; exit 128; fi",
+    );
+    rig.sh("touch full-for-clone full-for-pack-objects").exits(0);
+    let session = rig.profile("dev", Image::Busybox, "").start().run("echo work > file");
+    assert!(session.read("agentd/changes.patch").ends_with("+work\n"));
+    assert!(session.json["changes"]["kept_checkout"].is_null());
+    assert_eq!(rig.sh("find . -name 'full-for-*'").stdout, "");
+}
+
 #[test]
 fn a_rotated_key_is_masked_after_a_kill_between_the_removal_and_the_save() {
-    let mut rig = Rig::default();
-    // This git holds the save up for as long as the file `hold` exists.
-    let slow = format!(
-        "#!/bin/sh\nwhile [ $1 = diff-tree -a -e {}/hold ]; do sleep 0.02; done\nexec {} \"$@\"",
-        rig.dir.display(),
-        rig.sh("command -v git").text()
-    );
-    rig.sh("mkdir bin; touch hold; echo the-old-secret > key; install /dev/null bin/git").exits(0);
-    rig.sh(&format!("cat > bin/git <<'END'\n{slow}\nEND")).exits(0);
-    rig.env.insert("PATH", rig.sh("echo $PWD/bin:$PATH").text());
+    let mut rig = with_git_after("while [ $1 = diff-tree -a -e hold ]; do sleep 0.02; done");
+    rig.sh("touch hold; echo the-old-secret > key").exits(0);
     rig.profile("dev", Image::Busybox, FROM_FILE).start();
     let session = rig.paused("dev", "pause; echo $KEY > work");
     rig.release(&session);

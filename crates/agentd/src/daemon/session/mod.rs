@@ -126,6 +126,11 @@ enum Container {
     Leaving(JoinHandle<Result<()>>),
 }
 
+/// By its words, because the error may be git's or Podman's.
+fn lacked_space(error: &str) -> bool {
+    error.to_lowercase().contains("no space left on device")
+}
+
 pub fn id_of_container(name: &str) -> Option<SessionId> {
     name.strip_prefix(CONTAINER_PREFIX)?.parse().ok()
 }

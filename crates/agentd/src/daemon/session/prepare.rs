@@ -1,8 +1,8 @@
 //! Gets the record, the clone and the container ready, side by side.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use agentd_core::config::{Profile, Protected};
 use agentd_core::container::{self, Image, Label, Mount, Plan};
@@ -23,7 +23,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::link::Link;
-use super::{Container, Session};
+use super::{Container, Session, lacked_space};
 use crate::daemon::credentials;
 
 /// For everything together. Each remote step gives up much sooner if it makes no progress.
@@ -38,11 +38,10 @@ const MOST_ATTEMPTS: usize = 4;
 struct ImageChanged;
 
 fn may_pass(error: &anyhow::Error) -> bool {
-    let is_full = |error: &io::Error| error.kind() == io::ErrorKind::StorageFull;
     error.is::<ImageChanged>()
         || error.is::<agentd_podman::Restarted>()
         || is_crowded(error)
-        || error.downcast_ref().is_some_and(is_full)
+        || lacked_space(&format!("{error:#}"))
 }
 
 impl Session {

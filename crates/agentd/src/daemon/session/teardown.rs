@@ -16,9 +16,12 @@ use agentd_host::{blocking, file};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Container, Session};
+use super::{Container, Session, lacked_space};
 use crate::daemon::ledger::Entry;
 use crate::now;
+
+/// A disk that has room after a save found none was freed just then, or is too small for the work.
+const MOST_SAVES: usize = 3;
 
 impl Session {
     /// Returns the retry to queue, if there is one.
@@ -95,17 +98,8 @@ impl Session {
             budget: self.entry.summary.limits.record.saturating_sub(bytes),
             masker: masker.clone(),
         };
-        let (workspace, has_run) = (self.folder.workspace(), self.entry.summary.was_prepared());
         let Saved { mut changes, left_out: of_the_clone, reasons_to_keep } =
-            if has_run && workspace.repo().exists() {
-                workspace.save(request).await
-            } else {
-                Saved::default()
-            };
-        if changes.refs.is_empty() && !reasons_to_keep.is_empty() {
-            // If a full disk is why, the save deserves another try once there is room.
-            self.daemon.audit.check_space()?;
-        }
+            self.save(&request).await?;
 
         // The parent's work is in this bundle too, and its credentials may have had other values.
         let parent = self.parent().await.ok().flatten().and_then(|parent| parent.result);
@@ -137,6 +131,24 @@ impl Session {
             masking,
             left_out,
         })
+    }
+
+    /// Fails only while the disk is full, because the save deserves another try once there is room.
+    async fn save(&self, request: &SaveRequest) -> Result<Saved> {
+        let (workspace, mut saved) = (self.folder.workspace(), Saved::default());
+        if !self.entry.summary.was_prepared() || !workspace.repo().exists() {
+            return Ok(saved);
+        }
+        for _ in 0..MOST_SAVES {
+            saved = workspace.save(request).await;
+            if saved.changes.refs.is_empty() && !saved.reasons_to_keep.is_empty() {
+                self.daemon.audit.check_space()?;
+            }
+            if !saved.reasons_to_keep.iter().any(|reason| lacked_space(reason)) {
+                break;
+            }
+        }
+        Ok(saved)
     }
 
     async fn scrub(&self, masker: &Masker) -> Result<Scrubbed> {
