@@ -20,8 +20,10 @@ pub fn note_work() {
 pub async fn give_memory_back() {
     loop {
         let quiet = async { while timeout(QUIET, WORK.notified()).await.is_ok() {} };
-        let _ = timeout(LONGEST_WAIT, quiet).await;
+        let has_settled = timeout(LONGEST_WAIT, quiet).await.is_ok();
         agentd_host::memory::release();
-        WORK.notified().await;
+        if has_settled {
+            WORK.notified().await;
+        }
     }
 }
