@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use agentd_testkit::{Image, Process, Ran, Rig, until};
 
@@ -146,8 +146,11 @@ fn another_user_is_refused_even_by_an_open_socket() {
 
 /// A command of a user who has never used Podman, and whose home is the rig's folder.
 fn as_newcomer(rig: &Rig, words: &[&str]) -> Command {
-    rig.write_config();
-    rig.sh("[ -e run ] || { mkdir -m 700 run; chown -R 65534:65534 .; }").exits(0);
+    // Only once, because a daemon may be reading the config just now.
+    if !rig.dir.join("run").exists() {
+        rig.write_config();
+        rig.sh("mkdir -m 700 run; chown -R 65534:65534 .").exits(0);
+    }
     let mut command = rig.command(words);
     command.env_remove("CONTAINERS_STORAGE_CONF").env("HOME", &rig.dir);
     command.env("XDG_RUNTIME_DIR", rig.dir.join("run")).uid(NOBODY).gid(NOBODY);
@@ -176,7 +179,8 @@ fn doctor_and_a_run_name_the_remedy_for_a_stale_pause_pid() {
     rig.sh(&format!("{END_PAUSE}; printf {} > run/libpod/tmp/pause.pid", other.0.id())).exits(0);
     let remedy = "delete $XDG_RUNTIME_DIR/libpod/tmp/pause.pid";
     cli(&["doctor"]).exits(1).says(remedy);
-    let daemon = Process::spawn(as_newcomer(&rig, &["daemon"]).stderr(Stdio::null()));
+    let log = fs::File::create(rig.dir.join("daemon.log")).unwrap();
+    let daemon = Process::spawn(as_newcomer(&rig, &["daemon"]).stderr(log));
     until("the daemon", || cli(&["ps"]).code == 0);
     cli(&["run", "dev"]).exits(6).says(remedy);
     drop(daemon);
