@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use agentd_audit::{AuditRoot, Chain, Record};
 use agentd_core::names::SessionId;
-use agentd_testkit::{Rig, Session, Signal, free_port, http};
+use agentd_testkit::{Image, Rig, Session, Signal, free_port, http};
 
 use crate::memory::report_at_rest;
-use crate::stand::{SMALL, Stand};
-use crate::timing::{compare, r, time, timed};
+use crate::stand::{ONE_CHANGE, SMALL, Stand};
+use crate::timing::{compare, r, settle, time, timed};
 
 /// These should cost the same whatever the history. `ID` stands for the first session sealed.
-const LOOK_UPS: [&str; 18] = [
+const LOOK_UPS: [&str; 21] = [
     "ps",
     "ps --all --since 1d",
     "ps --all --limit 20 --profile dev",
@@ -26,12 +26,15 @@ const LOOK_UPS: [&str; 18] = [
     "report",
     "approvals",
     "audit verify ID",
+    "audit key",
     "audit prune --older-than 10y",
     "reload",
     "pause",
     "unpause",
     "check",
     "schedule",
+    "web",
+    "doctor",
 ];
 
 /// What the dashboard's overview and history ask for.
@@ -67,6 +70,7 @@ pub fn measure() {
     }
     long.rig.release(&running);
     long.rig.wait(&running.id);
+    measure_publishing(&long);
     let link = long.rig.cli(&["web"]).text();
     let (site, token) = link.split_once("#token=").unwrap();
     let bearer = format!("Authorization: Bearer {token}");
@@ -97,10 +101,38 @@ pub fn measure() {
     compare("100,000 records: pruning the oldest day", "with 10,000", 5, long, usual);
 }
 
+/// Each round first makes, untimed, the session whose push the command deals with.
+fn measure_publishing(stand: &Stand) {
+    let rig = &stand.rig;
+    let publication = |profile: &str| {
+        rig.session(&["run", profile, "--request", ONE_CHANGE]).json["publication"].clone()
+    };
+    for answer in ["approve", "deny"] {
+        let answer_one = || {
+            assert_eq!(publication("approve")["status"], "waiting");
+            let number = rig.cli(&["approvals", "--json"]).json()[0]["number"].to_string();
+            settle();
+            stand.time(&[answer, &number])
+        };
+        compare(&format!("100,000 records: {answer} N"), "R", 5, answer_one, r);
+    }
+    let retry = || {
+        rig.sh("git -C origin config receive.hideRefs refs/heads/agentd").exits(0);
+        assert_eq!(publication("branch")["status"], "failed");
+        rig.sh("git -C origin config --unset receive.hideRefs").exits(0);
+        settle();
+        stand.time(&["publish", "last"])
+    };
+    compare("100,000 records: publish ID", "R", 5, retry, r);
+}
+
 /// Also returns the id of the first session.
 fn with_history(records: usize) -> (Stand, String) {
     let mut stand = Stand::with(SMALL, 2, |rig| {
         rig.daemon_keys.insert("listen", format!("127.0.0.1:{}", free_port()).into());
+        for way in ["approve", "branch"] {
+            rig.profile(way, Image::Busybox, &format!("publish = \"{way}\""));
+        }
     });
     let model = stand.rig.run("echo more >> README; head -c 20000 /dev/urandom > .runa/notes");
     stand.rig.end(Signal::SIGTERM);
