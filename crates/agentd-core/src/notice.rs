@@ -45,6 +45,10 @@ impl Interest {
             (Self::Outcome(wanted), Occasion::Failure | Occasion::Success) => {
                 outcome == Some(wanted)
             }
+            // The operator knows of their own stop.
+            (Self::Occasion(Occasion::Failure), Occasion::Failure) => {
+                outcome != Some(Outcome::Cancelled)
+            }
             (Self::Occasion(Occasion::Failure), Occasion::PublishFailed)
             | (Self::Occasion(Occasion::Question), Occasion::Note) => true,
             (interest, occasion) => interest == Self::Occasion(occasion),
@@ -140,6 +144,8 @@ mod tests {
             ("success", Occasion::Success, Some(Outcome::NothingReady), false),
             ("success", Occasion::Published, Some(Outcome::Success), false),
             ("timed_out", Occasion::Failure, Some(Outcome::TimedOut), true),
+            ("failure", Occasion::Failure, Some(Outcome::Cancelled), false),
+            ("cancelled", Occasion::Failure, Some(Outcome::Cancelled), true),
             ("question", Occasion::Note, None, true),
             ("note", Occasion::Question, None, false),
         ] {

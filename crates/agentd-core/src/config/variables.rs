@@ -15,16 +15,8 @@ pub fn parse_variables(text: &str) -> Result<Vec<(VariableName, Secret)>, String
             || format!("line {number}: write NAME=value on one line, or # before a comment");
         let assignment = line.strip_prefix("export ").unwrap_or(line);
         let (name, value) = assignment.split_once('=').ok_or_else(wrong)?;
-        let (name, value) = (name.trim().parse().map_err(|_| wrong())?, value.trim());
-        let value = match value.chars().next() {
-            Some(quote @ ('"' | '\'')) => value[1..].strip_suffix(quote).ok_or_else(wrong)?,
-            _ if value.contains(" #") => {
-                return Err(format!(
-                    "line {number}: put a comment on a line of its own, or the value in quotes"
-                ));
-            }
-            _ => value,
-        };
+        let name = name.trim().parse().map_err(|_| wrong())?;
+        let value = read_value(value).map_err(|problem| format!("line {number}: {problem}"))?;
         if value.is_empty() {
             continue;
         }
@@ -38,6 +30,27 @@ pub fn parse_variables(text: &str) -> Result<Vec<(VariableName, Secret)>, String
     Ok(variables)
 }
 
+/// `text` is all that follows the `=`. Where programs disagree on what is a comment, it is refused.
+fn read_value(text: &str) -> Result<&str, &'static str> {
+    let is_comment =
+        |rest: &str| rest.starts_with(char::is_whitespace) && rest.trim_start().starts_with('#');
+    if is_comment(text) {
+        return Ok("");
+    }
+
+    let value = text.trim_start();
+    if let Some(quote) = value.chars().next().filter(|first| "\"'".contains(*first)) {
+        let inside = &value[1..];
+        let closes = |at: &usize| *at + 1 == inside.len() || is_comment(&inside[*at + 1..]);
+        let end = inside.match_indices(quote).map(|(at, _)| at).find(closes);
+        return end.map(|end| &inside[..end]).ok_or("close the quote on the same line");
+    }
+    if value.split_whitespace().any(|word| word.starts_with('#')) {
+        return Err("put a comment on a line of its own, or the value in quotes");
+    }
+    Ok(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -49,6 +62,8 @@ mod tests {
             "\u{feff}# Keys\r\n\r\n  KEY = a$b=c#d \r\nEMPTY=\r\n",
             "KEY=\nexport KEY=\"a$b=c#d\"",
             "KEY='a$b=c#d'\n",
+            "KEY=\"a$b=c#d\"  # not \"this\"",
+            "HOOK=   # fill in later\nOTHER=\t#\nKEY=a$b=c#d",
         ] {
             let [(name, value)] = &parse_variables(text).unwrap()[..] else { panic!("{text}") };
             assert_eq!((name.as_str(), value.expose()), ("KEY", "a$b=c#d"));
@@ -57,7 +72,15 @@ mod tests {
 
     #[test]
     fn a_doubtful_line_is_named_but_not_quoted() {
-        for line in ["hunter2", "hunter2-x=", "B=\"hunter2", "B=hunter2 # old", "A=hunter2"] {
+        for line in [
+            "hunter2",
+            "hunter2-x=",
+            "B=\"hunter2",
+            "B=hunter2 # old",
+            "B=hunter2\t# old",
+            "B=#hunter2",
+            "A=hunter2",
+        ] {
             let error = parse_variables(&format!("A=1\n{line}")).unwrap_err();
             assert!(error.starts_with("line 2: ") && !error.contains("hunter2"), "{error}");
         }

@@ -1,5 +1,7 @@
 //! A session and its operator talk, and notices reach their receivers.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -124,4 +126,35 @@ fn the_same_failure_is_reported_once_until_something_changes() {
             .filter(|codes| codes.contains("42"))
     });
     assert_eq!(codes, "5 9 5 42\n");
+}
+
+#[test]
+fn the_operators_own_stop_is_reported_only_to_a_receiver_that_asks_for_it() {
+    let mut rig = Rig::default();
+    rig.profiles += "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> usual\"]\n";
+    rig.profiles +=
+        "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> asked\"]\non = [\"cancelled\"]\n";
+    rig.profile("dev", Image::Busybox, "").start().paused("dev", "pause");
+    rig.cli(&["stop", "last"]).exits(0);
+    rig.cli(&["run", "dev", "--request", "exit 5"]).exits(5);
+
+    until("the notices", || rig.sh("grep cancelled asked; grep work_failed usual").code == 0);
+    assert_eq!(rig.sh("wc -l < usual").text(), "1");
+}
+
+#[test]
+fn mail_greets_its_relay_with_the_machines_name() {
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut rig = Rig::default();
+    rig.profiles += &format!(
+        "[[notify]]\nemail = {{ to = \"me@agentd.test\", smtp = \"smtp://{}\" }}\n",
+        relay.local_addr().unwrap()
+    );
+    rig.profile("dev", Image::Busybox, "").start();
+    rig.cli(&["run", "dev", "--request", "exit 5"]).exits(5);
+
+    let (mut client, _) = relay.accept().unwrap();
+    client.write_all(b"220 relay\r\n").unwrap();
+    let greeting = BufReader::new(client).lines().next().unwrap().unwrap();
+    assert_eq!(greeting, format!("EHLO {}", rig.sh("uname -n").text()));
 }
