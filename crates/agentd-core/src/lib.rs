@@ -10,6 +10,7 @@ pub mod agent;
 pub mod api;
 pub mod config;
 pub mod container;
+pub mod disk;
 pub mod frame;
 pub mod job;
 pub mod lifecycle;

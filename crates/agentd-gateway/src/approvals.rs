@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use agentd_core::api::{Approval, Wish};
+use agentd_core::names::SessionId;
 use agentd_core::network::{NetworkEvent, Target};
 use agentd_core::units::Timestamp;
 use tokio::sync::watch;
@@ -21,7 +22,9 @@ type Answer = watch::Sender<Option<(bool, u32)>>;
 
 pub struct Approvals {
     waiting: Mutex<BTreeMap<u64, (Approval, Answer)>>,
-    last_number: Mutex<u64>,
+    last_number: Arc<tokio::sync::Mutex<u64>>,
+    /// Questions are posted one at a time, so that none is asked twice.
+    posting: tokio::sync::Mutex<()>,
     /// A number must not mean another question after a restart.
     counter: PathBuf,
 }
@@ -29,18 +32,34 @@ pub struct Approvals {
 impl Approvals {
     pub(crate) fn open(state_dir: &Path) -> Self {
         let counter = state_dir.join("last-approval");
-        let last_number =
-            fs::read_to_string(&counter).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-        Self { waiting: Mutex::default(), last_number: Mutex::new(last_number), counter }
+        let last_number = fs::read_to_string(&counter)
+            .ok()
+            .and_then(|text| text.parse::<u64>().ok())
+            .unwrap_or(0);
+        Self {
+            waiting: Mutex::default(),
+            last_number: Arc::new(last_number.into()),
+            posting: Default::default(),
+            counter,
+        }
     }
 
     /// Every kind of approval draws from the same numbers.
-    pub fn next_number(&self) -> u64 {
-        let mut number = self.last_number.lock().unwrap();
-        *number += 1;
-        let _ =
-            agentd_host::file::replace_durably(&self.counter, 0o600, number.to_string().as_bytes());
-        *number
+    pub async fn next_number(&self) -> u64 {
+        let mut number = Arc::clone(&self.last_number).lock_owned().await;
+        let counter = self.counter.clone();
+        agentd_host::blocking(move || {
+            *number += 1;
+            let text = number.to_string();
+            let _ = agentd_host::file::replace_durably(&counter, 0o600, text.as_bytes());
+            *number
+        })
+        .await
+    }
+
+    fn asked_by(&self, id: SessionId) -> Vec<(Approval, Answer)> {
+        let waiting = self.waiting.lock().unwrap();
+        waiting.values().filter(|(approval, _)| approval.session_id == id).cloned().collect()
     }
 
     pub fn list(&self) -> Vec<Approval> {
@@ -76,6 +95,7 @@ impl Passage {
     ) -> Result<(), String> {
         let mut answer = self
             .post(target, patience)
+            .await
             .ok_or("too many other connections wait for the operator")?;
         while answer.changed().await.is_ok() && answer.borrow().is_none() {}
         let answer = *answer.borrow();
@@ -87,25 +107,25 @@ impl Passage {
     }
 
     /// Connections to the same target share one question.
-    fn post(
+    async fn post(
         self: &Arc<Self>,
         target: &Target,
         patience: Duration,
     ) -> Option<watch::Receiver<Option<(bool, u32)>>> {
         let (approvals, session_id) = (&self.gateway.approvals, self.terms.session_id);
-        let mut waiting = approvals.waiting.lock().unwrap();
-        let own = || waiting.values().filter(|(approval, _)| approval.session_id == session_id);
+        let _turn = approvals.posting.lock().await;
+        let own = approvals.asked_by(session_id);
         let is_same =
             |wish: &Wish| matches!(wish, Wish::Connection { target: asked, .. } if asked == target);
-        if let Some((_, answer)) = own().find(|(approval, _)| is_same(&approval.wish)) {
+        if let Some((_, answer)) = own.iter().find(|(approval, _)| is_same(&approval.wish)) {
             let mut shared = answer.subscribe();
             shared.mark_changed();
             return Some(shared);
         }
-        if own().count() >= MOST_WAITING {
+        if own.len() >= MOST_WAITING {
             return None;
         }
-        let (number, target) = (approvals.next_number(), target.clone());
+        let (number, target) = (approvals.next_number().await, target.clone());
         let expires = Timestamp::from(chrono::Utc::now()).plus(patience);
         let (answer, answered) = watch::channel(None);
         let approval = Approval {
@@ -114,8 +134,7 @@ impl Passage {
             profile: self.terms.profile.clone(),
             wish: Wish::Connection { target: target.clone(), expires },
         };
-        waiting.insert(number, (approval, answer));
-        drop(waiting);
+        approvals.waiting.lock().unwrap().insert(number, (approval, answer));
         self.note(NetworkEvent::ApprovalRequested { number, target: target.clone() });
 
         // A task of its own, so that the question outlasts a client that gives up and tries again.

@@ -74,6 +74,14 @@ impl Podman {
         })
     }
 
+    /// The size of what the container has written outside its mounts.
+    pub async fn bytes_written(&self, name: &str) -> Result<u64> {
+        let path = format!("/containers/{name}/json?size=true");
+        let container: Value =
+            self.call(Method::GET, &path, |request| request).await?.json().await?;
+        container["SizeRw"].as_u64().context("Podman did not tell the container's size")
+    }
+
     /// Removes this daemon's containers, but for those whose names are wanted.
     pub async fn remove_leftovers(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         #[derive(Deserialize)]

@@ -142,6 +142,7 @@ struct Security {
 #[serde(rename_all = "camelCase")]
 struct Store {
     graph_driver_name: String,
+    graph_root: std::path::PathBuf,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -232,6 +233,11 @@ impl Podman {
         let ask =
             async || Ok(self.call(Method::GET, "/info", |request| request).await?.json().await?);
         self.info.get_or_try_init(ask).await
+    }
+
+    /// Where images and containers are kept. It is known once a container has been launched.
+    pub fn store_folder(&self) -> Option<&std::path::Path> {
+        self.info.get().map(|info| info.store.graph_root.as_path())
     }
 
     /// Podman itself would drop such a limit with no more than a warning.

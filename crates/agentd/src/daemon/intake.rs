@@ -121,7 +121,7 @@ impl Daemon {
                 !daemon.record_of(&summary).path().exists(),
                 "there is already a record with this session_id"
             );
-            daemon.audit.check_space()?;
+            daemon.reserves.check_room()?;
             let entry = daemon
                 .stage(
                     Entry { phase: Phase::Queued, summary, not_before: None, publication: None },

@@ -1,6 +1,7 @@
 //! The daemon: start-up, the parts that its tasks share, and shutdown.
 
 mod api;
+mod background;
 mod credentials;
 mod instance;
 mod intake;
@@ -9,6 +10,7 @@ pub mod logging;
 mod metrics;
 mod notify;
 mod operation;
+mod pauses;
 mod presentation;
 mod publisher;
 mod rest;
@@ -16,15 +18,15 @@ mod retention;
 mod routes;
 mod scheduler;
 mod session;
+mod space;
 mod state_dir;
 mod supervisor;
 mod web;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_audit::{AuditRoot, Chain};
-use agentd_core::api::Paused;
 use agentd_core::config::{Config, Protected};
 use agentd_core::container::TRUST_FILE;
 use agentd_core::summary::Summary;
@@ -35,7 +37,8 @@ use agentd_podman::Podman;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
 use crate::config_file::ConfigFile;
@@ -43,6 +46,8 @@ use crate::config_file::ConfigFile;
 pub use credentials::problems as credential_problems;
 use instance::Instance;
 use ledger::Ledger;
+use pauses::Pauses;
+use space::Reserves;
 use state_dir::StateDir;
 use supervisor::Board;
 
@@ -52,13 +57,15 @@ struct Daemon {
     file: ConfigFile,
     /// As at start-up, because the paths in use stay those even if a reload names others.
     protected: Protected,
-    paused: Mutex<Paused>,
+    pauses: Pauses,
     /// Changes when the outbox has something new.
     mail: watch::Sender<()>,
     /// One decision on a publication at a time, so that none is made twice.
     deciding: tokio::sync::Mutex<()>,
     state: StateDir,
     audit: AuditRoot,
+    reserves: Reserves,
+    disk_watch: space::Watch,
     chain: Chain,
     ledger: Ledger,
     cache: Cache,
@@ -76,7 +83,7 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files.min(1 << 16), most_files)?;
-    let [mut interrupt, mut terminate, mut quit, mut hangup] = [
+    let [mut interrupt, mut terminate, mut quit, hangup] = [
         SignalKind::interrupt(),
         SignalKind::terminate(),
         SignalKind::quit(),
@@ -85,33 +92,19 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     .map(signal)
     .map(|signal| signal.expect("these signals can be handled"));
 
+    let reserves = Reserves::of(&config.daemon);
+    reserves.make_room();
     let instance = Instance::acquire(&config.daemon)?;
-    let daemon = Arc::new(Daemon::open(config, file).await?);
+    let daemon = Arc::new(Daemon::open(config, file, reserves).await?);
+    if let Err(full) = daemon.reserves.check_room() {
+        not_ready("runs are refused until there is room", full);
+    }
     for problem in credentials::problems(&daemon.config()) {
         tracing::warn!(event = "config.credential_missing", "{problem}");
     }
     daemon.recall_spending().await?;
     daemon.recover().await?;
-    let for_socket = routes::for_socket().with_state(Arc::clone(&daemon));
-    tokio::spawn(api::serve(instance.listen()?, for_socket));
-    if let Some(web) = &daemon.web {
-        let (guarded, hooks) = (routes::for_token_holders(), routes::for_forges());
-        tokio::spawn(web::serve(Arc::clone(&daemon), Arc::clone(web), guarded, hooks));
-    }
-    let scheduler = tokio::spawn(scheduler::run(Arc::clone(&daemon)));
-    tokio::spawn(daemon.state.clone().keep_tidy());
-    tokio::spawn(rest::give_memory_back());
-    tokio::spawn(retention::run(Arc::clone(&daemon)));
-    tokio::spawn(Arc::clone(&daemon).warm_up());
-    tokio::spawn(notify::run(Arc::clone(&daemon)));
-    tokio::spawn(Arc::clone(&daemon).finish_interrupted_pushes());
-    tokio::spawn(Arc::clone(&daemon).feed_watchdog());
-    let reloading = Arc::clone(&daemon);
-    tokio::spawn(async move {
-        while hangup.recv().await.is_some() {
-            let _ = reloading.reload();
-        }
-    });
+    let mut tasks = daemon.start_tasks(instance.listen()?, hangup);
     let config = daemon.config();
     let socket = config.daemon.socket_path.display();
     tracing::info!(
@@ -124,8 +117,9 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
     let mut asked_to_end =
         async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
     let drain = async {
-        asked_to_end().await;
-        scheduler.abort();
+        // On this thread, which keeps the local time zone once it has read it. Another might first
+        // try that when no file can be opened, and take the zone for UTC from then on.
+        tokio::select! { () = scheduler::run(&daemon) => {}, () = asked_to_end() => {} }
         let running = daemon.board.begin_drain();
         tracing::info!(
             event = "daemon.draining",
@@ -134,14 +128,18 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
         );
         tokio::select! { () = daemon.wind_down() => {}, () = asked_to_end() => {} }
     };
-    tokio::select! { () = drain => {}, _ = quit.recv() => {} }
+    let result = tokio::select! {
+        () = drain => Ok(()),
+        _ = quit.recv() => Ok(()),
+        failure = tasks.first_failure() => Err(failure),
+    };
     tracing::info!(event = "daemon.stopped", left_running = daemon.board.begin_drain(), "exiting");
     instance.release();
-    Ok(())
+    result.context("the daemon exits, and the next one adopts its sessions")
 }
 
 impl Daemon {
-    async fn open(config: Config, file: ConfigFile) -> Result<Self> {
+    async fn open(config: Config, file: ConfigFile, reserves: Reserves) -> Result<Self> {
         let state =
             StateDir::create(&config.daemon.state_dir).context("cannot set up the state folder")?;
         let web = match config.daemon.listen {
@@ -159,12 +157,13 @@ impl Daemon {
             gateway.certificate().to_owned() + &certificates_in(&chosen.unwrap_or_default());
         agentd_host::file::replace(&guest.join(TRUST_FILE), trust.as_bytes())?;
         let ledger = Ledger::open(state.clone(), audit.clone())?;
-        if ledger.unfinished().is_empty() {
+        if ledger.states().is_empty() {
             state.discard_all_in(&state.guests(), |path| path != guest)?;
         }
         Ok(Self {
             protected: config.protected.clone(),
-            paused: Mutex::new(operation::recall_paused(&state)),
+            pauses: Pauses::recall(state.paused()),
+            disk_watch: Default::default(),
             mail: Default::default(),
             deciding: Default::default(),
             cache: Cache::open(state.cache())?,
@@ -176,11 +175,39 @@ impl Daemon {
             file,
             state,
             audit,
+            reserves,
             chain,
             ledger,
             podman,
             gateway,
         })
+    }
+
+    fn start_tasks(self: &Arc<Self>, socket: UnixListener, hangup: Signal) -> background::Tasks {
+        let daemon = || Arc::clone(self);
+        let mut tasks = background::Tasks::default();
+        tasks.start("the socket", api::serve(socket, routes::for_socket().with_state(daemon())));
+        if let Some(web) = &self.web {
+            let (guarded, hooks) = (routes::for_token_holders(), routes::for_forges());
+            tasks.start("the port", web::serve(daemon(), Arc::clone(web), guarded, hooks));
+        }
+        tasks.start("the trash", self.state.clone().keep_tidy());
+        tasks.start("the disks", space::run(daemon()));
+        tasks.start("memory", rest::give_memory_back());
+        tasks.start("retention", retention::run(daemon()));
+        tasks.start("warming up", daemon().warm_up());
+        tasks.start("notices", notify::run(daemon()));
+        tasks.start("interrupted pushes", daemon().finish_interrupted_pushes());
+        tasks.start("the watchdog", daemon().feed_watchdog());
+        tasks.start("reloads", daemon().reload_on(hangup));
+        tasks
+    }
+
+    async fn reload_on(self: Arc<Self>, mut hangup: Signal) {
+        while hangup.recv().await.is_some() {
+            // It logs its own failure.
+            let _ = self.reload();
+        }
     }
 
     fn config(&self) -> Arc<Config> {

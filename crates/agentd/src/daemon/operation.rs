@@ -3,27 +3,18 @@
 use std::sync::Arc;
 
 use agentd_core::api::{Paused, Reloaded};
+use agentd_core::config::Config;
 use agentd_core::names::ProfileName;
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::intake::Refusal;
-use super::state_dir::StateDir;
 use super::{Daemon, credentials};
 use crate::failure::Failure;
-
-/// If the file cannot be understood, holding everything is the safe guess.
-pub fn recall_paused(state: &StateDir) -> Paused {
-    let everything = Paused { all: true, ..Paused::default() };
-    std::fs::read(state.paused()).map_or_else(
-        |_| Paused::default(),
-        |json| serde_json::from_slice(&json).unwrap_or(everything),
-    )
-}
 
 impl Daemon {
     /// A bad file changes nothing.
     pub(super) fn reload(self: &Arc<Self>) -> Result<Reloaded> {
-        let mut config = self.file.load().inspect_err(|error| {
+        let mut config = self.load_config().inspect_err(|error| {
             let problems =
                 error.downcast_ref::<Failure>().map(|failure| failure.details.join("; "));
             tracing::error!(
@@ -52,22 +43,40 @@ impl Daemon {
         Ok(reloaded)
     }
 
-    pub(super) fn is_paused(&self, profile: &ProfileName) -> bool {
-        let paused = self.paused.lock().unwrap();
-        paused.all || paused.profiles.contains(profile)
+    /// Refuses a file that would take its profile from a queued run.
+    fn load_config(&self) -> Result<Config> {
+        let (old, new) = (self.config(), self.file.load()?);
+        let mut details = Vec::new();
+        for (id, profile) in self.board.queue() {
+            if old.profile(profile.as_str()).is_ok() && new.profile(profile.as_str()).is_err() {
+                details.push(format!("session {id} of profile {profile}"));
+            }
+        }
+        if details.is_empty() {
+            return Ok(new);
+        }
+        let message = "the config no longer has the profile of these queued runs; wait for them, \
+                       or end them with agentd stop:";
+        Err(Failure { details, ..Failure::usage(message) }.into())
     }
 
-    pub(super) fn set_paused(&self, profile: Option<&str>, holds: bool) -> Result<Paused, Refusal> {
+    pub(super) fn is_paused(&self, profile: &ProfileName) -> bool {
+        self.pauses.holds(profile)
+    }
+
+    pub(super) async fn set_paused(
+        &self,
+        profile: Option<&str>,
+        holds: bool,
+    ) -> Result<Paused, Refusal> {
         let config = self.config();
         let name = profile
             .map(|name| config.profile(name).map(|profile| profile.name.clone()))
             .transpose()
             .map_err(Refusal::Unknown)?;
-        let mut current = self.paused.lock().unwrap();
-        let mut paused = current.clone();
-        match (name, holds) {
+        let change = |paused: &mut Paused| match (name, holds) {
             (None, true) => paused.all = true,
-            (None, false) => paused = Paused::default(),
+            (None, false) => *paused = Paused::default(),
             (Some(name), true) => paused.profiles.extend([name]),
             (Some(name), false) => {
                 if std::mem::take(&mut paused.all) {
@@ -77,11 +86,7 @@ impl Daemon {
                 }
                 paused.profiles.remove(&name);
             }
-        }
-        let json = serde_json::to_vec(&paused).context("the state is plain data")?;
-        agentd_host::file::replace_durably(&self.state.paused(), 0o600, &json)
-            .context("cannot write to the state folder")?;
-        current.clone_from(&paused);
-        Ok(paused)
+        };
+        Ok(self.pauses.change(change).await?)
     }
 }

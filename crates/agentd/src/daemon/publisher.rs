@@ -9,6 +9,7 @@ use agentd_core::publish::{Publication, Publish, Status};
 use agentd_core::summary::Summary;
 use anyhow::{Context, Result};
 
+use super::background::keep_trying;
 use super::intake::Refusal;
 use super::ledger::{Entry, Letter};
 use super::{Daemon, credentials};
@@ -25,11 +26,12 @@ fn approval_for(entry: &Entry) -> Option<Approval> {
 
 impl Daemon {
     /// What is to become of the work of a session that has just been sealed.
-    pub(super) fn plan_publication(&self, summary: &Summary) -> Option<Publication> {
+    pub(super) async fn plan_publication(&self, summary: &Summary) -> Option<Publication> {
         let mut publication =
             Publication::of(summary).filter(|_| summary.publish != Publish::Never)?;
         if summary.publish == Publish::Approve && publication.status == Status::Pushing {
-            publication.status = Status::Waiting { number: self.gateway.approvals.next_number() };
+            let number = self.gateway.approvals.next_number().await;
+            publication.status = Status::Waiting { number };
         }
         Some(publication)
     }
@@ -79,15 +81,17 @@ impl Daemon {
     ) -> Result<Entry, Refusal> {
         let turn = self.deciding.lock().await;
         let mut entry = self.ledger.get(id).await?.context("the session is gone")?;
-        let planned =
-            || self.plan_publication(&entry.summary).filter(|_| entry.summary.seal.is_some());
+        let mut publication = entry.publication.clone();
+        if publication.is_none() && entry.summary.seal.is_some() {
+            publication = self.plan_publication(&entry.summary).await;
+        }
         let nothing = || {
             Refusal::Invalid(format!(
                 "session {id} has nothing to publish; that takes a success with changes, and \
                  publish in its profile"
             ))
         };
-        let publication = entry.publication.clone().or_else(planned).ok_or_else(nothing)?;
+        let publication = publication.ok_or_else(nothing)?;
         let status = match publication.status.clone() {
             Status::Failed { .. } => Status::Pushing,
             _ if entry.publication.is_some() => return Ok(entry),
@@ -100,7 +104,7 @@ impl Daemon {
     }
 
     pub(super) async fn finish_interrupted_pushes(self: Arc<Self>) {
-        for entry in self.ledger.unpublished().await.unwrap_or_default() {
+        for entry in keep_trying(|| self.ledger.unpublished()).await.unwrap_or_default() {
             let _ = Arc::clone(&self).push(entry).await;
         }
     }
@@ -129,7 +133,7 @@ impl Daemon {
                 Status::Failed { reason }
             }
         };
-        self.mark(entry, status, publication.uid).await
+        keep_trying(|| self.mark(entry.clone(), status.clone(), publication.uid)).await
     }
 
     async fn try_push(

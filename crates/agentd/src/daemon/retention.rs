@@ -48,7 +48,7 @@ impl Daemon {
         time: Timestamp,
     ) -> Result<HashSet<agentd_core::names::SessionId>> {
         let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
-        for entry in self.ledger.unfinished() {
+        for entry in self.ledger.unfinished().await? {
             for (needed, _) in self.ledger.lineage(entry.summary.parent).await? {
                 ids.remove(&needed);
             }
@@ -76,6 +76,7 @@ impl Daemon {
         if ids.is_empty() {
             return Ok(0);
         }
+        self.reserves.make_room();
         let (daemon, signer) = (Arc::clone(self), by.clone());
         let pruned = blocking(move || {
             let mut links = daemon.chain.links()?;

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentd_core::admission::skip_cause;
 use agentd_core::api::{RunRequest, SkippedFire};
 use agentd_core::config::Profile;
-use agentd_core::names::ProfileName;
+use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::schedule::Timetable;
 use agentd_core::summary::Trigger;
 use anyhow::{Result, bail};
@@ -18,19 +19,10 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
+use super::background::keep_trying;
 use super::{Daemon, credentials};
 
-pub async fn run(daemon: Arc<Daemon>) {
-    if let Err(error) = keep_firing(&daemon).await {
-        tracing::error!(
-            event = "scheduler.failed",
-            cause = format!("{error:#}"),
-            "no schedule fires until the daemon is restarted"
-        );
-    }
-}
-
-async fn keep_firing(daemon: &Arc<Daemon>) -> Result<()> {
+pub async fn run(daemon: &Arc<Daemon>) {
     let (mut configs, mut now) = (daemon.config.subscribe(), Utc::now());
     let mut turns: HashMap<ProfileName, Arc<Mutex<()>>> = HashMap::new();
     loop {
@@ -49,7 +41,7 @@ async fn keep_firing(daemon: &Arc<Daemon>) -> Result<()> {
         while is_current {
             let wake = timetable.next_wake();
             tokio::select! {
-                slept = sleep_until(wake.unwrap_or_default()), if wake.is_some() => slept?,
+                () = sleep_until(wake.unwrap_or_default()), if wake.is_some() => {}
                 _ = configs.changed() => is_current = false,
             }
             now = Utc::now();
@@ -108,7 +100,9 @@ async fn fire(daemon: &Arc<Daemon>, name: &ProfileName) -> Result<()> {
     {
         bail!("the repository is unchanged: it is still at {commit:.12}, as in the last success");
     }
-    daemon.submit(request, Trigger::Schedule).await?;
+    // The id keeps a second try from making a second run.
+    let request = RunRequest { session_id: Some(SessionId::new_v4()), ..request };
+    keep_trying(|| async { Ok(daemon.submit(request.clone(), Trigger::Schedule).await?) }).await?;
     Ok(())
 }
 
@@ -139,8 +133,15 @@ impl Daemon {
     }
 }
 
-/// Sleeps by the wall clock, so time in suspend counts, and wakes early if that clock is set.
-async fn sleep_until(time: DateTime<Utc>) -> Result<()> {
+/// May return early, as it does when there is no descriptor for an alarm.
+async fn sleep_until(time: DateTime<Utc>) {
+    if alarm_at(time).await.is_err() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Goes by the wall clock, so time in suspend counts, and rings early if that clock is set.
+async fn alarm_at(time: DateTime<Utc>) -> Result<()> {
     let timer =
         TimerFd::new(ClockId::CLOCK_REALTIME, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
     let flags = TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;

@@ -19,7 +19,7 @@ use crate::now;
 #[derive(Default)]
 pub struct Board {
     lists: Mutex<Lists>,
-    /// Changes whenever a session leaves or gets stuck.
+    /// Changes whenever a session starts, leaves or gets stuck.
     changed: watch::Sender<()>,
     /// Each client that follows a session holds a receiver.
     feeds: watch::Sender<()>,
@@ -40,6 +40,22 @@ impl Board {
 
     pub fn queued(&self) -> usize {
         self.lists.lock().unwrap().queued.len()
+    }
+
+    /// The queued runs, in order.
+    pub fn queue(&self) -> Vec<(SessionId, ProfileName)> {
+        let lists = self.lists.lock().unwrap();
+        lists.queued.iter().map(|(claim, _)| (claim.id, claim.profile.clone())).collect()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lists.lock().unwrap().running.is_empty()
+    }
+
+    /// Returns once a session runs.
+    pub async fn busy(&self) {
+        let mut changes = self.changed.subscribe();
+        while self.is_idle() && changes.changed().await.is_ok() {}
     }
 
     /// Whether a fire of the profile's schedule waits, and whether one runs.
@@ -86,7 +102,7 @@ impl Board {
 impl Daemon {
     /// Takes up what the last daemon left unfinished, and discards its other folders.
     pub(super) async fn recover(self: &Arc<Self>) -> Result<()> {
-        let mut unfinished = self.ledger.unfinished();
+        let mut unfinished = self.ledger.unfinished().await?;
         // A seal that is not in the chain's log yet must get there before any new one.
         for entry in &mut unfinished {
             if let Some(sealed) = self.chain.recover(&self.record_of(&entry.summary))? {
@@ -169,7 +185,8 @@ impl Daemon {
         Claim {
             id: summary.session_id,
             profile: summary.profile.clone(),
-            profile_limit: profile.and_then(|profile| profile.max_sessions),
+            // A restart can take a profile away. Its runs then wait for it to come back.
+            profile_limit: profile.map_or(Some(0), |profile| profile.max_sessions),
             overlap: (summary.trigger == Trigger::Schedule)
                 .then(|| profile.map(|profile| profile.overlap).unwrap_or_default()),
             not_before: entry.not_before,
@@ -186,7 +203,17 @@ impl Daemon {
                 daemon.dispatch(&mut daemon.board.lists.lock().unwrap());
             });
         }
-        lists.live.insert(entry.summary.session_id, Arc::default());
+        let (session_id, profile) = (entry.summary.session_id, &entry.summary.profile);
+        let live = Arc::new(Live::default());
+        if self.config().profile(profile.as_str()).is_err() {
+            let text = format!(
+                "waiting, because the config has no profile {profile}; put it back and reload, or \
+                 stop this run"
+            );
+            tracing::warn!(event = "runner.no_profile", %session_id, %profile, "{text}");
+            live.report(text);
+        }
+        lists.live.insert(session_id, live);
         lists.queued.push((self.claim(&entry), entry));
     }
 
@@ -206,14 +233,17 @@ impl Daemon {
         let (daemon, id, live) = (Arc::clone(self), claim.id, Arc::clone(&lists.live[&claim.id]));
         let session = session::Session::new(Arc::clone(self), entry, Arc::clone(&live));
         lists.running.insert(id, claim);
+        self.board.note_change();
         tokio::spawn(async move {
-            let retry = session.run().await;
+            let ended = session::supervise(session).await;
             let mut lists = daemon.board.lists.lock().unwrap();
             lists.running.remove(&id);
-            lists.live.remove(&id);
-            retry.into_iter().for_each(|entry| daemon.add_to_queue(&mut lists, entry));
+            if let Ok(retry) = ended {
+                lists.live.remove(&id);
+                retry.into_iter().for_each(|entry| daemon.add_to_queue(&mut lists, entry));
+                live.status.send_modify(|status| status.is_sealed = true);
+            }
             daemon.dispatch(&mut lists);
-            live.status.send_modify(|status| status.is_sealed = true);
             daemon.board.note_change();
         });
     }

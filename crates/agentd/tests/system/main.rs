@@ -12,6 +12,7 @@ mod operation;
 mod publishing;
 mod queue;
 mod records;
+mod recovery;
 mod remotes;
 mod schedules;
 mod session;

@@ -90,7 +90,7 @@ impl Feed {
                     News::Session(Box::new(self.daemon.present(entry)))
                 }
                 Some(Trouble::Sealing(cause)) => News::SealFailed(cause),
-                Some(Trouble::Starting(_)) | None => {
+                Some(Trouble::Waiting(_)) | None => {
                     self.status.changed().await?;
                     continue;
                 }

@@ -123,7 +123,7 @@ pub async fn reload(
 }
 
 pub async fn paused(State(daemon): Shared) -> Json<Paused> {
-    Json(daemon.paused.lock().unwrap().clone())
+    Json(daemon.pauses.current())
 }
 
 pub async fn set_paused<const HOLDS: bool>(
@@ -131,7 +131,7 @@ pub async fn set_paused<const HOLDS: bool>(
     Extension(caller): Extension<Caller>,
     Body(PauseRequest { profile }): Body<PauseRequest>,
 ) -> Answer<Paused> {
-    let paused = daemon.set_paused(profile.as_deref(), HOLDS)?;
+    let paused = daemon.set_paused(profile.as_deref(), HOLDS).await?;
     caller.did(if HOLDS { "pause" } else { "unpause" }, profile.as_deref());
     Ok(Json(paused))
 }

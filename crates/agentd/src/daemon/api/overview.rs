@@ -25,14 +25,13 @@ pub async fn overview(State(daemon): Shared) -> Answer<Overview> {
             paused: daemon.is_paused(&profile.name),
         }
     };
-    let (entries, paused) =
-        (daemon.ledger.front(QUEUED_SHOWN).await?, daemon.paused.lock().unwrap().clone());
+    let entries = daemon.ledger.front(QUEUED_SHOWN);
     Ok(Json(Overview {
         sessions: entries.into_iter().map(|entry| daemon.present(entry)).collect(),
         queued: daemon.board.queued(),
         approvals: daemon.approvals().await?,
         profiles: daemon.config().profiles.iter().map(view).collect(),
-        paused,
+        paused: daemon.pauses.current(),
     }))
 }
 
@@ -49,6 +48,5 @@ pub async fn spending(
 }
 
 pub async fn metrics(State(daemon): Shared) -> Result<Streamed<Prometheus>, ApiError> {
-    let text = agentd_host::blocking(move || daemon.metrics_text()).await?;
-    Ok(axum::body::Body::from(text).into())
+    Ok(axum::body::Body::from(daemon.metrics_text()?).into())
 }

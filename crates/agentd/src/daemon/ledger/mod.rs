@@ -36,12 +36,18 @@ pub struct Entry {
 }
 
 #[derive(Clone)]
-pub struct Ledger(Arc<Mutex<Store>>);
+pub struct Ledger {
+    /// Held across syncs and rebuilds, so a task must be able to wait for it without its thread.
+    store: Arc<tokio::sync::Mutex<Store>>,
+    unfinished: Unfinished,
+}
+
+/// Every entry that is not sealed, so that a rebuild under a running daemon loses none. It is never
+/// locked for longer than a look or a change takes.
+type Unfinished = Arc<Mutex<HashMap<SessionId, Entry>>>;
 
 struct Store {
     connection: Connection,
-    /// Every entry that is not sealed, so that a rebuild under a running daemon loses none.
-    unfinished: HashMap<SessionId, Entry>,
     state: StateDir,
     audit: AuditRoot,
 }
@@ -75,32 +81,40 @@ impl Ledger {
                 (connection, unfinished)
             }
         };
-        let unfinished =
-            unfinished.into_iter().map(|entry| (entry.summary.session_id, entry)).collect();
-        Ok(Self(Arc::new(Mutex::new(Store { connection, unfinished, state, audit }))))
+        let unfinished = unfinished.into_iter().map(|entry| (entry.summary.session_id, entry));
+        Ok(Self {
+            store: Arc::new(Store { connection, state, audit }.into()),
+            unfinished: Arc::new(Mutex::new(unfinished.collect())),
+        })
     }
 
     /// In the order of arrival.
-    pub fn unfinished(&self) -> Vec<Entry> {
-        let store = self.0.lock().unwrap();
-        queries::unfinished(&store.connection)
-            .unwrap_or_else(|_| store.unfinished.values().cloned().collect())
+    pub async fn unfinished(&self) -> Result<Vec<Entry>> {
+        self.with(|connection| queries::unfinished(connection)).await
     }
 
-    /// The unfinished sessions that have left the queue, then the first `queued` of that.
-    pub async fn front(&self, queued: usize) -> Result<Vec<Entry>> {
-        self.with_store(move |store| {
-            let mut all: Vec<&Entry> = store.unfinished.values().collect();
-            all.sort_by_key(|entry| (entry.phase == Phase::Queued, entry.summary.queued_timestamp));
-            let started = all.partition_point(|entry| entry.phase != Phase::Queued);
-            Ok(all.into_iter().take(started + queued).cloned().collect())
-        })
-        .await
+    /// The unfinished sessions that have left the queue.
+    pub fn started(&self) -> Vec<Entry> {
+        self.front(0)
+    }
+
+    /// Those that have [started](Self::started), then the first `queued` of the queue.
+    pub fn front(&self, queued: usize) -> Vec<Entry> {
+        let unfinished = self.unfinished.lock().unwrap();
+        let mut all: Vec<&Entry> = unfinished.values().collect();
+        all.sort_by_key(|entry| (entry.phase == Phase::Queued, entry.summary.queued_timestamp));
+        let started = all.partition_point(|entry| entry.phase != Phase::Queued);
+        all.into_iter().take(started + queued).cloned().collect()
+    }
+
+    /// `None` once the session is sealed.
+    pub fn unfinished_entry(&self, id: SessionId) -> Option<Entry> {
+        self.unfinished.lock().unwrap().get(&id).cloned()
     }
 
     /// Of every session that is not sealed.
     pub fn states(&self) -> Vec<agentd_core::lifecycle::State> {
-        self.0.lock().unwrap().unfinished.values().map(|entry| entry.phase.state()).collect()
+        self.unfinished.lock().unwrap().values().map(|entry| entry.phase.state()).collect()
     }
 
     /// Adds or replaces the entries, all or none.
@@ -110,16 +124,19 @@ impl Ledger {
 
     /// The letters that tell of a change are stored with it, so that no crash loses them.
     pub async fn put_and_post(&self, entries: Vec<Entry>, letters: Vec<Letter>) -> Result<()> {
-        self.with_store(move |store| {
-            let transaction = store.connection.transaction()?;
+        let unfinished = Arc::clone(&self.unfinished);
+        self.with(move |connection| {
+            let transaction = connection.transaction()?;
             entries.iter().try_for_each(|entry| put(&transaction, entry))?;
             entries.iter().try_for_each(|entry| outbox::note_recovery(&transaction, entry))?;
             letters.iter().try_for_each(|letter| outbox::post(&transaction, letter))?;
             transaction.commit()?;
+
+            let mut unfinished = unfinished.lock().unwrap();
             for entry in &entries {
                 match entry.phase {
-                    Phase::Sealed => store.unfinished.remove(&entry.summary.session_id),
-                    _ => store.unfinished.insert(entry.summary.session_id, entry.clone()),
+                    Phase::Sealed => unfinished.remove(&entry.summary.session_id),
+                    _ => unfinished.insert(entry.summary.session_id, entry.clone()),
                 };
             }
             Ok(())
@@ -131,26 +148,17 @@ impl Ledger {
         &self,
         work: impl Fn(&mut Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.with_store(move |store| work(&mut store.connection)).await
-    }
-
-    async fn with_store<T: Send + 'static>(
-        &self,
-        work: impl Fn(&mut Store) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let store = Arc::clone(&self.0);
-        let done = agentd_host::blocking(move || {
-            let store = &mut *store.lock().unwrap();
-            match work(store) {
-                Err(error) if is_damage(&error) => {
-                    // Closing deletes the log by name, so it must come before there is a new one.
-                    store.connection = Connection::open_in_memory()?;
-                    store.connection =
-                        rebuild::rebuild(&store.state, &store.audit, &store.unfinished)?;
-                    work(store)
-                }
-                result => result,
+        let mut store = Arc::clone(&self.store).lock_owned().await;
+        let unfinished = Arc::clone(&self.unfinished);
+        let done = agentd_host::blocking(move || match work(&mut store.connection) {
+            Err(error) if is_damage(&error) => {
+                let known = unfinished.lock().unwrap().clone();
+                // Closing deletes the log by name, so it must come before there is a new one.
+                store.connection = Connection::open_in_memory()?;
+                store.connection = rebuild::rebuild(&store.state, &store.audit, &known)?;
+                work(&mut store.connection)
             }
+            result => result,
         });
         done.await.context("cannot use the ledger")
     }

@@ -14,6 +14,7 @@ use anyhow::Context;
 use tokio::task::JoinSet;
 
 use super::Daemon;
+use super::background::keep_trying;
 use super::ledger::{Entry, Letter};
 use crate::now;
 
@@ -28,7 +29,12 @@ pub async fn run(daemon: Arc<Daemon>) {
             .map(|place| carry(Arc::clone(&daemon), Arc::clone(&config), place))
             .collect();
         // A delivery under way is cut short only if the receivers have changed.
-        drop(configs.wait_for(|new| identities(new) != identities(&config)).await);
+        let changed =
+            async { drop(configs.wait_for(|new| identities(new) != identities(&config)).await) };
+        tokio::select! {
+            () = changed => {}
+            Some(Err(failed)) = couriers.join_next() => panic!("{failed}"),
+        }
         couriers.shutdown().await;
     }
 }
@@ -107,11 +113,11 @@ impl Daemon {
     pub(super) fn announce(self: &Arc<Self>, id: SessionId, event: Occasion, text: String) {
         let daemon = Arc::clone(self);
         tokio::spawn(async move {
-            let post = async {
+            let post = || async {
                 let entry = daemon.ledger.get(id).await?.context("the session is gone")?;
                 daemon.ledger.put_and_post(Vec::new(), daemon.letters(event, &text, &entry)).await
             };
-            match post.await {
+            match keep_trying(post).await {
                 Ok(()) => daemon.mail.send_replace(()),
                 Err(error) => tracing::warn!(
                     event = "notify.failed",

@@ -7,19 +7,21 @@ mod idleness;
 mod link;
 mod network;
 mod prepare;
+mod rescue;
 mod secrets;
 mod talk;
 mod teardown;
 mod watch;
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_audit::{OutputLog, OutputView, Record};
 use agentd_core::config::{Config, Profile};
 use agentd_core::frame::Chunk;
-use agentd_core::lifecycle::{Event, Phase};
+use agentd_core::lifecycle::{Event, Phase, State};
 use agentd_core::link::Report;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
@@ -37,6 +39,7 @@ use super::ledger::Entry;
 use super::state_dir::SessionDir;
 use crate::now;
 use link::Link;
+pub use rescue::supervise;
 pub use talk::Talk;
 
 /// A failure that passes within this time, such as a restart of Podman, does not bother clients.
@@ -54,6 +57,8 @@ pub struct Live {
     pub status: tokio::sync::watch::Sender<Status>,
     /// The uid that asked for a stop.
     pub stopped_by: tokio::sync::watch::Sender<Option<u32>>,
+    /// A folder on the disk that the session was found filling. Each finding sets it anew.
+    pub fills_disk: tokio::sync::watch::Sender<Option<PathBuf>>,
 }
 
 #[derive(Clone, Default)]
@@ -70,8 +75,8 @@ pub struct Status {
 /// Why a session cannot go on at present.
 #[derive(Clone, PartialEq)]
 pub enum Trouble {
-    /// To its clients this is as good as a longer queue.
-    Starting(String),
+    /// The session will go on or be sealed in time, so its clients wait.
+    Waiting(String),
     Sealing(String),
 }
 
@@ -131,6 +136,10 @@ fn lacked_space(error: &str) -> bool {
     error.to_lowercase().contains("no space left on device")
 }
 
+pub fn container_name(id: SessionId) -> String {
+    format!("{CONTAINER_PREFIX}{id}")
+}
+
 pub fn id_of_container(name: &str) -> Option<SessionId> {
     name.strip_prefix(CONTAINER_PREFIX)?.parse().ok()
 }
@@ -172,9 +181,9 @@ impl Session {
     }
 
     /// Returns the retry to queue, if there is one.
-    pub async fn run(mut self) -> Option<Entry> {
+    async fn run(mut self) -> Option<Entry> {
         loop {
-            let (stopped_by, over_budget) = (*self.live.stopped_by.borrow(), self.over_budget());
+            let stopped_by = *self.live.stopped_by.borrow();
             let event = match self.entry.phase.clone() {
                 Phase::Queued | Phase::Preparing | Phase::Running if stopped_by.is_some() => {
                     let _ = self.open_record().await;
@@ -182,32 +191,17 @@ impl Session {
                     Event::StopRequested
                 }
                 Phase::Queued => Event::Admitted,
-                Phase::Running if over_budget.is_some() => Event::Halted(Ending::because(
-                    Outcome::BudgetExceeded,
-                    over_budget.unwrap_or_default(),
-                )),
-                Phase::Preparing | Phase::Running => {
-                    let (live, budget_spent, idle) =
-                        (Arc::clone(&self.live), self.budget_spent(), self.idle_for_too_long());
-                    let event = tokio::select! {
-                        event = self.work() => event,
-                        () = live.stop_requested() => continue,
-                        () = budget_spent => continue,
-                        ending = idle => Event::Halted(ending),
-                    };
-                    // An agent can exit on a refused call before the refusal is noticed here.
-                    if self.entry.phase == Phase::Running && self.over_budget().is_some() {
-                        continue;
-                    }
-                    event
-                }
-                Phase::Stopping => self.watch(true).await,
-                Phase::Halting(_) => {
+                Phase::Preparing | Phase::Running => match self.work_until_interrupted().await {
+                    Some(event) => event,
+                    None => continue,
+                },
+                Phase::Halting(Ending { outcome: Outcome::BudgetExceeded, .. }) => {
                     match tokio::time::timeout(LAST_WORDS, self.watch(false)).await {
                         Ok(event) => event,
-                        Err(_) => self.watch(true).await,
+                        Err(_) => self.stop().await,
                     }
                 }
+                Phase::Stopping | Phase::Halting(_) => self.stop().await,
                 Phase::Ended(ending) => match self.teardown(ending).await {
                     Ok(retry) => return retry,
                     Err(error) => {
@@ -218,6 +212,55 @@ impl Session {
                 Phase::Sealed => return None,
             };
             self.advance(event).await;
+        }
+    }
+
+    /// `None` if something has happened that changes what to do.
+    async fn work_until_interrupted(&mut self) -> Option<Event> {
+        let mut fills_disk = self.live.fills_disk.subscribe();
+        if let Some(ending) = self.cause_to_halt() {
+            return Some(Event::Halted(ending));
+        }
+        let (live, budget_spent, idle) =
+            (Arc::clone(&self.live), self.budget_spent(), self.idle_for_too_long());
+        let event = tokio::select! {
+            event = self.work() => event,
+            () = live.stop_requested() => return None,
+            () = budget_spent => return None,
+            _ = fills_disk.changed() => return None,
+            ending = idle => Event::Halted(ending),
+        };
+
+        // A refused call or a failed write can end the command before its cause is noticed here.
+        if let Event::Reported(report) = &event
+            && Ending::from(report.clone()).outcome.is_failure()
+        {
+            self.daemon.look_at_disks().await;
+        }
+        Some(self.cause_to_halt().map_or(event, Event::Halted))
+    }
+
+    fn cause_to_halt(&self) -> Option<Ending> {
+        if self.entry.phase != Phase::Running {
+            return None;
+        }
+        if let Some(reason) = self.over_budget() {
+            return Some(Ending::because(Outcome::BudgetExceeded, reason));
+        }
+        let folder = self.live.fills_disk.borrow().clone()?;
+        let reason = format!(
+            "it was filling the disk of {}; have it write less, or free some space",
+            folder.display()
+        );
+        Some(Ending::because(Outcome::Interrupted, reason))
+    }
+
+    /// A session that goes on filling a disk loses the rest of its grace.
+    async fn stop(&mut self) -> Event {
+        let mut fills_disk = self.live.fills_disk.subscribe();
+        tokio::select! {
+            event = self.watch(true) => event,
+            _ = fills_disk.changed() => Event::Overdue,
         }
     }
 
@@ -250,11 +293,16 @@ impl Session {
             self.leave_state();
         }
         if let Phase::Ended(_) = next {
+            self.daemon.reserves.make_room();
             self.note("sealing", json!({}));
         }
         self.entry.phase = next;
         self.entry.summary.start_timestamp.get_or_insert_with(now);
         while let Err(error) = self.store().await {
+            // The stop cannot wait: this session may be what keeps the disk full.
+            if self.entry.phase.state() == State::Stopping {
+                return;
+            }
             self.pause_after(&error).await;
         }
         self.recovered();
@@ -278,17 +326,25 @@ impl Session {
     fn note_failure(&mut self, error: &anyhow::Error) -> Duration {
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let cause = format!("{error:#}");
-        let is_starting = self.entry.phase == Phase::Preparing;
-        let trouble =
-            Some(if is_starting { Trouble::Starting } else { Trouble::Sealing }(cause.clone()));
+        let has_ended = matches!(self.entry.phase, Phase::Ended(_));
+        // While the session can still write, it would only take the reserve too.
+        if has_ended || self.report.is_some() {
+            self.daemon.reserves.make_room();
+        }
+        let trouble = Some(if has_ended && self.daemon.reserves.check_room().is_ok() {
+            Trouble::Sealing(cause.clone())
+        } else {
+            Trouble::Waiting(cause.clone())
+        });
         if failing_for >= PATIENCE && self.live.status.borrow().trouble != trouble {
             let (session_id, profile) = (self.id(), &self.entry.summary.profile);
             tracing::error!(
                 event = "runner.lifecycle_failure", %session_id, %profile, cause,
                 "the session cannot go on yet; trying again"
             );
-            if is_starting {
-                self.live.report(format!("waiting to start: {cause}"));
+            if matches!(trouble, Some(Trouble::Waiting(_))) {
+                let goal = if self.entry.phase == Phase::Preparing { "start" } else { "go on" };
+                self.live.report(format!("waiting to {goal}: {cause}"));
             }
             self.live.status.send_modify(|status| status.trouble = trouble);
             self.daemon.board.note_change();
@@ -307,7 +363,7 @@ impl Session {
     }
 
     fn container_name(&self) -> String {
-        format!("{CONTAINER_PREFIX}{}", self.id())
+        container_name(self.id())
     }
 
     fn profile(&self) -> Result<&Profile> {

@@ -53,7 +53,7 @@ impl Session {
                 Ok(Err(error)) => error,
                 Err(_) => anyhow!("the set-up took more than {}", format_duration(TIME_LIMIT)),
             };
-            let lacks_room = is_crowded(&error) || self.daemon.audit.check_space().is_err();
+            let lacks_room = is_crowded(&error) || self.daemon.reserves.check_room().is_err();
             // Failing now would fail the whole queue, one run after the other.
             if lacks_room && self.wait_for_others(&error).await {
                 attempts = 0;
@@ -76,7 +76,7 @@ impl Session {
             is_held = self.daemon.has_containers();
             self.pause_after(error).await;
         }
-        while let Err(full) = self.daemon.audit.check_space() {
+        while let Err(full) = self.daemon.reserves.check_room() {
             is_held = true;
             self.pause_after(&full).await;
         }
@@ -330,7 +330,7 @@ impl Session {
     }
 
     /// The session whose work this one carries on.
-    pub(super) async fn parent(&self) -> Result<Option<Summary>> {
+    async fn parent(&self) -> Result<Option<Summary>> {
         let holder = self.daemon.ledger.lineage(self.entry.summary.parent).await?.pop();
         let gone = |id| format!("the record of the parent, {id}, is gone");
         holder.map(|(id, summary)| summary.with_context(|| gone(id))).transpose()

@@ -10,7 +10,7 @@ use agentd_core::lifecycle::Event;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
-use agentd_core::summary::{KeptCheckout, LeftOut, Masking, SessionResult};
+use agentd_core::summary::{Changes, KeptCheckout, LeftOut, Masking, SessionResult};
 use agentd_git::{SaveRequest, Saved};
 use agentd_host::{blocking, file};
 use anyhow::{Context, Result};
@@ -54,7 +54,7 @@ impl Session {
             }
             _ => None,
         };
-        let publication = self.daemon.plan_publication(&self.entry.summary);
+        let publication = self.daemon.plan_publication(&self.entry.summary).await;
         let sealed = Entry {
             phase: self.entry.phase.clone().after(Event::SealWritten),
             publication,
@@ -67,6 +67,10 @@ impl Session {
             .put_and_post([sealed.clone()].into_iter().chain(retry.clone()).collect(), letters)
             .await?;
         let _ = self.daemon.state.discard(&self.folder.0);
+        // Its client may start another run at once, and others may be waiting for the room.
+        if self.daemon.reserves.is_any_disk_low() {
+            self.daemon.state.empty_trash().await;
+        }
         self.leave_state();
         self.daemon.metrics.sealed(&self.entry.summary.profile, result.ending.outcome);
         self.log_end(&result.ending);
@@ -101,13 +105,8 @@ impl Session {
         let Saved { mut changes, left_out: of_the_clone, reasons_to_keep } =
             self.save(&request).await?;
 
-        // The parent's work is in this bundle too, and its credentials may have had other values.
-        let parent = self.parent().await.ok().flatten().and_then(|parent| parent.result);
-        if let Some(parent) = parent.filter(|_| !changes.refs.is_empty()) {
-            changes.credentials_found.extend(parent.changes.credentials_found);
-            changes.credentials_found.sort();
-            changes.credentials_found.dedup();
-            masking = if parent.masking == Masking::Incomplete { parent.masking } else { masking };
+        if !changes.refs.is_empty() {
+            self.inherit_findings(&mut changes, &mut masking).await?;
         }
         left_out.merge(of_the_clone);
         left_out.entries.iter_mut().for_each(|entry| entry.path = masker.text(&entry.path));
@@ -149,6 +148,26 @@ impl Session {
             }
         }
         Ok(saved)
+    }
+
+    /// The parent's work is in this bundle too, and its credentials may have had other values.
+    async fn inherit_findings(&self, changes: &mut Changes, masking: &mut Masking) -> Result<()> {
+        let Some((_, parent)) = self.daemon.ledger.lineage(self.entry.summary.parent).await?.pop()
+        else {
+            return Ok(());
+        };
+        // With its record gone, nothing says that the parent's work was clean.
+        let Some(parent) = parent.and_then(|parent| parent.result) else {
+            *masking = Masking::Incomplete;
+            return Ok(());
+        };
+        changes.credentials_found.extend(parent.changes.credentials_found);
+        changes.credentials_found.sort();
+        changes.credentials_found.dedup();
+        if parent.masking == Masking::Incomplete {
+            *masking = Masking::Incomplete;
+        }
+        Ok(())
     }
 
     async fn scrub(&self, masker: &Masker) -> Result<Scrubbed> {
