@@ -7,6 +7,7 @@ mod clones;
 mod config;
 mod credentials;
 mod daemon;
+mod formats;
 mod network;
 mod operation;
 mod publishing;

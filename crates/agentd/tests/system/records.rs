@@ -3,7 +3,7 @@
 use std::fs;
 
 use agentd_audit::{AuditRoot, Record};
-use agentd_testkit::{Image, Ran, Rig, Signal, project, sh, until};
+use agentd_testkit::{Image, Ran, Rig, Signal, sh, until};
 use serde_json::{Value, json};
 
 #[test]
@@ -187,20 +187,6 @@ fn pruning_keeps_the_work_that_a_queued_resume_needs() {
     rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).says("Pruned 0 records");
     rig.release(&running);
     assert_eq!(rig.wait(&queued).ended("success").output(), "work\n");
-}
-
-/// The fixture holds version 1 of every stored format. It must open in every later release.
-#[test]
-fn stored_formats_of_version_1_open() {
-    let mut rig = Rig::default();
-    let fixture = project().join("crates/agentd/tests/fixtures/formats-1");
-    rig.sh(&format!("cp -r '{}'/* .; chmod -R u+w audit state", fixture.display())).exits(0);
-    rig.profile("demo", Image::Busybox, "").start();
-    assert!(!rig.log().contains("ledger.rebuilt"));
-    rig.cli(&["show", "last"]).exits(0).says("1 file changed");
-    rig.cli(&["logs", "last"]).says("Mended README.md");
-    assert_eq!(rig.session(&["run", "demo"]).json["sequence"], 3);
-    rig.cli(&["audit", "verify"]).exits(0).says("Checked 2 records (1 pruned");
 }
 
 #[test]
