@@ -2,9 +2,11 @@
 
 mod agent;
 mod chain;
+mod digests;
 mod key;
 mod methodology;
 mod output;
+mod part;
 mod prune;
 mod record;
 mod runa;
@@ -16,7 +18,8 @@ pub use chain::{Chain, Link, logged_links};
 pub use key::Key;
 pub use methodology::methodology_digest;
 pub use output::{OutputLog, OutputView};
+pub use part::Part;
 pub use record::{AuditRoot, Record};
 pub use runa::Scrubbed;
 pub use seal::Summed;
-pub use verify::{Fault, Verifier, faults_of, vouch_for};
+pub use verify::{Fault, Verifier, faults_in, faults_of, vouch_for};

@@ -1,6 +1,8 @@
 //! Checks records against their seals, and the seals against the chain.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use agentd_core::names::{ProfileName, SessionId};
@@ -12,8 +14,9 @@ use serde::Serialize;
 
 use crate::chain::{Link, logged_links, logged_links_of};
 use crate::key::Key;
+use crate::part::Part;
 use crate::record::{self, AuditRoot, LINKS, Record, SIGNATURE, SUMMARY, SUMS};
-use crate::{prune, sums};
+use crate::{digests, prune, sums};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Fault {
@@ -30,21 +33,26 @@ pub struct Verifier {
     sequences: HashMap<SessionId, u64>,
     pruned: HashSet<SessionId>,
     general_faults: Vec<Fault>,
+    /// Of each record, besides its seal.
+    part: Part,
+    file_digest: fn(&Path) -> std::io::Result<String>,
 }
 
-/// The faults of one session's record. A long history adds little to the time of this.
+/// The faults of one session's record.
 pub fn faults_of(state_dir: &Path, root: AuditRoot, summary: &Summary) -> Result<Vec<Fault>> {
-    let Summary { profile, session_id, .. } = summary;
-    let claimed = root.record(profile, *session_id).summary().ok().and_then(|own| own.seal);
-    let sequence = claimed.map_or(0, |seal| seal.sequence);
-    let needed = [sequence, sequence.saturating_sub(1).max(1)];
-    let links = logged_links_of(state_dir, *session_id, needed)?.unwrap_or_default();
-    // Only if the log lacks one can a marker of pruned records have it.
-    let verifier = match needed.iter().all(|n| links.iter().any(|link| link.sequence == *n)) {
-        true => Verifier::of(root, Key::load(state_dir)?, links),
-        false => Verifier::open(state_dir, root)?,
-    };
-    Ok(verifier.check(&[(profile.clone(), *session_id)], || ()))
+    Ok(Verifier::around(state_dir, root, summary)?.check_session(summary))
+}
+
+/// The faults in the seal of one session's record, and in `part` of it. It is meant to be asked
+/// often, and does not read a large file again while that stays untouched.
+pub fn faults_in(
+    state_dir: &Path,
+    root: AuditRoot,
+    summary: &Summary,
+    part: Part,
+) -> Result<Vec<Fault>> {
+    let verifier = Verifier::around(state_dir, root, summary)?;
+    Ok(Verifier { part, file_digest: digests::remembered, ..verifier }.check_session(summary))
 }
 
 /// Fails unless the session's record is intact, before anything is taken from it.
@@ -95,11 +103,35 @@ impl Verifier {
         Ok(Self { pruned, general_faults, ..known })
     }
 
+    /// Knows only what it takes to check one session, so a long history adds little time.
+    fn around(state_dir: &Path, root: AuditRoot, summary: &Summary) -> Result<Self> {
+        let Summary { profile, session_id, .. } = summary;
+        let claimed = root.record(profile, *session_id).summary().ok().and_then(|own| own.seal);
+        let sequence = claimed.map_or(0, |seal| seal.sequence);
+        let needed = [sequence, sequence.saturating_sub(1).max(1)];
+        let links = logged_links_of(state_dir, *session_id, needed)?.unwrap_or_default();
+
+        // Only if the log lacks one can a marker of pruned records have it.
+        match needed.iter().all(|n| links.iter().any(|link| link.sequence == *n)) {
+            true => Ok(Self::of(root, Key::load(state_dir)?, links)),
+            false => Self::open(state_dir, root),
+        }
+    }
+
     fn of(root: AuditRoot, key: Key, links: impl IntoIterator<Item = Link>) -> Self {
         let chain: BTreeMap<u64, Link> =
             links.into_iter().map(|link| (link.sequence, link)).collect();
         let sequences = chain.values().map(|link| (link.session_id, link.sequence)).collect();
-        Self { root, key, chain, sequences, pruned: HashSet::new(), general_faults: Vec::new() }
+        Self {
+            root,
+            key,
+            chain,
+            sequences,
+            pruned: HashSet::new(),
+            general_faults: Vec::new(),
+            part: Part::Whole,
+            file_digest: sums::file_digest,
+        }
     }
 
     /// What is wrong with the chain as a whole.
@@ -160,6 +192,10 @@ impl Verifier {
         records.par_iter().flat_map_iter(check).collect()
     }
 
+    fn check_session(&self, summary: &Summary) -> Vec<Fault> {
+        self.check(&[(summary.profile.clone(), summary.session_id)], || ())
+    }
+
     fn link(&self, id: SessionId) -> Option<&Link> {
         self.chain.get(self.sequences.get(&id)?)
     }
@@ -209,7 +245,63 @@ impl Verifier {
             (sums::digest(&listing) != seal.sha256sums_digest)
                 .then(|| format!("{SUMS} was edited")),
         );
-        check_files(&record, &listing, problems)
+        self.check_files(&record, &listing, problems)
+    }
+
+    fn check_files(
+        &self,
+        record: &Record,
+        listing: &[u8],
+        problems: &mut Vec<String>,
+    ) -> Result<()> {
+        let mut files = sums::parse(listing);
+        let link_listing = if files.contains_key(LINKS.as_bytes()) {
+            read_listing(record, LINKS).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        let mut links = sums::parse(&link_listing);
+        for listed in [&mut files, &mut links] {
+            listed.retain(|path, _| self.part.includes(Path::new(OsStr::from_bytes(path))));
+        }
+
+        let mut present = Vec::new();
+        let walked = tree::walk(record.path(), |Entry { path, metadata }| {
+            if !self.part.includes(&path) {
+                return Ok(false);
+            }
+            if !metadata.is_dir()
+                && ![SUMMARY, SIGNATURE, SUMS].iter().any(|name| path == Path::new(name))
+            {
+                let listed = if metadata.is_symlink() { &mut links } else { &mut files };
+                present.push((
+                    listed.remove(&sums::escaped(&path)[..]),
+                    metadata.is_symlink(),
+                    path,
+                ));
+            }
+            Ok(true)
+        });
+        walked.context("the record cannot be read")?;
+        let check = |(expected, is_link, path): (Option<&[u8]>, bool, std::path::PathBuf)| {
+            let Some(expected) = expected else {
+                return Some(format!("{} was added", path.display()));
+            };
+            let full = record.path().join(&path);
+            match if is_link { sums::link_digest(&full) } else { (self.file_digest)(&full) } {
+                Ok(digest) if digest.as_bytes() == expected => None,
+                Ok(_) => Some(format!("{} was edited", path.display())),
+                Err(error) => Some(format!("{} cannot be read: {error}", path.display())),
+            }
+        };
+        problems.par_extend(present.into_par_iter().filter_map(check));
+        problems.extend(
+            files
+                .keys()
+                .chain(links.keys())
+                .map(|path| format!("{} was removed", String::from_utf8_lossy(path))),
+        );
+        Ok(())
     }
 }
 
@@ -218,42 +310,4 @@ fn read_listing(record: &Record, name: &str) -> std::io::Result<Vec<u8>> {
         agentd_host::file::open_regular(&record.path().join(name))?,
         4 << 30,
     )
-}
-
-fn check_files(record: &Record, listing: &[u8], problems: &mut Vec<String>) -> Result<()> {
-    let mut files = sums::parse(listing);
-    let link_listing = if files.contains_key(LINKS.as_bytes()) {
-        read_listing(record, LINKS).unwrap_or_default()
-    } else {
-        Vec::new()
-    };
-    let mut links = sums::parse(&link_listing);
-    let mut present = Vec::new();
-    let walked = tree::walk(record.path(), |Entry { path, metadata }| {
-        if !metadata.is_dir()
-            && ![SUMMARY, SIGNATURE, SUMS].iter().any(|name| path == Path::new(name))
-        {
-            let listed = if metadata.is_symlink() { &mut links } else { &mut files };
-            present.push((listed.remove(&sums::escaped(&path)[..]), metadata.is_symlink(), path));
-        }
-        Ok(true)
-    });
-    walked.context("the record cannot be read")?;
-    let check = |(expected, is_link, path): (Option<&[u8]>, bool, std::path::PathBuf)| {
-        let Some(expected) = expected else { return Some(format!("{} was added", path.display())) };
-        let full = record.path().join(&path);
-        match if is_link { sums::link_digest(&full) } else { sums::file_digest(&full) } {
-            Ok(digest) if digest.as_bytes() == expected => None,
-            Ok(_) => Some(format!("{} was edited", path.display())),
-            Err(error) => Some(format!("{} cannot be read: {error}", path.display())),
-        }
-    };
-    problems.par_extend(present.into_par_iter().filter_map(check));
-    problems.extend(
-        files
-            .keys()
-            .chain(links.keys())
-            .map(|path| format!("{} was removed", String::from_utf8_lossy(path))),
-    );
-    Ok(())
 }

@@ -1,12 +1,15 @@
-//! What is in a session's record.
+//! What is in a session's record. Nothing of a sealed one is served unless it is as it was sealed.
 
+use agentd_audit::{Fault, Part};
 use agentd_core::api::{Conversation, ConversationQuery, Verification};
 use agentd_core::mask::Masker;
+use agentd_core::summary::Summary;
 use agentd_host::blocking;
 use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::StatusCode;
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio_util::io::ReaderStream;
@@ -14,6 +17,7 @@ use tokio_util::io::ReaderStream;
 use super::replies::{Answer, Streamed, Text};
 use super::requests::Named;
 use super::{ApiError, Query, Shared};
+use crate::daemon::Daemon;
 use crate::daemon::intake::Refusal;
 use crate::daemon::ledger::Entry;
 
@@ -31,8 +35,33 @@ fn check_sealed(Entry { summary, phase, .. }: &Entry) -> Result<(), Refusal> {
     summary.seal.as_ref().map(drop).ok_or_else(not_yet)
 }
 
+async fn faults_in(daemon: &Daemon, summary: &Summary, part: Part) -> anyhow::Result<Vec<Fault>> {
+    let (state, audit, summary) = (daemon.state.clone(), daemon.audit.clone(), summary.clone());
+    blocking(move || agentd_audit::faults_in(state.root(), audit, &summary, part)).await
+}
+
+/// A record without a seal passes, because there is nothing to compare it with.
+pub(super) async fn check_intact(
+    daemon: &Daemon,
+    summary: &Summary,
+    part: Part,
+) -> Result<(), ApiError> {
+    if summary.seal.is_none() {
+        return Ok(());
+    }
+    let faults = faults_in(daemon, summary, part).await?;
+    let Some(Fault { problem, .. }) = faults.first() else { return Ok(()) };
+
+    let id = summary.session_id;
+    let refusal =
+        format!("the record of {id} does not verify ({problem}); see agentd audit verify");
+    Err(ApiError::new(StatusCode::CONFLICT, refusal))
+}
+
 pub async fn diff(State(daemon): Shared, Named(entry): Named) -> Result<Streamed<Text>, ApiError> {
     check_sealed(&entry)?;
+    check_intact(&daemon, &entry.summary, Part::Patches).await?;
+
     let patches =
         daemon.record_of(&entry.summary).patches().context("cannot read the record's patch")?;
     let bytes =
@@ -40,10 +69,12 @@ pub async fn diff(State(daemon): Shared, Named(entry): Named) -> Result<Streamed
     Ok(Body::from_stream(bytes).into())
 }
 
-pub async fn events(State(daemon): Shared, Named(entry): Named) -> Json<Vec<Value>> {
+pub async fn events(State(daemon): Shared, Named(entry): Named) -> Answer<Vec<Value>> {
+    check_intact(&daemon, &entry.summary, Part::Events).await?;
+
     let record = daemon.record_of(&entry.summary);
     let is_wanted = |line: &Value| !TRAFFIC.iter().any(|kind| line["event"] == *kind);
-    Json(blocking(move || record.logged().filter(is_wanted).take(MOST_EVENTS).collect()).await)
+    Ok(Json(blocking(move || record.logged().filter(is_wanted).take(MOST_EVENTS).collect()).await))
 }
 
 pub async fn conversation(
@@ -51,6 +82,8 @@ pub async fn conversation(
     Named(Entry { summary, .. }): Named,
     Query(ConversationQuery { from }): Query<ConversationQuery>,
 ) -> Answer<Conversation> {
+    check_intact(&daemon, &summary, Part::Transcript).await?;
+
     // The file is masked only at the seal.
     let talk =
         daemon.board.live(summary.session_id).and_then(|live| live.status.borrow().talk.clone());
@@ -69,9 +102,7 @@ pub async fn conversation(
 
 pub async fn verification(State(daemon): Shared, Named(entry): Named) -> Answer<Verification> {
     check_sealed(&entry)?;
-    let check =
-        move || agentd_audit::faults_of(daemon.state.root(), daemon.audit.clone(), &entry.summary);
-    let faults = blocking(check).await?;
+    let faults = faults_in(&daemon, &entry.summary, Part::Whole).await?;
     Ok(Json(Verification {
         ok: faults.is_empty(),
         problems: faults.into_iter().take(100).map(|fault| fault.problem).collect(),

@@ -1,7 +1,9 @@
 //! A session's feed, in each of its three forms.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use agentd_audit::Part;
 use agentd_core::api::{FeedQuery, News};
 use agentd_core::frame::{Chunk, Frame, Stream};
 use axum::body::{Body, Bytes};
@@ -12,16 +14,33 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::TryStreamExt;
 use serde_json::json;
 
+use super::contents::check_intact;
 use super::replies::{Frames, ServerEvents, Streamed, Text};
 use super::requests::Named;
 use super::{ApiError, Query, Shared, feed};
+use crate::daemon::Daemon;
+use crate::daemon::ledger::Entry;
+
+/// The dashboard takes ten seconds of silence for a dead connection.
+const HEARTBEAT: Duration = Duration::from_secs(4);
+
+async fn open(
+    daemon: Arc<Daemon>,
+    Entry { summary, .. }: Entry,
+    query: FeedQuery,
+) -> Result<impl futures_util::Stream<Item = anyhow::Result<Frame<News>>>, ApiError> {
+    if query.from.is_some() {
+        check_intact(&daemon, &summary, Part::Output).await?;
+    }
+    Ok(feed::open(daemon, summary.session_id, query).await?)
+}
 
 pub async fn frames(
     State(daemon): Shared,
     Named(entry): Named,
     Query(query): Query<FeedQuery>,
 ) -> Result<Streamed<Frames>, ApiError> {
-    let frames = feed::open(daemon, entry.summary.session_id, query).await?;
+    let frames = open(daemon, entry, query).await?;
     Ok(Body::from_stream(frames.map_ok(|frame| frame.to_bytes())).into())
 }
 
@@ -31,7 +50,7 @@ pub async fn text(
     Query(query): Query<FeedQuery>,
 ) -> Result<Streamed<Text>, ApiError> {
     let query = FeedQuery { from: query.from.or(Some(0)), ..query };
-    let frames = feed::open(daemon, entry.summary.session_id, query).await?;
+    let frames = open(daemon, entry, query).await?;
     let text = frames
         .map_ok(|frame| if let Frame::Output(chunk) = frame { chunk.bytes } else { Bytes::new() });
     Ok(Body::from_stream(text).into())
@@ -47,7 +66,7 @@ pub async fn events(
     let last_seen = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     let query = FeedQuery { from: last_seen.or(query.from).or(Some(0)), follow: true, ..query };
     let mut decoder = Decoder::default();
-    let events = feed::open(daemon, entry.summary.session_id, query).await?.map_ok(move |frame| {
+    let events = open(daemon, entry, query).await?.map_ok(move |frame| {
         let event = |name, data: serde_json::Value| Event::default().event(name).data(data.to_string());
         match frame {
             Frame::Output(chunk) => {
@@ -60,7 +79,7 @@ pub async fn events(
             Frame::Message(News::Session(session)) => event("sealed", json!(session)),
         }
     });
-    let events = Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(20)));
+    let events = Sse::new(events).keep_alive(KeepAlive::new().interval(HEARTBEAT));
     Ok(events.into_response().into_body().into())
 }
 
