@@ -103,6 +103,18 @@ impl Daemon {
         Ok(tokio::spawn(Arc::clone(self).push(entry)).await.context("the push was cut short")??)
     }
 
+    /// Takes a failed push off the list of what waits, as if it had been denied.
+    pub(super) async fn give_up_push(&self, id: SessionId, uid: u32) -> Result<Entry, Refusal> {
+        let _turn = self.deciding.lock().await;
+        let entry = self.ledger.get(id).await?.context("the session is gone")?;
+        if !matches!(entry.publication, Some(Publication { status: Status::Failed { .. }, .. })) {
+            return Err(Refusal::Invalid(format!(
+                "session {id} has no failed push; agentd show says how its push stands"
+            )));
+        }
+        Ok(self.mark(entry, Status::Denied, Some(uid)).await?)
+    }
+
     pub(super) async fn finish_interrupted_pushes(self: Arc<Self>) {
         for entry in keep_trying(|| self.ledger.unpublished()).await.unwrap_or_default() {
             let _ = Arc::clone(&self).push(entry).await;

@@ -20,6 +20,7 @@ fn common(table: Table) -> Table {
         .add("POST /v1/sessions/{id}/resume", "Start a new session from it", sessions::resume)
         .add("POST /v1/sessions/{id}/say", "Answer its question, or leave a message", operator::say)
         .add("POST /v1/sessions/{id}/publish", "Try its push again", operator::publish)
+        .add("DELETE /v1/sessions/{id}/publish", "Give up its failed push", operator::give_up_push)
         .add("GET /v1/sessions/{id}/output", "Its output", stream::text)
         .add("GET /v1/sessions/{id}/stream", "Its output as server-sent events", stream::events)
         .add("GET /v1/sessions/{id}/feed", "Its output and progress, for agentd's CLI", stream::frames)

@@ -80,6 +80,16 @@ pub async fn publish(
     Ok(Json(daemon.present(daemon.publish_again(summary.session_id, caller.uid).await?)))
 }
 
+pub async fn give_up_push(
+    State(daemon): Shared,
+    Extension(caller): Extension<Caller>,
+    Named(Entry { summary, .. }): Named,
+) -> Answer<Session> {
+    let entry = daemon.give_up_push(summary.session_id, caller.uid).await?;
+    caller.did_to("give_up_push", &summary);
+    Ok(Json(daemon.present(entry)))
+}
+
 pub async fn unpublished(State(daemon): Shared) -> Answer<Vec<Session>> {
     Ok(Json(
         daemon.ledger.unpublished().await?.into_iter().map(|entry| daemon.present(entry)).collect(),
