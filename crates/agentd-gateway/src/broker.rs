@@ -1,15 +1,11 @@
 //! Puts real values into requests, and keeps them out of replies.
 
-use std::collections::BTreeMap;
-
-use agentd_core::mask::{MaskedStream, Masker};
-use agentd_core::names::{SessionId, VariableName};
-use agentd_core::network::placeholder;
+use agentd_core::mask::Masker;
 use agentd_core::secret::NamedSecret;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper::HeaderMap;
-use hyper::header::HeaderValue;
+use hyper::header::{HeaderName, HeaderValue};
 
 /// With more before it, a server's cut-off echo could show the start of a value, which no mask
 /// knows.
@@ -34,75 +30,67 @@ fn may_hold_a_key(field: &str) -> bool {
         && !field.ends_with("request-id")
 }
 
-pub struct Broker {
-    session_id: SessionId,
-    values: BTreeMap<VariableName, Result<NamedSecret, String>>,
-    masker: Masker,
+/// The text of a header, if `placeholder` stands where it may be replaced.
+struct Slot {
+    text: String,
+    /// Whether the text was inside Basic auth.
+    is_encoded: bool,
 }
 
-impl Broker {
-    pub fn new(
-        session_id: SessionId,
-        values: BTreeMap<VariableName, Result<NamedSecret, String>>,
-    ) -> Self {
-        let masker = Masker::new(&values.values().flatten().cloned().collect::<Vec<_>>());
-        Self { session_id, values, masker }
-    }
-
-    pub fn secrets(&self) -> Vec<NamedSecret> {
-        self.values.values().flatten().cloned().collect()
-    }
-
-    /// Replaces the placeholder of `name` in the headers, inside Basic auth too.
-    pub fn fill(&self, name: &VariableName, headers: &mut HeaderMap) -> Result<(), String> {
-        let placeholder = placeholder(name, self.session_id);
-        for (_, header) in headers.iter_mut().filter(|(field, _)| may_hold_a_key(field.as_str())) {
-            let Ok(text) = header.to_str() else { continue };
-            let basic =
-                text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
-            let pair = basic.and_then(|(_, encoded)| {
-                String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()
-            });
-            let plain = pair.as_deref().unwrap_or(text);
-            if plain.find(&placeholder).is_none_or(|before| before > MOST_BYTES_BEFORE) {
-                continue;
+impl Slot {
+    fn find(field: &HeaderName, header: &HeaderValue, placeholder: &str) -> Option<Self> {
+        let text = header.to_str().ok()?;
+        let decoded = match text.split_once(' ') {
+            Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
+                STANDARD.decode(encoded.trim()).ok().and_then(|pair| String::from_utf8(pair).ok())
             }
-            let secret = self
-                .values
-                .get(name)
-                .ok_or("the credential is no longer in the config")?
-                .as_ref()?;
-            let filled = plain.replace(&placeholder, secret.value.expose().trim());
-            let filled =
-                if pair.is_some() { format!("Basic {}", STANDARD.encode(filled)) } else { filled };
-            *header = HeaderValue::try_from(filled).map_err(|_| {
-                format!("the credential {name} has a character that a header cannot hold")
-            })?;
-            header.set_sensitive(true);
-        }
-        Ok(())
-    }
-
-    pub fn mask_headers(&self, headers: &mut HeaderMap) {
-        // Some servers copy a value into a header's name, where it has lost its case.
-        let secrets = self.secrets();
-        let reveals = |name: &str| {
-            secrets.iter().any(|secret| name.contains(&secret.value.expose().to_lowercase()))
+            _ => None,
         };
-        for name in
-            headers.keys().filter(|name| reveals(name.as_str())).cloned().collect::<Vec<_>>()
-        {
-            headers.remove(name);
+        let before = decoded.as_deref().unwrap_or(text).find(placeholder)?;
+        if before > MOST_BYTES_BEFORE || !may_hold_a_key(field.as_str()) {
+            return None;
         }
-        for header in headers.values_mut() {
-            let mut stream = self.stream();
-            let masked = [stream.push(header.as_bytes()), stream.finish()].concat();
-            *header = HeaderValue::from_bytes(&masked).unwrap_or(HeaderValue::from_static(""));
-        }
+        Some(Self { is_encoded: decoded.is_some(), text: decoded.unwrap_or_else(|| text.into()) })
+    }
+}
+
+/// Whether [`fill`] would replace anything.
+pub fn has_placeholder(headers: &HeaderMap, placeholder: &str) -> bool {
+    headers.iter().any(|(field, header)| Slot::find(field, header, placeholder).is_some())
+}
+
+/// Replaces `placeholder` in the headers, inside Basic auth too.
+pub fn fill(
+    headers: &mut HeaderMap,
+    placeholder: &str,
+    secret: &NamedSecret,
+) -> Result<(), String> {
+    for (field, header) in headers.iter_mut() {
+        let Some(Slot { text, is_encoded }) = Slot::find(field, header, placeholder) else {
+            continue;
+        };
+        let filled = text.replace(placeholder, secret.value.expose().trim());
+        let filled = if is_encoded { format!("Basic {}", STANDARD.encode(filled)) } else { filled };
+
+        *header = HeaderValue::try_from(filled).map_err(|_| {
+            format!("the credential {} has a character that a header cannot hold", secret.name)
+        })?;
+        header.set_sensitive(true);
+    }
+    Ok(())
+}
+
+pub fn mask_headers(headers: &mut HeaderMap, masker: &Masker) {
+    // Some servers copy a value into a header's name.
+    let reveals = |name: &&HeaderName| masker.text(name.as_str()) != name.as_str();
+    for name in headers.keys().filter(reveals).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
     }
 
-    pub fn stream(&self) -> MaskedStream {
-        self.masker.wire_stream()
+    for header in headers.values_mut() {
+        let mut stream = masker.wire_stream();
+        let masked = [stream.push(header.as_bytes()), stream.finish()].concat();
+        *header = HeaderValue::from_bytes(&masked).unwrap_or(HeaderValue::from_static(""));
     }
 }
 
@@ -112,39 +100,42 @@ mod tests {
 
     use super::*;
 
+    fn secret() -> NamedSecret {
+        NamedSecret {
+            name: "KEY".parse().unwrap(),
+            value: Secret::new("Real-Value".into()).unwrap(),
+        }
+    }
+
+    fn values(headers: &HeaderMap) -> Vec<&str> {
+        headers.values().map(|value| value.to_str().unwrap()).collect()
+    }
+
     #[test]
     fn only_the_named_placeholder_is_filled_also_inside_basic_auth() {
-        let (id, [key, other]) =
-            (SessionId::nil(), ["KEY", "KEY_2"].map(|name| name.parse::<VariableName>().unwrap()));
-        let secret =
-            NamedSecret { name: key.clone(), value: Secret::new("real-value".into()).unwrap() };
-        let broker = Broker::new(
-            id,
-            [(key.clone(), Ok(secret)), (other.clone(), Err("unreadable".into()))].into(),
-        );
         let basic = |password: &str| format!("Basic {}", STANDARD.encode(format!("me:{password}")));
         let mut headers = HeaderMap::new();
-        for value in [
-            format!("Bearer {}", placeholder(&key, id)),
-            basic(&placeholder(&key, id)),
-            placeholder(&other, id),
-        ] {
+        for value in ["Bearer <key>", &basic("<key>"), "<other>"] {
             headers.append("x", value.parse().unwrap());
         }
-        broker.fill(&key, &mut headers).unwrap();
-        let values = |headers: &HeaderMap| {
-            headers.values().map(|value| value.to_str().unwrap().to_owned()).collect::<Vec<_>>()
-        };
+        fill(&mut headers, "<key>", &secret()).unwrap();
+        assert_eq!(values(&headers), ["Bearer Real-Value", &basic("Real-Value"), "<other>"]);
+
+        headers.insert("x-real-value", "echoed".parse().unwrap());
+        mask_headers(&mut headers, &Masker::new(&[secret()]));
         assert_eq!(
             values(&headers),
-            ["Bearer real-value".into(), basic("real-value"), placeholder(&other, id)]
+            ["Bearer **********", "Basic bWU6*************Q==", "<other>"]
         );
-        assert_eq!(broker.fill(&other, &mut headers), Err("unreadable".into()));
-        let mut stored = HeaderMap::new();
-        stored.insert("content-type", placeholder(&key, id).parse().unwrap());
-        broker.fill(&key, &mut stored).unwrap();
-        assert_eq!(values(&stored), [placeholder(&key, id)]);
-        broker.mask_headers(&mut headers);
-        assert_eq!(values(&headers)[..2], ["Bearer **********", "Basic bWU6*************Q=="]);
+    }
+
+    #[test]
+    fn a_header_that_servers_store_is_not_filled() {
+        let mut headers = HeaderMap::new();
+        headers.insert("content-type", "<key>".parse().unwrap());
+        assert!(!has_placeholder(&headers, "<key>"));
+
+        fill(&mut headers, "<key>", &secret()).unwrap();
+        assert_eq!(values(&headers), ["<key>"]);
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use agentd_core::metering::{Call, Endpoint, Meter, Tokens};
+use agentd_core::metering::{Bill, Budget, Call, Endpoint, Meter, Tokens};
 use agentd_core::network::{NetworkEvent, Target};
 use chrono::Utc;
 use http_body_util::{BodyExt, Full};
@@ -46,9 +46,7 @@ impl Passage {
         upgrades: bool,
     ) -> Result<Option<Tab>, Box<Response<Body>>> {
         let budget = &self.terms.budget;
-        let endpoint = match Endpoint::at(request.uri().path())
-            .filter(|_| upgrades || request.method() == Method::POST)
-        {
+        let endpoint = match self.endpoint_of(request, target, upgrades) {
             Some(Endpoint::Unmeterable) if budget.is_set() => {
                 return Err(answer(
                     StatusCode::FORBIDDEN,
@@ -113,6 +111,26 @@ impl Passage {
         };
         *request.body_mut() = Full::from(body).map_err(io::Error::other).boxed_unsync();
         Ok(Some(tab))
+    }
+
+    /// `None` if the request costs nothing.
+    fn endpoint_of(
+        &self,
+        request: &Request<Body>,
+        target: &Target,
+        upgrades: bool,
+    ) -> Option<Endpoint> {
+        let (path, method) = (request.uri().path(), request.method());
+        let provider = self.terms.access.provider_at(target);
+        if upgrades || method == Method::POST {
+            return provider
+                .map_or_else(|| Endpoint::at(path), |known| Endpoint::of_provider(known, path));
+        }
+
+        // Listing and deleting are free. With a body, a server may take any method for a POST.
+        let orders_nothing = (method.is_safe() || method == Method::DELETE)
+            && hyper::body::Body::is_end_stream(request.body());
+        (provider.is_some() && !orders_nothing).then_some(Endpoint::Unmeterable)
     }
 
     /// A few bytes can unpack to a large body, so a session may hold only a few of those at once.
@@ -185,16 +203,23 @@ impl Tab {
     }
 
     fn charge(&self, tokens: Tokens, estimated: bool) {
-        let models = || self.meter.reading().model.iter().chain(&self.call.model);
-        let price = models().find_map(|model| self.passage.terms.prices.find(model));
+        let (reading, terms) = (self.meter.reading(), &self.passage.terms);
+        let Bill { tokens, usd, unpriced } =
+            reading.bill(tokens, self.call.model.as_deref(), &terms.prices);
         self.passage.note(NetworkEvent::ModelCall {
             target: self.target.clone(),
-            model: models().next().cloned(),
+            model: reading.model.as_ref().or(self.call.model.as_ref()).cloned(),
             tokens,
-            usd: price.map(|price| price.of(tokens)),
+            usd,
             day: Utc::now().date_naive(),
-            estimated,
+            estimated: estimated || (usd.is_some() && unpriced.is_some()),
         });
+
+        if let Some(model) = unpriced
+            && terms.budget.needs_prices()
+        {
+            self.passage.exceed(Budget::lacks_price(&model));
+        }
     }
 }
 

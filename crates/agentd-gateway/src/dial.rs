@@ -116,6 +116,9 @@ impl Passage {
         target: &Target,
         has_proxy: bool,
     ) -> anyhow::Result<Result<Vec<IpAddr>, String>> {
+        if target.host.is_masked() {
+            return Ok(Err("its real name holds the value of a credential".into()));
+        }
         let access = &self.terms.access;
         let answer = self.traffic.lock().unwrap().answers.get(target).copied();
         let checked = match answer {

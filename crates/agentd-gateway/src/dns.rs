@@ -24,6 +24,7 @@ impl Passage {
 
     /// A name that will be refused gets one too, so that the refusal can say why.
     fn address_for(&self, host: Host) -> Option<Ipv4Addr> {
+        let host = self.masked(host);
         let mut names = self.names.lock().unwrap();
         if names.assign(&host) {
             self.note(NetworkEvent::Lookup { name: host.clone() });

@@ -46,6 +46,9 @@ impl Passage {
         resolver: std::net::UdpSocket,
         listeners: Vec<std::net::TcpListener>,
     ) -> io::Result<()> {
+        if !self.terms.access.brokered.is_empty() {
+            self.warm_up();
+        }
         resolver.set_nonblocking(true)?;
         self.tasks.spawn(Arc::clone(self).answer_lookups(UdpSocket::from_std(resolver)?));
         for listener in listeners {
@@ -74,6 +77,7 @@ impl Passage {
     async fn serve_relay(self: Arc<Self>, stream: TcpStream, place: Place) {
         let Ok(SocketAddr::V4(local)) = stream.local_addr() else { return };
         let Some(target) = self.names.lock().unwrap().target_at(local) else { return };
+        let target = Target { host: self.masked(target.host), ..target };
         let route = self.route(&target).await;
         self.carry(stream, target, route, place).await;
     }
@@ -106,19 +110,17 @@ impl Passage {
                 "agentd's proxy takes CONNECT, or a whole http or https URL",
             );
         };
+        let target = Target { host: self.masked(target.host), ..target };
         if request.method() != Method::CONNECT {
             return self.exchange(request, Destination { target, is_secure, place }).await;
         }
+        // Agents retry a refused CONNECT for minutes and never show its text. Inside TLS they do,
+        // if the certificate has the name that they asked for.
+        let can_refuse_inside =
+            target.port == 443 && target.host.address().is_none() && !target.host.is_masked();
         match self.route(&target).await {
-            // Agents retry a refused CONNECT for minutes and never show its text. Inside TLS they
-            // do.
-            Route::Failed(failure)
-                if !(matches!(failure, Failure::Refused(_))
-                    && target.port == 443
-                    && target.host.address().is_none()) =>
-            {
-                failure.into()
-            }
+            Route::Failed(failure @ Failure::Unreachable(_)) => failure.into(),
+            Route::Failed(failure) if !can_refuse_inside => failure.into(),
             route => {
                 let (upgrade, passage) = (hyper::upgrade::on(&mut request), Arc::clone(&self));
                 self.tasks.spawn(async move {

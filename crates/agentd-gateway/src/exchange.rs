@@ -10,7 +10,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Version};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use crate::broker::Broker;
+use crate::broker::mask_headers;
 use crate::budget::Tab;
 use crate::dial::{Cargo, Failure};
 use crate::guarded::{BodySender, SILENCE_LIMIT, carry_upgraded, pass_on};
@@ -83,17 +83,6 @@ impl Passage {
             let headers = request.headers_mut();
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
-            let filled = self
-                .terms
-                .access
-                .credentials_for(&target)
-                .try_for_each(|name| self.broker().fill(name, headers));
-            filled.map_err(|problem| {
-                answer(
-                    StatusCode::BAD_GATEWAY,
-                    &format!("agentd cannot use the credential: {problem}"),
-                )
-            })?;
         }
 
         // A task of its own, because a call costs money whether or not its client waits for it.
@@ -101,8 +90,9 @@ impl Passage {
         let passage = Arc::clone(&self);
         self.tasks.spawn(async move {
             let may_leave = !tab.as_ref().is_some_and(Tab::must_finish);
+            let is_call = tab.is_some();
             let sent = tokio::select! {
-                sent = passage.send(request, upgrades) => sent,
+                sent = passage.send_with_keys(request, &target, upgrades, is_call) => sent,
                 () = reply.closed(), if may_leave => return,
                 () = tokio::time::sleep(SILENCE_LIMIT), if !may_leave => return,
             };
@@ -118,21 +108,17 @@ impl Passage {
             *response.version_mut() = Version::HTTP_11;
             let pump = is_brokered.then(|| passage.guard(&mut response, tab)).flatten();
             let _ = reply.send(response);
+            let masker = passage.keys.reply_masker();
             if let Some((client, server)) = upgraded {
-                carry_upgraded(client, server, is_brokered.then(|| passage.broker().stream()))
-                    .await;
+                carry_upgraded(client, server, is_brokered.then(|| masker.wire_stream())).await;
             } else if let Some((body, sender, tab)) = pump {
-                pass_on(body, sender, tab, passage.broker()).await;
+                pass_on(body, sender, tab, &masker).await;
             }
             drop(place);
         });
         Ok(replied
             .await
             .unwrap_or_else(|_| answer(StatusCode::BAD_GATEWAY, "the server gave no answer")))
-    }
-
-    fn broker(&self) -> &Broker {
-        self.broker.get_or_init(|| Broker::new(self.terms.session_id, Default::default()))
     }
 
     /// A real value is about to travel, so the request must be for that host and no other.
@@ -188,7 +174,7 @@ impl Passage {
             tab.into_iter().for_each(|mut unreadable| unreadable.finish());
             return None;
         };
-        self.broker().mask_headers(response.headers_mut());
+        mask_headers(response.headers_mut(), &self.keys.reply_masker());
         if tab.is_some() {
             // The client then learns of the end only after the call has been counted.
             response.headers_mut().remove(header::CONTENT_LENGTH);

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use agentd_core::mask::MaskedStream;
+use agentd_core::mask::{MaskedStream, Masker};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Frame;
@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::broker::Broker;
+use crate::broker::mask_headers;
 use crate::budget::Tab;
 use crate::entrance::splice;
 use crate::reply::Body;
@@ -23,8 +23,8 @@ pub type BodySender = mpsc::Sender<io::Result<Frame<Bytes>>>;
 /// A server that is silent for this long must not keep one of the session's calls waiting for ever.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-pub async fn pass_on(mut body: Body, sender: BodySender, mut tab: Option<Tab>, broker: &Broker) {
-    let (mut masked, mut trailers) = (broker.stream(), None);
+pub async fn pass_on(mut body: Body, sender: BodySender, mut tab: Option<Tab>, masker: &Masker) {
+    let (mut masked, mut trailers) = (masker.wire_stream(), None);
     loop {
         let must_finish = tab.as_ref().is_some_and(Tab::must_finish);
         let frame = tokio::select! {
@@ -52,7 +52,7 @@ pub async fn pass_on(mut body: Body, sender: BodySender, mut tab: Option<Tab>, b
     }
     let _ = sender.send(Ok(Frame::data(rest.into()))).await;
     if let Some(mut trailers) = trailers {
-        broker.mask_headers(&mut trailers);
+        mask_headers(&mut trailers, masker);
         let _ = sender.send(Ok(Frame::trailers(trailers))).await;
     }
 }

@@ -17,8 +17,10 @@ mod dns;
 mod entrance;
 mod exchange;
 mod guarded;
+mod keys;
 mod passage;
 mod reply;
+mod sending;
 mod upstream;
 
 use std::collections::HashMap;
@@ -31,6 +33,7 @@ use chrono::NaiveDate;
 use hyper_util::client::proxy::matcher::Matcher;
 
 pub use approvals::Approvals;
+pub use keys::{Keys, Sources};
 pub use passage::{Passage, Terms};
 
 /// What all sessions share.

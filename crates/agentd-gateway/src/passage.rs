@@ -1,11 +1,10 @@
 //! One session's way through the gateway: its settings, its memory and its tasks.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use agentd_core::metering::{Budget, Prices};
 use agentd_core::names::{ProfileName, SessionId, VariableName};
-use agentd_core::network::{Access, Names, NetworkEvent, Relays, Traffic};
+use agentd_core::network::{Access, Host, Names, NetworkEvent, Relays, Traffic};
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Activity;
 use tokio::sync::{Semaphore, watch};
@@ -13,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Gateway;
-use crate::broker::Broker;
+use crate::keys::{Keys, Sources};
 use crate::upstream::Pools;
 
 /// Further connections wait in the listeners' backlogs.
@@ -41,11 +40,11 @@ pub struct Terms {
 }
 
 pub struct Passage {
+    pub keys: Keys,
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) terms: Terms,
     pub(crate) traffic: Mutex<Traffic>,
     pub(crate) names: Mutex<Names>,
-    pub(crate) broker: OnceLock<Broker>,
     pub(crate) pools: OnceLock<Pools>,
     pub(crate) connections: Arc<Semaphore>,
     pub(crate) upstreams: Arc<Semaphore>,
@@ -81,14 +80,15 @@ impl Passage {
     pub fn new(
         gateway: Arc<Gateway>,
         terms: Terms,
+        sources: Box<dyn Sources>,
         history: impl Iterator<Item = NetworkEvent>,
     ) -> Arc<Self> {
         let passage = Self {
             names: Mutex::new(Names::new(&terms.access)),
+            keys: Keys::new(terms.access.brokered.keys(), sources),
             gateway,
             terms,
             traffic: Mutex::default(),
-            broker: OnceLock::new(),
             pools: OnceLock::new(),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             upstreams: Arc::new(Semaphore::new(MOST_UPSTREAMS)),
@@ -112,16 +112,9 @@ impl Passage {
         self.names.lock().unwrap().relays()
     }
 
-    /// The real values of the brokered credentials, or why each could not be read.
-    pub fn entrust(&self, values: BTreeMap<VariableName, Result<NamedSecret, String>>) {
-        if !values.is_empty() {
-            self.warm_up();
-        }
-        self.broker.get_or_init(|| Broker::new(self.terms.session_id, values));
-    }
-
-    pub fn entrusted(&self) -> Vec<NamedSecret> {
-        self.broker.get().map(Broker::secrets).unwrap_or_default()
+    /// Takes the brokered credentials as they were read for the session's start.
+    pub fn entrust(&self, values: Vec<(VariableName, Result<NamedSecret, String>)>) {
+        self.keys.entrust(values.into_iter().flat_map(|(_, value)| value).collect());
     }
 
     pub fn activity(&self) -> Activity {
@@ -149,7 +142,17 @@ impl Passage {
         self.tasks.tracker.wait().await;
     }
 
-    pub(crate) fn note(&self, event: NetworkEvent) {
+    /// Every name that the session sends passes through here first. One that holds a credential is
+    /// replaced, so that no resolver, record or notice ever sees it.
+    pub(crate) fn masked(&self, host: Host) -> Host {
+        if host.is_loopback() || self.terms.access.mentions(&host) {
+            return host;
+        }
+        self.keys.masker().credential_in_host(host.as_str()).map_or(host, Host::masked)
+    }
+
+    pub(crate) fn note(&self, mut event: NetworkEvent) {
+        event.mask(&self.keys.masker());
         self.count(event).inspect(|line| (self.terms.journal)(line));
     }
 

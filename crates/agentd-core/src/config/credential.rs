@@ -1,14 +1,16 @@
 //! `[[profiles.credentials]]` and `env`: the variables that a profile gives its sessions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+
+use url::Url;
 
 use super::reader::{Table, argv, string};
 use super::{Host, Seen};
 use crate::agent::{KEY_VARIABLE, SETTINGS_VARIABLE};
 use crate::container::OWN_VARIABLES;
 use crate::names::VariableName;
-use crate::network::Target;
+use crate::network::{Provider, Target};
 use crate::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 
 #[derive(Clone, Debug)]
@@ -17,6 +19,17 @@ pub struct Credential {
     pub source: Source,
     /// If there are any, the gateway keeps the value, and sends it to these alone.
     pub hosts: Vec<Target>,
+}
+
+impl Credential {
+    /// Whose key this is, by the variable that holds it in the daemon or in the session.
+    pub(super) fn providers(&self) -> impl Iterator<Item = &'static Provider> {
+        let source = match &self.source {
+            Source::Variable(variable) => Some(variable),
+            Source::File(_) | Source::Command(_) => None,
+        };
+        source.into_iter().chain([&self.name]).filter_map(Provider::of_key)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,14 +51,16 @@ pub(super) fn read_env(profile: &mut Table) -> BTreeMap<VariableName, String> {
     entries.into_iter().flatten().collect()
 }
 
+/// Also returns the names of those whose hosts nobody wrote.
 pub(super) fn read_credentials(
     profile: &mut Table,
     env: &BTreeMap<VariableName, String>,
     host: &Host,
     seen: &mut Seen,
-) -> Vec<Credential> {
+) -> (Vec<Credential>, BTreeSet<VariableName>) {
     let mut taken: Vec<VariableName> = env.keys().cloned().collect();
-    profile.tables("credentials", "[[profiles.credentials]]", |table| {
+    let mut brokered_by_default = BTreeSet::new();
+    let credentials = profile.tables("credentials", "[[profiles.credentials]]", |table| {
         table.require(&["name"]);
         let name = table.text("name", |text| match free_name(text.trim())? {
             name if taken.contains(&name) => {
@@ -58,9 +73,55 @@ pub(super) fn read_credentials(
         if let Some(Source::File(path)) = &source {
             seen.secret_files.push(path.clone());
         }
-        let hosts = table.get("hosts", super::network::hosts).unwrap_or_default();
-        Some(Credential { name: name?, source: source?, hosts })
-    })
+        let hosts = table.get("hosts", super::network::each).unwrap_or_default();
+        let mut credential = Credential { name: name?, source: source?, hosts };
+
+        if !table.has("hosts") {
+            match default_hosts(&credential, env) {
+                Ok(hosts) if hosts.is_empty() => {}
+                Ok(hosts) => {
+                    credential.hosts = hosts;
+                    brokered_by_default.insert(credential.name.clone());
+                }
+                Err(problem) => table.refuse("name", &problem),
+            }
+        }
+        Some(credential)
+    });
+    (credentials, brokered_by_default)
+}
+
+/// Where a model's key is meant to go: to its provider, and to where `env` sends that provider's
+/// clients. Any other credential has none.
+fn default_hosts(
+    credential: &Credential,
+    env: &BTreeMap<VariableName, String>,
+) -> Result<Vec<Target>, String> {
+    let mut hosts: Vec<Target> = credential.providers().flat_map(Provider::targets).collect();
+    for (variable, value) in env {
+        if !credential.providers().any(|provider| provider.is_base_url(variable)) {
+            continue;
+        }
+        let Some((target, is_secure)) = server_of(value) else { continue };
+        if !is_secure && !target.host.is_loopback() {
+            return Err(format!(
+                "this key would travel unencrypted to the server of {variable}; use https, or \
+                 write hosts = [] to give the session the key itself"
+            ));
+        }
+        hosts.push(target);
+    }
+
+    hosts.sort();
+    hosts.dedup();
+    Ok(hosts)
+}
+
+/// The server that `url` names, and whether it is reached over TLS.
+fn server_of(url: &str) -> Option<(Target, bool)> {
+    let url = Url::parse(url).ok()?;
+    let target = Target::parse(url.host_str()?, url.port_or_known_default()?).ok()?;
+    Some((target, url.scheme() == "https"))
 }
 
 fn read_source(table: &mut Table, host: &Host) -> Option<Source> {
@@ -93,4 +154,75 @@ fn free_name(text: &str) -> Result<VariableName, String> {
         return Err("agentd sets this variable itself; choose another name".into());
     }
     text.parse()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::network::{Access, Standing};
+
+    const KEY: &str = "credentials = [{ name = 'ANTHROPIC_API_KEY', source = 'KEY' }]\n";
+
+    /// The network of a profile with the keys `more`, or its problems.
+    fn network(more: &str) -> Result<Access, String> {
+        let host = Host {
+            folder: "/etc/agentd".into(),
+            home: "/home/me".into(),
+            state_home: "/state".into(),
+            runtime_dir: "/run/user/7".into(),
+            real_path: |path| Some(path.to_owned()),
+            is_folder: |_| true,
+        };
+        let text = format!("[[profiles]]\nname = 'a'\nbase_image = 'a'\ncommand = ['a']\n{more}");
+        match Config::parse(&text, &host) {
+            Ok(config) => Ok(config.profiles[0].network.clone()),
+            Err(problems) => Err(problems.iter().map(ToString::to_string).collect()),
+        }
+    }
+
+    fn hosts(more: &str) -> Vec<String> {
+        network(more).unwrap().intercepted().map(Target::to_string).collect()
+    }
+
+    #[test]
+    fn a_model_key_goes_to_its_provider_and_to_its_own_base_url_alone() {
+        assert_eq!(hosts(KEY), ["api.anthropic.com:443"]);
+        assert_eq!(
+            hosts("credentials = [{ name = 'A', source = 'XAI_API_KEY' }]"),
+            ["api.x.ai:443"]
+        );
+
+        let env = "env = { ANTHROPIC_BASE_URL = 'https://llm.test:8443/a', OPENAI_BASE_URL = \
+                   'https://other.test', APP_BASE_URL = 'http://app.test' }";
+        assert_eq!(hosts(&format!("{KEY}{env}")), ["api.anthropic.com:443", "llm.test:8443"]);
+    }
+
+    #[test]
+    fn written_hosts_stand_and_other_credentials_are_handed_over() {
+        assert_eq!(hosts(&KEY.replace(" }", ", hosts = ['a.test'] }")), ["a.test:443"]);
+        assert_eq!(hosts(&KEY.replace(" }", ", hosts = [] }")), [""; 0]);
+        assert_eq!(hosts(&KEY.replace("ANTHROPIC_API_KEY", "GITHUB_TOKEN")), [""; 0]);
+    }
+
+    #[test]
+    fn default_hosts_open_nothing() {
+        let standing = |keys: &str| {
+            let network = network(&format!("{KEY}network = {{ {keys} }}")).unwrap();
+            network.standing(&"api.anthropic.com".parse().unwrap())
+        };
+        assert_eq!(standing("mode = 'public'"), Standing::Open);
+        assert_eq!(standing("mode = 'allowlist'"), Standing::Unlisted);
+        assert_eq!(standing("mode = 'allowlist', allow = ['api.anthropic.com']"), Standing::Named);
+    }
+
+    #[test]
+    fn a_model_key_that_cannot_be_brokered_is_not_handed_over_in_silence() {
+        for more in
+            ["network = { mode = 'direct' }", "env = { ANTHROPIC_BASE_URL = 'http://llm.test' }"]
+        {
+            let problem = network(&format!("{KEY}{more}")).unwrap_err();
+            assert!(problem.contains("hosts = []"), "{problem}");
+        }
+    }
 }

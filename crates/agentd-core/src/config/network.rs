@@ -1,5 +1,6 @@
 //! `network`, `budget`, a credential's `hosts`, and `[prices]`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use toml::de::DeValue;
@@ -8,6 +9,7 @@ use super::Credential;
 use super::reader::{Table, boolean, number, strings};
 use crate::agent::Settings;
 use crate::metering::{Budget, Price, Prices};
+use crate::names::VariableName;
 use crate::network::{Access, Mode, Names, Target};
 use crate::repo::RepoUrl;
 use crate::text::without_url_secrets;
@@ -18,14 +20,6 @@ const DEFAULT_ASK_TIMEOUT: Duration = Duration::from_secs(120);
 /// Init hands over every listener in one message, which Linux limits to 253 descriptors.
 const MAX_RELAYS: usize = 240;
 
-const MODEL_KEYS: [&str; 5] = [
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CODEX_API_KEY",
-    "OPENAI_API_KEY",
-];
-
 pub(super) fn each<T: std::str::FromStr<Err = String>>(value: &DeValue) -> Result<Vec<T>, String> {
     let parse = |text: &String| {
         text.parse().map_err(|problem| format!("{:?}: {problem}", without_url_secrets(text)))
@@ -33,19 +27,11 @@ pub(super) fn each<T: std::str::FromStr<Err = String>>(value: &DeValue) -> Resul
     strings(value)?.iter().map(parse).collect()
 }
 
-pub(super) fn hosts(value: &DeValue) -> Result<Vec<Target>, String> {
-    match each(value)? {
-        hosts if hosts.is_empty() => Err("name at least one host, or remove the key to give the \
-                                          session the value itself"
-            .into()),
-        hosts => Ok(hosts),
-    }
-}
-
 pub(super) fn read_access(
     profile: &mut Table,
     repo: Option<&RepoUrl>,
     credentials: &[Credential],
+    brokered_by_default: BTreeSet<VariableName>,
     model: Option<Target>,
 ) -> Access {
     let written = profile.table("network", "network", |table| {
@@ -80,15 +66,19 @@ pub(super) fn read_access(
         brokered: brokered
             .map(|credential| (credential.name.clone(), credential.hosts.clone()))
             .collect(),
+        brokered_by_default,
         model,
         ..written.unwrap_or_default()
     };
     if !access.mode.uses_gateway() && access.intercepted().next().is_some() {
-        let what = if access.model.is_some() { "agent" } else { "a credential with hosts" };
-        profile.refuse(
-            "network",
-            &format!("{what} needs the gateway; use the mode public or allowlist"),
-        );
+        let problem = match (&access.model, access.brokered.keys().next()) {
+            (None, Some(name)) => format!(
+                "brokering {name} needs the gateway; use the mode public or allowlist, or write \
+                 hosts = [] to give the session the value itself"
+            ),
+            _ => "agent needs the gateway; use the mode public or allowlist".to_owned(),
+        };
+        profile.refuse("network", &problem);
     }
     if Names::new(&access).relays().listeners.len() > MAX_RELAYS {
         profile.refuse(
@@ -115,8 +105,7 @@ pub(super) fn read_budget(
     let budget = budget.unwrap_or_default();
     let (held, brokered): (Vec<_>, Vec<_>) =
         credentials.iter().partition(|credential| credential.hosts.is_empty());
-    let holds_a_model_key =
-        held.iter().any(|credential| MODEL_KEYS.contains(&credential.name.as_str()));
+    let holds_a_model_key = held.iter().any(|credential| credential.providers().next().is_some());
     let is_metered = profile.has("agent") || !brokered.is_empty();
     if budget.is_set() && (!is_metered || holds_a_model_key) {
         profile.refuse(
@@ -139,17 +128,18 @@ pub(super) fn read_prices(top: &mut Table) -> Prices {
     let prices = top.table("prices", "[prices]", |prices| {
         prices.named_tables("a price (a model's name with a dot needs quotes)", |table| {
             table.require(&["input", "output"]);
-            let [input, output, cache_read, cache_write] =
-                ["input", "output", "cache_read", "cache_write"]
-                    .map(|key| table.get(key, number(0.0..=1e9)));
-            let input = input?;
-            // No provider charges more than the input's price to read its cache. Anthropic adds a
-            // quarter to write it.
+            let mut rate = |key| table.get(key, number(0.0..=1e9));
+            let (input, output) = (rate("input"), rate("output"));
+            let (cache_read, cache_write) = (rate("cache_read"), rate("cache_write"));
+            let (for_1h, for_12h) = (rate("cache_write_1h"), rate("cache_write_12h"));
+
+            let usual = Price::new(input?, output?);
             Some(Price {
-                input,
-                output: output?,
-                cache_read: cache_read.unwrap_or(input),
-                cache_write: cache_write.unwrap_or(input * 1.25),
+                cache_read: cache_read.unwrap_or(usual.cache_read),
+                cache_write: cache_write.unwrap_or(usual.cache_write),
+                cache_write_1h: for_1h.unwrap_or(usual.cache_write_1h),
+                cache_write_12h: for_12h.unwrap_or(usual.cache_write_12h),
+                ..usual
             })
         })
     });

@@ -122,14 +122,15 @@ impl Profile {
         });
         let limits = table.table("limits", "limits", read_limits);
         let env = read_env(table);
-        let mut credentials = read_credentials(table, &env, host, seen);
+        let (mut credentials, brokered_by_default) = read_credentials(table, &env, host, seen);
         let (agent, endpoint) = agent
             .map(|agent| {
                 credentials.extend(agent.key);
                 (agent.settings, agent.endpoint)
             })
             .unzip();
-        let network = network::read_access(table, repo.as_ref(), &credentials, endpoint);
+        let network =
+            network::read_access(table, repo.as_ref(), &credentials, brokered_by_default, endpoint);
         let budget = network::read_budget(table, &credentials, &seen.prices, agent.as_ref());
         let mounts = mounts::read(table, name.as_ref(), host, seen);
         Some(Self {

@@ -208,7 +208,7 @@ fn a_budget_or_a_broker_that_could_not_work_is_an_error() {
     for (more, expected) in [
         ("budget = { tokens = 5 }".into(), "only calls to a brokered host are metered"),
         (
-            BROKERED.replace("}]", "}, { name = \"OPENAI_API_KEY\", source = \"C\" }]")
+            BROKERED.replace("}]", "}, { name = \"OPENAI_API_KEY\", source = \"C\", hosts = [] }]")
                 + "budget = { tokens = 5 }",
             "give the model's credential hosts",
         ),

@@ -10,7 +10,7 @@ const SHORTEST_ENCODING: usize = 6;
 const SHORTEST_LINE: usize = 8;
 const SHORTEST_FIELD: usize = 20;
 
-/// Every form of `value`, without white space.
+/// Every form of `value`, squeezed.
 pub fn of(value: &str) -> Vec<Vec<u8>> {
     let mut forms = vec![squeeze(value.as_bytes())];
     let mut add = |form: &[u8], shortest: usize| {
@@ -32,6 +32,7 @@ pub fn of(value: &str) -> Vec<Vec<u8>> {
     forms
 }
 
+/// Without white space, and in lower case.
 pub fn squeeze(bytes: &[u8]) -> Vec<u8> {
     // Without a branch on the content, this runs at the same speed on any output.
     let mut kept = vec![0; bytes.len()];
@@ -41,12 +42,19 @@ pub fn squeeze(bytes: &[u8]) -> Vec<u8> {
         length += usize::from(!is_space(byte));
     }
     kept.truncate(length);
+    kept.make_ascii_lowercase();
     kept
 }
 
 /// Space, and the control characters below it.
 pub fn is_space(byte: u8) -> bool {
     byte <= b' '
+}
+
+/// Where in `bytes` its last `count` visible bytes start.
+pub fn start_of_last(bytes: &[u8], count: usize) -> usize {
+    let visible = bytes.iter().enumerate().filter(|(_, byte)| !is_space(**byte));
+    visible.rev().nth(count - 1).map_or(0, |(index, _)| index)
 }
 
 /// The long strings of a JSON value: a tool that reads it prints them one by one.
@@ -98,15 +106,9 @@ fn url_escaped(text: &str) -> Vec<String> {
         &STRICT.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')');
     let mut forms = Vec::new();
     for set in [STRICT, PATH, FORM, COMPONENT, NON_ALPHANUMERIC] {
-        let pieces: Vec<&str> = utf8_percent_encode(text, set).collect();
-        let lower = |piece: &&str| match piece.starts_with('%') {
-            true => piece.to_lowercase(),
-            false => (*piece).to_owned(),
-        };
-        for form in [pieces.concat(), pieces.iter().map(lower).collect()] {
-            forms.push(form.replace("%20", "+"));
-            forms.push(form);
-        }
+        let form = utf8_percent_encode(text, set).to_string();
+        forms.push(form.replace("%20", "+"));
+        forms.push(form);
     }
     forms
 }

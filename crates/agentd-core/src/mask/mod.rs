@@ -1,6 +1,7 @@
 //! Replaces credentials in text with `[masked:NAME]`.
 //!
-//! Matching ignores white space, so a value is found however it was wrapped or indented.
+//! Matching ignores white space and letter case, so a value is found however it was wrapped or
+//! indented, and after a tool has made a host's or a header's name of it.
 
 mod forms;
 mod stream;
@@ -15,10 +16,14 @@ use aho_corasick::{AhoCorasick, Input, MatchKind};
 use crate::names::VariableName;
 use crate::secret::NamedSecret;
 
+use stream::HARMLESS_START;
 pub use stream::MaskedStream;
 
 /// The automaton holds only each form's first bytes, which keeps it small for a long key.
 const ANCHOR_BYTES: usize = 12;
+
+/// A shorter value may be part of a host's name by chance, as `postgres` is of `postgresql.org`.
+const SHORTEST_INSIDE_A_LABEL: usize = 12;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -79,8 +84,49 @@ impl Masker {
         masked
     }
 
+    /// Also masks the start of a value that [`crate::text::shorten`] has cut off.
     pub fn text(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.bytes(text.as_bytes())).into_owned()
+        let masked = self.bytes(text.as_bytes());
+        let masked = String::from_utf8_lossy(&masked);
+        masked.split_inclusive('…').map(|piece| self.without_cut_value(piece)).collect()
+    }
+
+    fn without_cut_value(&self, piece: &str) -> String {
+        let Some(before) = piece.strip_suffix('…') else { return piece.to_owned() };
+        let text = forms::squeeze(before.as_bytes());
+        let length = self.0.unfinished(&text).map_or(0, |(length, _)| length);
+
+        match self.0.starting_with(&text[text.len() - length..]).next() {
+            Some((_, name)) if length > HARMLESS_START => {
+                let kept = &before[..forms::start_of_last(before.as_bytes(), length)];
+                format!("{kept}[masked:{}]…", self.0.names[*name])
+            }
+            _ => piece.to_owned(),
+        }
+    }
+
+    /// The credential that the name of a host would give away.
+    pub fn credential_in_host(&self, host: &str) -> Option<&VariableName> {
+        let host = forms::squeeze(host.as_bytes());
+        let is_whole_labels = |range: &Range<usize>| {
+            host[..range.start].last().is_none_or(|before| *before == b'.')
+                && host.get(range.end).is_none_or(|after| *after == b'.')
+        };
+        let whole = self.0.find(&host).into_iter().find(|Found { range, .. }| {
+            range.len() >= SHORTEST_INSIDE_A_LABEL || is_whole_labels(range)
+        });
+        if let Some(Found { name, .. }) = whole {
+            return Some(&self.0.names[name]);
+        }
+
+        // Read as a URL, a value with a `/` or an `@` has only a piece of itself as the host. A
+        // piece with a dot is a real host, such as that of a database's URL.
+        if host.len() <= HARMLESS_START || host.contains(&b'.') {
+            return None;
+        }
+        let holds_it = |form: &[u8]| form.windows(host.len()).any(|piece| piece == host);
+        let (_, name) = self.0.forms.iter().find(|(form, _)| holds_it(form))?;
+        Some(&self.0.names[*name])
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::forms::{is_space, squeeze};
+use super::forms::{is_space, squeeze, start_of_last};
 use super::{Found, Masker};
 use crate::names::VariableName;
 
 /// A finished line is passed on at once if at most this much of its end could start a wrapped
 /// value. Otherwise any line that ends in a key's first letter would wait for the next one.
-const HARMLESS_START: usize = 7;
+pub(super) const HARMLESS_START: usize = 7;
 
 /// How much white space may follow the start of a value before that start is passed on.
 const MOST_HELD: usize = 1 << 20;
@@ -48,7 +48,7 @@ impl MaskedStream {
         let (keep_from, cut) = match self.masker.0.unfinished(&text) {
             None => (end, end),
             Some((length, whole)) => {
-                let start = self.start_of_last(length);
+                let start = start_of_last(&self.pending, length);
                 let harmless = length <= HARMLESS_START.min(whole / 2)
                     && (self.is_for_wire || bytes.ends_with(b"\n"));
                 (start, if harmless || end - start > MOST_HELD { end } else { start })
@@ -75,14 +75,8 @@ impl MaskedStream {
         self.seen.iter().map(|name| &self.masker.0.names[*name])
     }
 
-    /// Where in `pending` its last `count` visible bytes start.
-    fn start_of_last(&self, count: usize) -> usize {
-        let visible = self.pending.iter().enumerate().filter(|(_, byte)| !is_space(**byte));
-        visible.rev().nth(count - 1).map_or(0, |(index, _)| index)
-    }
-
-    /// Passes on `pending` up to `cut`, and further where a match crosses it. `text` is `pending`
-    /// without white space.
+    /// Passes on `pending` up to `cut`, and further where a match crosses it. `text` is `pending`,
+    /// squeezed.
     fn pass_on(&mut self, text: &[u8], cut: usize) -> Vec<u8> {
         let mut masked = Vec::with_capacity(self.pending.len());
         let mut visible = (0..self.pending.len()).filter(|index| !is_space(self.pending[*index]));

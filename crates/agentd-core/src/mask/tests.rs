@@ -105,8 +105,46 @@ fn endless_white_space_after_a_start_is_not_hoarded() {
     assert!(passed > 2 << 20);
 }
 
+#[test]
+fn the_start_of_a_value_that_was_shortened_is_masked() {
+    let masker = masker(&[KEY]);
+    let shortened = crate::text::shorten(&format!("model {KEY}"), 30).into_owned();
+    assert_eq!(masker.text(&format!("{shortened} is unknown")), "model [masked:KEY]… is unknown");
+    assert_eq!(masker.text("… a long task-list…"), "… a long task-list…");
+}
+
+#[test]
+fn a_host_gives_away_a_value_or_a_piece_of_one_but_not_by_chance() {
+    let masker = masker(&[
+        "ghp_16C7e42F292c6912E771",
+        "wJalrXUtnFEMI/K7MDENG/bPxRfiCY",
+        "postgres",
+        "mysql://me:Zr8Tq1Vw@db.example.com/shop",
+    ]);
+    for host in [
+        "ghp_16c7e42f292c6912e771",
+        "xghp_16c7e42f292c6912e771x.example.com",
+        "wjalrxutnfemi",
+        "postgres.example.com",
+    ] {
+        assert!(masker.credential_in_host(host).is_some(), "{host}");
+    }
+    for host in ["apt.postgresql.org", "db.example.com", "shop", "example.org"] {
+        assert_eq!(masker.credential_in_host(host), None, "{host}");
+    }
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_value_is_masked_in_any_letter_case(value in "[a-zA-Z0-9_]{8,40}", size in 1usize..9) {
+        let masker = masker(&[&value]);
+        for spelling in [value.to_lowercase(), value.to_uppercase()] {
+            let text = format!("<É{spelling}É>");
+            prop_assert_eq!(in_pieces(&masker, text.as_bytes().chunks(size)), "<É[masked:KEY]É>");
+        }
+    }
 
     #[test]
     fn pieces_never_reveal_a_value(
@@ -130,7 +168,7 @@ proptest! {
     }
 
     #[test]
-    fn other_text_passes_unchanged(text in "[a-k \n]{0,200}", size in 1usize..20) {
+    fn other_text_passes_unchanged(text in "[a-kA-K \n]{0,200}", size in 1usize..20) {
         let masker = masker(&["abcdefghijkz"]);
         prop_assert_eq!(in_pieces(&masker, text.as_bytes().chunks(size)), text);
     }

@@ -1,5 +1,8 @@
 //! What model calls cost, and whether another may be made.
 
+mod bill;
+mod counts;
+mod endpoint;
 mod reply;
 mod request;
 
@@ -9,8 +12,10 @@ use chrono::NaiveDate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use bill::Bill;
+pub use endpoint::Endpoint;
 pub use reply::{Meter, Reading};
-pub use request::{Call, Endpoint};
+pub use request::Call;
 
 /// The four counts do not overlap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +33,16 @@ impl Tokens {
 
     pub fn total(&self) -> u64 {
         self.counts().into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// Applies `operation` to each kind's two counts.
+    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input_tokens: operation(self.input_tokens, other.input_tokens),
+            output_tokens: operation(self.output_tokens, other.output_tokens),
+            cache_read_tokens: operation(self.cache_read_tokens, other.cache_read_tokens),
+            cache_write_tokens: operation(self.cache_write_tokens, other.cache_write_tokens),
+        }
     }
 }
 
@@ -54,10 +69,7 @@ impl Usage {
     }
 
     pub fn add(&mut self, tokens: Tokens, usd: Option<f64>, day: NaiveDate) {
-        let (before, more) = (self.tokens.counts(), tokens.counts());
-        let [input_tokens, output_tokens, cache_read_tokens, cache_write_tokens] =
-            std::array::from_fn(|kind| before[kind].saturating_add(more[kind]));
-        self.tokens = Tokens { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens };
+        self.tokens = self.tokens.combine(tokens, u64::saturating_add);
         self.calls += 1;
         self.usd = self.usd.zip(usd).map(|(sum, usd)| tidy(sum + usd));
         if let Some(usd) = usd {
@@ -79,9 +91,26 @@ pub struct Price {
     pub output: f64,
     pub cache_read: f64,
     pub cache_write: f64,
+    /// For writes that Anthropic keeps for an hour.
+    pub cache_write_1h: f64,
+    /// For writes that OpenAI keeps for twelve.
+    pub cache_write_12h: f64,
 }
 
 impl Price {
+    /// With the usual surcharges for writing the cache. No provider charges more than the input's
+    /// price to read it.
+    pub fn new(input: f64, output: f64) -> Self {
+        Self {
+            input,
+            output,
+            cache_read: input,
+            cache_write: input * 1.25,
+            cache_write_1h: input * 2.0,
+            cache_write_12h: input * 2.5,
+        }
+    }
+
     pub fn of(&self, tokens: Tokens) -> f64 {
         let rates = [self.input, self.output, self.cache_read, self.cache_write];
         tidy(
@@ -136,6 +165,13 @@ impl Budget {
         self.usd.or(self.daily_usd).is_some()
     }
 
+    /// Why a budget in dollars does not hold for `model`.
+    pub fn lacks_price(model: &str) -> String {
+        format!(
+            "the budget cannot be enforced: the model {model:?} has no price; add it under [prices]"
+        )
+    }
+
     /// Why `call` must not be made, after this session's `usage` and its profile's `usd_today`.
     pub fn objection(
         &self,
@@ -156,10 +192,7 @@ impl Budget {
                 "the profile has spent ${today} today (UTC), and budget.daily_usd is {limit}"
             ))
         } else if self.needs_prices() && prices.find(model).is_none() {
-            Some(format!(
-                "the budget cannot be enforced: the model {model:?} has no price; add it under \
-                 [prices]"
-            ))
+            Some(Self::lacks_price(model))
         } else {
             (self.is_set() && call.is_background).then(|| {
                 "the budget cannot be enforced: a background response reports no usage".into()
@@ -173,7 +206,7 @@ mod tests {
     use super::*;
 
     fn prices() -> Prices {
-        let price = |input| Price { input, output: 15.0, cache_read: 0.3, cache_write: 3.75 };
+        let price = |input| Price { cache_read: 0.3, cache_write: 3.75, ..Price::new(input, 15.0) };
         Prices(
             [("gpt-5", 1.0), ("claude-*", 2.0), ("claude-opus*", 3.0)]
                 .map(|(name, input)| (name.into(), price(input)))

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Tokens;
+use super::counts::{Counts, Iteration, LongWrites};
 
 /// A larger reply, or a larger event, is not read.
 const MAX_DOCUMENT_BYTES: usize = 32 << 20;
@@ -11,7 +12,10 @@ const MAX_DOCUMENT_BYTES: usize = 32 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub model: Option<String>,
+    /// The reply's own counts. [`Self::bill`] has all that the call used.
     pub tokens: Option<Tokens>,
+    pub(super) long_writes: LongWrites,
+    pub(super) iterations: Vec<Iteration>,
     /// The stream reported an error, so it owes no usage.
     pub has_failed: bool,
     /// The stream's last event has come.
@@ -27,6 +31,16 @@ impl Reading {
             .tokens
             .unwrap_or(Tokens { input_tokens: request_bytes as u64 / 4, ..Tokens::default() });
         Tokens { output_tokens: known.output_tokens.max(self.events), ..known }
+    }
+
+    fn count(&mut self, counts: &Counts) {
+        self.tokens = counts.tokens(self.tokens.unwrap_or_default()).or(self.tokens);
+        self.long_writes = counts.long_writes(self.long_writes);
+
+        let iterations = counts.iterations();
+        if !iterations.is_empty() {
+            self.iterations = iterations;
+        }
     }
 }
 
@@ -46,7 +60,7 @@ struct Document {
     #[serde(rename = "type")]
     kind: Option<String>,
     model: Option<String>,
-    usage: Option<Counts>,
+    usage: Option<Box<Counts>>,
     error: Option<IgnoredAny>,
     /// Anthropic's `message_start` and the events of Responses wrap the reply.
     #[serde(alias = "message")]
@@ -56,25 +70,8 @@ struct Document {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Inner {
-    Reply { model: Option<String>, usage: Option<Counts> },
+    Reply { model: Option<String>, usage: Option<Box<Counts>> },
     Other(IgnoredAny),
-}
-
-#[derive(Deserialize)]
-struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    input_tokens_details: Option<Details>,
-    prompt_tokens_details: Option<Details>,
-}
-
-#[derive(Deserialize)]
-struct Details {
-    cached_tokens: Option<u64>,
 }
 
 impl Meter {
@@ -146,47 +143,14 @@ impl Meter {
                 .contains(&kind.as_str());
         reading.model =
             model.filter(|model| (1..=200).contains(&model.len())).or(reading.model.take());
-        reading.tokens = usage
-            .and_then(|counts| counts.over(reading.tokens.unwrap_or_default()))
-            .or(reading.tokens);
+        if let Some(counts) = usage {
+            reading.count(&counts);
+        }
     }
 }
 
 fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
     buffer.extend_from_slice(&bytes[..bytes.len().min(MAX_DOCUMENT_BYTES - buffer.len())]);
-}
-
-impl Counts {
-    /// Counts are totals so far, and a later event may leave some out, or give them as zero.
-    fn over(self, earlier: Tokens) -> Option<Tokens> {
-        let (input, output) = (
-            self.input_tokens.or(self.prompt_tokens),
-            self.output_tokens.or(self.completion_tokens),
-        );
-        input.or(output)?;
-        // OpenAI counts cached tokens within the input, and Anthropic beside it.
-        let within = self
-            .input_tokens_details
-            .or(self.prompt_tokens_details)
-            .and_then(|details| details.cached_tokens)
-            .unwrap_or(0);
-        let latest =
-            |count: Option<u64>, earlier| count.filter(|count| *count > 0).unwrap_or(earlier);
-        Some(Tokens {
-            input_tokens: input
-                .filter(|input| *input > 0)
-                .map_or(earlier.input_tokens, |input| input.saturating_sub(within)),
-            output_tokens: latest(output, earlier.output_tokens),
-            cache_read_tokens: latest(
-                self.cache_read_input_tokens.max(Some(within)),
-                earlier.cache_read_tokens,
-            ),
-            cache_write_tokens: latest(
-                self.cache_creation_input_tokens,
-                earlier.cache_write_tokens,
-            ),
-        })
-    }
 }
 
 #[cfg(test)]

@@ -1,51 +1,10 @@
-//! Recognises a request for inference.
+//! Reads the body of a request for inference.
 
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Endpoint {
-    /// Streams report usage only when asked.
-    Completions,
-    /// Anthropic's Messages, OpenAI's Responses, and embeddings.
-    AlwaysReports,
-    /// It costs money, and its reply does not say how much.
-    Unmeterable,
-}
-
-/// Parts of paths of Anthropic's and OpenAI's other APIs, and of Gemini's, Vertex's and Bedrock's.
-const UNMETERABLE: &str = "/v1/messages/batches /v1/batches /openai/batches /v1/complete/ \
-                           /v1/realtime /v1/images /v1/audio /v1/videos /v1/fine_tuning \
-                           /v1/threads /v1/evals generatecontent/ rawpredict/ /invoke/ \
-                           /invoke-with-response-stream/ /converse/ /converse-stream/";
-
-impl Endpoint {
-    /// Reads the path as leniently as any server might, so that no spelling escapes the meter.
-    pub fn at(path: &str) -> Option<Self> {
-        let decoded = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
-        let mut parts = Vec::new();
-        for part in
-            decoded.split(['/', '\\']).map(|part| part.split(';').next().unwrap_or_default().trim())
-        {
-            match part {
-                "" | "." => {}
-                ".." => drop(parts.pop()),
-                part => parts.push(part),
-            }
-        }
-        let path = format!("/{}/", parts.join("/"));
-        let ends = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
-        if ends(&["/completions/"]) {
-            Some(Self::Completions)
-        } else if ends(&["/v1/messages/", "/responses/", "/responses/compact/", "/embeddings/"]) {
-            Some(Self::AlwaysReports)
-        } else {
-            UNMETERABLE.split(' ').any(|part| path.contains(part)).then_some(Self::Unmeterable)
-        }
-    }
-}
+use super::Endpoint;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Call {
@@ -114,36 +73,6 @@ fn asking_for_usage(body: &[u8], options: Option<&RawValue>) -> Option<Vec<u8>> 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn no_spelling_of_a_path_escapes() {
-        for path in [
-            "/v1/messages",
-            "/v1//messages/",
-            "/V1/%6Dessages",
-            "/v1/x/../messages;a",
-            "/backend/codex/responses",
-        ] {
-            assert_eq!(Endpoint::at(path), Some(Endpoint::AlwaysReports), "{path}");
-        }
-        assert_eq!(
-            Endpoint::at("/openai/deployments/a/chat/completions"),
-            Some(Endpoint::Completions)
-        );
-        for path in
-            ["/v1/messages/batches", "/v1/threads/runs", "/v1beta/models/a:streamGenerateContent"]
-        {
-            assert_eq!(Endpoint::at(path), Some(Endpoint::Unmeterable), "{path}");
-        }
-        for path in [
-            "/v1/messages/count_tokens",
-            "/v1/models",
-            "/channels/1/messages",
-            "/repo.git/git-receive-pack",
-        ] {
-            assert_eq!(Endpoint::at(path), None, "{path}");
-        }
-    }
 
     #[test]
     fn usage_is_asked_for_only_where_it_is_missing() {

@@ -2,10 +2,11 @@
 
 mod address;
 mod names;
+mod providers;
 mod target;
 mod traffic;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use schemars::JsonSchema;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::names::{ProfileName, SessionId, VariableName};
 use address::Reach;
 pub use names::{DNS_ADDRESS, Names, PROXY_ADDRESS, Relays};
+pub use providers::Provider;
 pub use target::{HOST_LOOPBACK, Host, Rule, Target};
 pub use traffic::{HostTraffic, NetworkEvent, Traffic};
 
@@ -55,6 +57,9 @@ pub struct Access {
     pub repo: Option<Target>,
     /// The hosts of each brokered credential.
     pub brokered: BTreeMap<VariableName, Vec<Target>>,
+    /// The credentials among those whose hosts nobody wrote. Such hosts open nothing.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub brokered_by_default: BTreeSet<VariableName>,
     /// The built-in agent's endpoint, which is metered even without a key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<Target>,
@@ -90,9 +95,10 @@ impl Access {
     pub fn standing(&self, target: &Target) -> Standing {
         let rules = || self.allow.iter().filter(|rule| rule.covers(target));
         let is_own_repo = self.mode == Mode::Public && self.repo.as_ref() == Some(target);
-        if !self.mode.uses_gateway() {
+        let is_opened = self.opened().any(|opened| opened == target);
+        if !self.mode.uses_gateway() || target.host.is_masked() {
             Standing::Unlisted
-        } else if is_own_repo || self.intercepts(target) || rules().any(|rule| !rule.is_wildcard) {
+        } else if is_own_repo || is_opened || rules().any(|rule| !rule.is_wildcard) {
             Standing::Named
         } else if target.host.as_str() == HOST_LOOPBACK {
             Standing::Unlisted
@@ -122,6 +128,26 @@ impl Access {
         self.brokered.values().flatten().chain(&self.model)
     }
 
+    /// The intercepted targets that need no entry in `allow`.
+    fn opened(&self) -> impl Iterator<Item = &Target> {
+        let written =
+            self.brokered.iter().filter(|(name, _)| !self.brokered_by_default.contains(*name));
+        written.flat_map(|(_, hosts)| hosts).chain(&self.model)
+    }
+
+    /// Whether these settings spell out `host`, which is then no secret.
+    pub fn mentions(&self, host: &Host) -> bool {
+        let of_targets = self.intercepted().chain(&self.repo).map(|target| &target.host);
+        let of_rules = self.allow.iter().map(|rule| &rule.host);
+        of_targets.chain(of_rules).any(|mentioned| mentioned == host)
+    }
+
+    /// The provider whose API `target` serves: by its name, or else by a key that it gets.
+    pub fn provider_at(&self, target: &Target) -> Option<&'static Provider> {
+        Provider::at(&target.host)
+            .or_else(|| self.credentials_for(target).find_map(Provider::of_key))
+    }
+
     pub fn intercepts(&self, target: &Target) -> bool {
         self.intercepted().any(|intercepted| intercepted == target)
     }
@@ -132,6 +158,13 @@ impl Access {
 
     /// What a refused session is told. The line keeps what is allowed already, so it can be pasted.
     pub fn refusal(&self, target: &Target, profile: &ProfileName, why: &str) -> String {
+        if target.host.is_masked() {
+            return format!(
+                "agentd refused the connection to {target}: {why}. Look for missing quotes in the \
+                 command. If that is a real host, the operator lists it under allow, in the \
+                 network of profile {profile}"
+            );
+        }
         let listed = self.allow.iter().cloned().map(String::from);
         let allow = Vec::from_iter(listed.chain([target.as_rule()]));
         format!(
@@ -206,6 +239,13 @@ mod tests {
                 "{target} at {address}"
             );
         }
+    }
+
+    #[test]
+    fn a_masked_name_is_never_looked_up_and_reads_back() {
+        let host = Host::masked(&"LONG_".repeat(20).parse().unwrap());
+        assert_eq!(host.as_str().parse().as_ref(), Ok(&host));
+        assert_eq!(access(Mode::Public).standing(&Target { host, port: 443 }), Standing::Unlisted);
     }
 
     #[test]

@@ -33,7 +33,7 @@ impl Names {
     /// The listed hosts come first, so they have the same addresses under every daemon.
     pub fn new(access: &Access) -> Self {
         let targets =
-            access.intercepted().chain(access.repo.iter().filter(|_| access.mode == Mode::Public));
+            access.opened().chain(access.repo.iter().filter(|_| access.mode == Mode::Public));
         let exact = targets.map(|Target { host, port }| Rule {
             host: host.clone(),
             is_wildcard: false,

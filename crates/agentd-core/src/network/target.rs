@@ -8,9 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::USUAL_PORTS;
+use crate::names::VariableName;
 
 /// Stands for the host's loopback, which a session cannot name otherwise.
 pub const HOST_LOOPBACK: &str = "host.containers.internal";
+
+/// No resolver knows a name under `.invalid`.
+const MASKED_DOMAIN: &str = ".masked.invalid";
 
 const FORM: &str = "write a host, or HOST:PORT, without a scheme or a path";
 
@@ -39,6 +43,15 @@ pub struct Rule {
 }
 
 impl Host {
+    /// What stands for a name that holds the value of `credential`.
+    pub fn masked(credential: &VariableName) -> Self {
+        Self(format!("{:.63}{MASKED_DOMAIN}", credential.as_str().to_lowercase()))
+    }
+
+    pub fn is_masked(&self) -> bool {
+        self.0.ends_with(MASKED_DOMAIN)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

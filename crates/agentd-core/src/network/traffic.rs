@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Host, Target};
+use crate::mask::Masker;
 use crate::metering::{Tokens, Usage};
 
 /// Past this many lines about connections, they are only counted.
@@ -56,12 +57,31 @@ pub enum NetworkEvent {
         tokens: Tokens,
         usd: Option<f64>,
         day: NaiveDate,
-        /// The reply was cut off, so the counts are partly a guess.
+        /// The reply was cut off, or a part of it had no price, so the figures are partly a guess.
         estimated: bool,
     },
     BudgetExceeded {
         reason: String,
     },
+}
+
+impl NetworkEvent {
+    /// Masks the free text. A host was masked before anything was decided about it.
+    pub fn mask(&mut self, masker: &Masker) {
+        let text = match self {
+            Self::Connection { reason, .. } => reason.as_mut(),
+            Self::ModelCall { model, .. } => model.as_mut(),
+            Self::BudgetExceeded { reason } => Some(reason),
+            Self::Lookup { .. }
+            | Self::Connecting { .. }
+            | Self::ConnectionsOmitted
+            | Self::ApprovalRequested { .. }
+            | Self::Approval { .. } => None,
+        };
+        if let Some(text) = text {
+            *text = masker.text(text);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

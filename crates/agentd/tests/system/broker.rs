@@ -12,7 +12,7 @@ use axum::routing::any;
 use futures_util::stream::{StreamExt, iter, once};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::network::HOST;
+use crate::network::{HOST, TALK};
 
 const KEY: &str = "sk-real-4eC39HqLyjWDarjtT1zdp7dc";
 
@@ -175,4 +175,143 @@ fn after_a_restart_the_session_still_trusts_the_gateway_and_gets_the_current_val
     rig.start().release(&session);
     assert_eq!(rig.wait(&session.id).ended("success").output(), "*************\n");
     assert!(server.requests()[0].contains("rotated-value"));
+}
+
+/// Takes only the key that is in the rig's file `valid`, and answers with the request's body and
+/// the first key.
+fn guarded_server(rig: &Rig, authority: &Authority) -> Server {
+    let valid = rig.dir.join("valid");
+    fs::write(&valid, KEY).unwrap();
+    let answer = async move |headers: HeaderMap, body: String| {
+        if given(&headers) == fs::read_to_string(&valid).unwrap() {
+            (StatusCode::OK, format!("{:.4} {KEY}\n", body))
+        } else {
+            (StatusCode::UNAUTHORIZED, "expired\n".to_owned())
+        }
+    };
+    Server::start(Router::new().fallback(answer), Some(authority))
+}
+
+fn rotate(rig: &Rig, value: &str) {
+    for file in ["key", "valid"] {
+        fs::write(rig.dir.join(file), value).unwrap();
+    }
+}
+
+#[test]
+fn after_a_401_the_value_is_read_again_and_the_request_repeated_and_old_values_stay_masked() {
+    let (base, authority) = (Rig::default(), Authority::default());
+    let server = guarded_server(&base, &authority);
+    let rig = rig(base, &authority, &[&server], 1);
+    // The session learns of both values, as it might through a mount.
+    let session = rig.paused(
+        "dev",
+        &format!(
+            "{TALK}; pause; curl -sS -H \"x-key: $KEY\" $URL -d body
+            agentd tell \"$(cat .runa/told)\""
+        ),
+    );
+
+    rotate(&rig, "the-second-value");
+    fs::write(session.record.join("runa/told"), format!("{KEY} the-second-value")).unwrap();
+    rig.release(&session);
+    let session = rig.wait(&session.id).ended("success");
+
+    assert_eq!(session.output(), format!("body {}\n", "*".repeat(KEY.len())));
+    assert_eq!(session.events("note")[0]["text"], "[masked:KEY] [masked:KEY]");
+    assert_eq!(session.read("runa/told"), "[masked:KEY] [masked:KEY]");
+}
+
+#[test]
+fn a_streamed_request_gets_its_401_and_the_next_one_the_new_value() {
+    let (base, authority) = (Rig::default(), Authority::default());
+    let server = guarded_server(&base, &authority);
+    let rig = rig(base, &authority, &[&server], 1);
+    let upload =
+        "echo body | curl -sS -o /dev/null -w '%{http_code} ' -H \"x-key: $KEY\" -T - $URL";
+    let session = rig.paused("dev", &format!("pause; {upload}; {upload}"));
+
+    rotate(&rig, "the-second-value");
+    rig.release(&session);
+
+    assert_eq!(rig.wait(&session.id).output(), "401 200 ");
+}
+
+#[test]
+fn a_value_that_stays_wrong_is_sent_once() {
+    let (base, authority) = (Rig::default(), Authority::default());
+    let server = guarded_server(&base, &authority);
+    let rig = rig(base, &authority, &[&server], 1);
+    fs::write(rig.dir.join("valid"), "another").unwrap();
+
+    assert_eq!(rig.run("curl -sS -H \"x-key: $KEY\" $URL").output(), "expired\n");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn after_a_reload_the_value_is_read_from_its_new_source() {
+    let authority = Authority::default();
+    let server = Server::start(echo(), Some(&authority));
+    let mut rig = rig(Rig::default(), &authority, &[&server], 1);
+    let session = rig.paused("dev", "pause; curl -fsS -H \"x-key: $KEY\" $URL");
+
+    fs::write(rig.dir.join("moved"), "the-second-value").unwrap();
+    rig.profiles = rig.profiles.replace("file = \"key\"", "file = \"moved\"");
+    rig.write_config();
+    rig.cli(&["reload"]).exits(0);
+    rig.release(&session);
+
+    rig.wait(&session.id).ended("success");
+    assert!(server.requests()[0].contains("the-second-value"));
+}
+
+#[test]
+fn a_value_that_could_not_be_read_after_a_restart_is_logged_and_read_when_it_is_needed() {
+    let authority = Authority::default();
+    let server = Server::start(echo(), Some(&authority));
+    let mut rig = rig(Rig::default(), &authority, &[&server], 1);
+    let get = "curl -sS -o /dev/null -w '%{http_code} ' -H \"x-key: $KEY\" $URL";
+    let wait = "until [ -e .runa/mended ]; do sleep 0.02; done";
+    let session = rig.paused("dev", &format!("pause; {get}; {wait}; {get}"));
+
+    rig.end(Signal::SIGKILL);
+    fs::remove_file(rig.dir.join("key")).unwrap();
+    rig.start().release(&session);
+    until("the failure", || rig.cli(&["logs", &session.id]).stdout == "502 ");
+
+    fs::write(rig.dir.join("key"), KEY).unwrap();
+    fs::write(session.record.join("runa/mended"), "").unwrap();
+    assert_eq!(rig.wait(&session.id).output(), "502 200 ");
+    assert!(rig.log().contains("cannot read the credential KEY"));
+}
+
+#[test]
+fn a_model_key_is_brokered_by_default_and_opens_no_host() {
+    let (mut rig, server) = (Rig::default(), Server::start(echo(), None));
+    let host = format!("{HOST}:{}", server.port);
+    rig.env.insert("KEY", KEY.into());
+    for (name, allow, hosts) in [
+        ("dev", format!("'{host}'"), ""),
+        ("closed", String::new(), ""),
+        ("holder", format!("'{host}'"), ", hosts = []"),
+    ] {
+        let more = format!(
+            "env = {{ ANTHROPIC_BASE_URL = 'http://{host}' }}
+            network = {{ mode = 'allowlist', allow = [{allow}] }}
+            credentials = [{{ name = 'ANTHROPIC_API_KEY', source = 'KEY'{hosts} }}]"
+        );
+        rig.profile(name, Image::Host, &more);
+    }
+    rig.start();
+
+    let script = "printf '%s ' ${ANTHROPIC_API_KEY%%ANTHROPIC*}
+        curl -sS -o /dev/null -w '%{http_code}' -H \"x-key: $ANTHROPIC_API_KEY\" $ANTHROPIC_BASE_URL";
+    let run = |profile| rig.cli(&["run", profile, "--request", script]).text();
+    assert_eq!(run("dev"), "agentd-placeholder- 200");
+    assert!(server.requests()[0].contains(KEY));
+
+    assert_eq!(run("closed"), "agentd-placeholder- 403");
+    assert_eq!(server.requests().len(), 1);
+
+    assert_eq!(run("holder"), "[masked:ANTHROPIC_API_KEY] 200");
 }

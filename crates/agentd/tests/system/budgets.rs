@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use agentd_testkit::{CALL_USAGE, Image, Rig, Server, Signal, scripted_model};
+use axum::Router;
 use axum::body::Body;
 use axum::routing::post;
 use futures_util::stream::{StreamExt, iter, once};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::network::HOST;
 
@@ -40,7 +41,10 @@ fn rig(budget: &str) -> (Rig, Server) {
     };
     let start = r#"data: {"message": {"usage": {"input_tokens": 9, "output_tokens": 1}}}"#;
     let unfinished = async move || format!("{start}\n\n{}", "data: {}\n\n".repeat(49));
+    let reporting =
+        async |request: axum::Json<Value>| json!({ "usage": request["usage"] }).to_string();
     let routes = scripted_model(Vec::new())
+        .route("/reporting/v1/messages", post(reporting))
         .route("/unfinished/v1/messages", post(unfinished))
         .route("/zipped/v1/messages", post(zipped))
         .route("/slow/chat/completions", post(slow))
@@ -152,4 +156,78 @@ fn a_reply_that_is_cut_off_is_not_free() {
             (&json!(true), &json!(50), 1)
         );
     }
+}
+
+/// A call whose reply has `usage`.
+fn reporting(usage: Value) -> String {
+    format!("{CALL}; call reporting/v1/messages ', \"usage\": {usage}'")
+}
+
+#[test]
+fn whatever_a_usage_reports_is_counted_and_priced() {
+    let (rig, _model) = rig("usd = 100");
+    let charged = |usage| rig.run(&reporting(usage)).json["usage"].clone();
+
+    let thinking =
+        charged(json!({ "prompt_tokens": 20, "completion_tokens": 424, "total_tokens": 1016 }));
+    assert_eq!(thinking["output_tokens"], 996);
+
+    let compacted = charged(json!({ "input_tokens": 10, "output_tokens": 1, "iterations": [
+        { "type": "compaction", "input_tokens": 1000, "output_tokens": 100 },
+        { "type": "message", "input_tokens": 10, "output_tokens": 1 },
+    ] }));
+    assert_eq!(compacted["input_tokens"], 1010);
+    assert_eq!(compacted["usd"], 1.616);
+
+    let for_an_hour = charged(json!({
+        "input_tokens": 0, "cache_creation_input_tokens": 1000,
+        "cache_creation": { "ephemeral_1h_input_tokens": 1000 },
+    }));
+    assert_eq!(for_an_hour["usd"], 2.0);
+
+    let written = charged(
+        json!({ "input_tokens": 1000, "input_tokens_details": { "cache_write_tokens": 1000 } }),
+    );
+    assert_eq!(written["cache_write_tokens"], 1000);
+    assert_eq!(written["usd"], 1.25);
+}
+
+#[test]
+fn an_advisor_without_a_price_stops_the_session() {
+    let (rig, _model) = rig("usd = 100");
+    let advisor = json!({ "type": "advisor_message", "model": "large", "input_tokens": 5 });
+    let script = reporting(json!({ "input_tokens": 1, "iterations": [advisor] }));
+    rig.session(&["run", "dev", "--request", &script])
+        .ended("budget_exceeded")
+        .because("\"large\" has no price");
+}
+
+#[test]
+fn under_a_budget_a_provider_gets_only_what_is_metered_or_free() {
+    let (mut rig, server) =
+        (Rig::default(), Server::start(Router::new().fallback(async || ""), None));
+    let host = format!("{HOST}:{}", server.port);
+    rig.env.insert("KEY", "the-real-value".into());
+    for (profile, key, budget) in [
+        ("dev", "ANTHROPIC_API_KEY", "tokens = 1000"),
+        ("unlimited", "ANTHROPIC_API_KEY", ""),
+        ("other", "TRACKER_TOKEN", "tokens = 1000"),
+    ] {
+        let more = format!(
+            "budget = {{ {budget} }}
+            credentials = [{{ name = '{key}', source = 'KEY', hosts = ['{host}'] }}]"
+        );
+        rig.profile(profile, Image::Host, &more);
+    }
+    rig.start();
+
+    let script = format!(
+        "ask() {{ path=$1; shift; curl -sS -o /dev/null -w '%{{http_code}} ' http://{host}/$path \"$@\"; }}
+        ask v1/sessions -d '{{}}'; ask v1/agents/a -X PUT -d '{{}}'
+        ask v1/messages/count_tokens -d '{{}}'; ask v1/models; ask api/show -d '{{}}'"
+    );
+    let statuses = |profile| rig.cli(&["run", profile, "--request", &script]).text();
+    assert_eq!(statuses("dev"), "403 403 200 200 200");
+    assert_eq!(statuses("unlimited"), "200 200 200 200 200");
+    assert_eq!(statuses("other"), "200 200 200 200 200");
 }

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use agentd_testkit::{Image, Rig, podman};
+use agentd_testkit::{Image, Rig, Server, Signal, podman, scripted_model, until};
+use serde_json::json;
+
+use crate::network::{HOST, TALK};
 
 const KEY: &str = "sk-test-4eC39HqLyjWDarjtT1zdp7dc";
 const PEM: &str =
@@ -140,4 +143,66 @@ fn names_that_grow_by_masking_do_not_stop_the_seal() {
         session.json["left_out"]["count"] == 1
             && session.record.join("runa/[masked:A_LONG_NAME]-1").exists()
     );
+}
+
+/// The files that hold [`KEY`] in any letter case, but for a clone that is being deleted.
+fn files_with_the_key(rig: &Rig) -> String {
+    rig.sh(&format!("grep -rliFs --exclude-dir=guest --exclude-dir=trash {KEY} .")).stdout
+}
+
+#[test]
+fn a_value_that_is_taken_for_a_host_is_masked_and_refused_also_after_a_restart() {
+    let mut rig = Rig::default();
+    rig.env.insert("SOURCE", KEY.into());
+    rig.profiles +=
+        "[[notify]]\ncommand = ['sh', '-c', 'cat >> notices']\non = ['approval', 'note']\n";
+    let more = "network = { mode = 'allowlist', ask = true, ask_timeout = '1s' }
+        credentials = [{ name = 'KEY', source = 'SOURCE' }]";
+    rig.profile("dev", Image::Host, more).start();
+
+    let slips = "curl -s -H Authorization: $KEY; curl -s --noproxy '*' $KEY.agentd.test
+        curl -s https://$KEY || true";
+    let session = rig.paused("dev", &format!("{TALK}; {slips}; pause; {slips}; agentd tell done"));
+    rig.end(Signal::SIGKILL);
+    rig.start().release(&session);
+    let session = rig.wait(&session.id).ended("success");
+    until("the notice", || rig.sh("grep done notices").code == 0);
+
+    assert_eq!(files_with_the_key(&rig), "");
+    assert_eq!(session.output().matches("holds the value of a credential").count(), 4);
+    assert_eq!(session.events("approval_requested").len(), 0);
+    let refusals = session.events("connection");
+    assert_eq!(refusals.len(), 6);
+    for refusal in refusals {
+        assert_eq!(refusal["host"], "key.masked.invalid");
+        assert_eq!(refusal["allowed"], false);
+    }
+    rig.cli(&["report"]).says("key.masked.invalid");
+}
+
+#[test]
+fn a_value_is_masked_in_any_letter_case_in_whatever_a_session_names() {
+    let (mut rig, model) = (Rig::default(), Server::start(scripted_model(Vec::new()), None));
+    rig.env.extend([("SOURCE", KEY.into()), ("OTHER", "another-value".into())]);
+    rig.profiles += "[prices]\nm = { input = 1, output = 1 }\n";
+    let host = format!("{HOST}:{}", model.port);
+    let more = format!(
+        "budget = {{ usd = 1 }}
+        credentials = [{{ name = 'KEY', source = 'SOURCE' }}, {{ name = 'B', source = 'OTHER', hosts = ['{host}'] }}]"
+    );
+    rig.profile("dev", Image::Host, &more).start();
+
+    let script = format!(
+        r#"{TALK}; key=$(echo $KEY | tr a-z A-Z); echo $key; echo $key > .runa/$key; agentd tell $key
+        git switch -qc $key; git commit -q --allow-empty -m work
+        curl -s http://{host}/v1/messages -d "{{\"model\": \"$key\"}}""#
+    );
+    let session = rig
+        .session(&["run", "dev", "--request", &script])
+        .ended("budget_exceeded")
+        .because("the model \"[masked:KEY]\" has no price");
+
+    assert_eq!(files_with_the_key(&rig), "");
+    assert_eq!(session.read("runa/[masked:KEY]"), "[masked:KEY]\n");
+    assert_eq!(session.json["changes"]["refs"][0]["source"], json!("refs/heads/masked-KEY"));
 }

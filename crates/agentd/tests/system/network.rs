@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 pub const HOST: &str = "host.containers.internal";
 
+/// Defines `agentd` in a script. [`Image::Host`] has a mount where that command would be.
+pub const TALK: &str = "agentd() { $(cut -c3- /agentd/guest/agent) /usr/local/bin/agentd \"$@\"; }";
+
 fn greeter(tls: Option<&Authority>) -> Server {
     Server::start(Router::new().fallback(async || "hello\n"), tls)
 }

@@ -1,10 +1,11 @@
 //! Connects a session to the gateway and to its operator, when it starts and again when it is
 //! adopted.
 
-use std::collections::{BTreeMap, HashSet};
+mod sources;
+
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use agentd_core::mask::Masker;
 use agentd_core::network::NetworkEvent;
 use agentd_core::notice::Occasion;
 use agentd_core::secret::NamedSecret;
@@ -13,8 +14,8 @@ use agentd_host::blocking;
 use anyhow::{Context, Result};
 
 use super::Session;
-use crate::daemon::credentials;
 use crate::now;
+use sources::KeySources;
 
 /// A client that keeps trying, or tries many hosts, must not flood the operator.
 const MOST_ANNOUNCED: usize = 20;
@@ -55,7 +56,8 @@ impl Session {
             last_sign_of_life: Arc::clone(&self.last_sign_of_life),
             journal: Box::new(journal),
         };
-        let passage = Passage::new(Arc::clone(&self.daemon.gateway), terms, self.record.logged());
+        let (gateway, sources) = (Arc::clone(&self.daemon.gateway), KeySources::of(self));
+        let passage = Passage::new(gateway, terms, Box::new(sources), self.record.logged());
         self.live.status.send_modify(|status| status.passage = Some(Arc::clone(&passage)));
         (self.passage, self.is_connected) = (Some(Arc::clone(&passage)), false);
         passage
@@ -63,6 +65,7 @@ impl Session {
 
     /// `held` are the credentials whose values the session has.
     pub(super) async fn connect(&self, passage: &Arc<Passage>, held: &[NamedSecret]) -> Result<()> {
+        passage.keys.also_mask(held.iter().cloned().chain(self.repo_token()).collect());
         let (folder, relays) = (
             self.folder.0.clone(),
             self.entry.summary.network.mode.uses_gateway().then(|| passage.relays()),
@@ -73,7 +76,7 @@ impl Session {
                 .gateway
                 .map(|(resolver, listeners)| passage.serve(resolver, listeners))
                 .transpose()?;
-            self.open_talk(sockets.talk, Masker::new(&[held, &passage.entrusted()].concat()))
+            self.open_talk(sockets.talk, Arc::clone(passage))
         };
         connect.await.context("cannot connect to the container's sockets")
     }
@@ -92,28 +95,7 @@ impl Session {
         let Some(passage) = self.passage.clone().filter(|_| !self.is_connected) else {
             return Ok(());
         };
-        let brokered = &self.entry.summary.network.brokered;
-        let mut values = BTreeMap::new();
-        for credential in self.profile().iter().flat_map(|profile| &profile.credentials) {
-            // The session keeps its hosts. A value that is now meant for others must not go to
-            // them.
-            if brokered
-                .get(&credential.name)
-                .is_some_and(|hosts| hosts.iter().all(|host| credential.hosts.contains(host)))
-            {
-                let value = credentials::read(credential, &self.config.folder).await;
-                values.insert(
-                    credential.name.clone(),
-                    value.map_err(|_| {
-                        format!(
-                            "the credential {} could not be read again after a restart",
-                            credential.name
-                        )
-                    }),
-                );
-            }
-        }
-        passage.entrust(values);
+        passage.keys.read_missing().await;
         self.connect(&passage, self.credentials.as_deref().unwrap_or_default()).await?;
         self.is_connected = true;
         Ok(())

@@ -38,7 +38,7 @@ impl Session {
     /// The session was never given these, but a mount could have shown it one.
     pub(super) async fn withheld_secrets(&self) -> Vec<NamedSecret> {
         let mut secrets: Vec<NamedSecret> =
-            self.passage.iter().flat_map(|passage| passage.entrusted()).collect();
+            self.passage.iter().flat_map(|passage| passage.keys.brokered()).collect();
         let Some(profile) = self.profile().ok().filter(|_| self.entry.summary.was_prepared())
         else {
             return secrets;
@@ -50,10 +50,13 @@ impl Session {
                 secrets.extend(credentials::read(credential, &self.config.folder).await);
             }
         }
-        let token = credentials::remote(profile, &self.entry.summary.repo_url)
-            .ok()
-            .and_then(|remote| remote.token);
-        secrets.into_iter().chain(token.map(|token| token.secret)).collect()
+        secrets.into_iter().chain(self.repo_token()).collect()
+    }
+
+    pub(super) fn repo_token(&self) -> Option<NamedSecret> {
+        let remote =
+            credentials::remote(self.profile().ok()?, &self.entry.summary.repo_url).ok()?;
+        remote.token.map(|token| token.secret)
     }
 
     /// Init is the one other holder of the values. Says whether a next daemon would know them

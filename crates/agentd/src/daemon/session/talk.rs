@@ -10,6 +10,7 @@ use agentd_core::mask::Masker;
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::notice::Occasion;
 use agentd_core::talk::{Conversation, MAX_TEXT_BYTES, Reply, Request, TalkEvent, check_text};
+use agentd_gateway::Passage;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
@@ -29,6 +30,7 @@ pub struct Talk {
     profile: ProfileName,
     record: Record,
     pub masker: Masker,
+    passage: Arc<Passage>,
     last_sign_of_life: Arc<Mutex<Instant>>,
     /// `None` once the session has ended, so that nothing is written to a record being sealed.
     conversation: watch::Sender<Option<Conversation>>,
@@ -38,7 +40,7 @@ impl Session {
     pub(super) fn open_talk(
         &self,
         listener: std::os::unix::net::UnixListener,
-        masker: Masker,
+        passage: Arc<Passage>,
     ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let (listener, mut conversation) =
@@ -50,7 +52,8 @@ impl Session {
             session_id: self.id(),
             profile: self.entry.summary.profile.clone(),
             record: self.record.clone(),
-            masker,
+            masker: passage.keys.masker(),
+            passage,
             last_sign_of_life: Arc::clone(&self.last_sign_of_life),
             conversation: watch::Sender::new(Some(conversation)),
         });
@@ -67,6 +70,11 @@ impl Session {
 }
 
 impl Talk {
+    /// It knows every value that the session's credentials have had so far.
+    pub fn masker(&self) -> Masker {
+        self.passage.keys.masker()
+    }
+
     pub fn is_open(&self) -> bool {
         self.conversation.borrow().is_some()
     }
@@ -94,7 +102,7 @@ impl Talk {
             }
             self.record(
                 conversation,
-                TalkEvent::Message { text: self.masker.text(&text), uid, answers },
+                TalkEvent::Message { text: self.masker().text(&text), uid, answers },
             )
             .map(|()| question)
         })
@@ -184,7 +192,7 @@ impl Talk {
     async fn answer(&self, request: Request, asker: &mut UnixStream) -> Reply {
         let speak = |text: &str, event: &dyn Fn(String) -> TalkEvent| {
             check_text(text)?;
-            let text = self.masker.text(text);
+            let text = self.masker().text(text);
             self.change(|conversation| {
                 conversation
                     .take_turn(now())
