@@ -1,10 +1,12 @@
 //! Whether a session's work is pushed, and how that stands.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::Outcome;
-use crate::summary::{Masking, Summary};
+use crate::summary::{Masking, SessionResult, Summary};
 
 #[derive(
     Clone,
@@ -25,6 +27,38 @@ pub enum Publish {
     Never,
     Branch,
     Approve,
+}
+
+/// What git was in the middle of when a session ended. Where several apply, the later says more.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Unfinished {
+    /// Paths that are not merged, as after `git stash pop`, or the markers that a parent left.
+    Conflicts,
+    /// Between two commits of a cherry-pick or a revert.
+    Sequence,
+    Revert,
+    CherryPick,
+    Merge,
+    Am,
+    Rebase,
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operation = match self {
+            Self::Conflicts => return f.write_str("the session ended with unresolved conflicts"),
+            Self::Sequence => "a series of cherry-picks or reverts",
+            Self::Revert => "a revert",
+            Self::CherryPick => "a cherry-pick",
+            Self::Merge => "a merge",
+            Self::Am => "git am",
+            Self::Rebase => "a rebase",
+        };
+        write!(f, "the session ended in the middle of {operation}")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -64,21 +98,10 @@ impl Publication {
         // A stash is what the session chose to leave out.
         let saved =
             result.changes.refs.first().filter(|saved| !saved.source.starts_with("stash"))?;
-        let objection = match result.changes.credentials_found.first() {
-            Some(name) => Some(format!("it contains the credential {name}")),
-            None if result.masking == Masking::Incomplete => {
-                Some("its masking is incomplete, so it may contain a credential".into())
-            }
-            None => result
-                .changes
-                .kept_checkout
-                .as_ref()
-                .map(|kept| format!("only a part of it is in the record: {}", kept.reason)),
-        };
         Some(Self {
             branch: format!("agentd/{}/{}", summary.profile, summary.session_id),
             commit: saved.commit.clone(),
-            status: objection.map_or(Status::Pushing, |reason| Status::Withheld { reason }),
+            status: objection(result).map_or(Status::Pushing, |reason| Status::Withheld { reason }),
             uid: None,
         })
     }
@@ -105,4 +128,18 @@ impl Publication {
             Status::Denied => "the operator denied the push".into(),
         }
     }
+}
+
+/// Why the work must not be pushed.
+fn objection(SessionResult { changes, masking, .. }: &SessionResult) -> Option<String> {
+    if let Some(name) = changes.credentials_found.first() {
+        return Some(format!("it contains the credential {name}"));
+    }
+    if *masking == Masking::Incomplete {
+        return Some("its masking is incomplete, so it may contain a credential".into());
+    }
+    if let Some(kept) = &changes.kept_checkout {
+        return Some(format!("only a part of it is in the record: {}", kept.reason));
+    }
+    changes.unfinished.map(|unfinished| unfinished.to_string())
 }

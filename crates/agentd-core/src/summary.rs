@@ -8,7 +8,7 @@ use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::network::{Access, HostTraffic};
 use crate::outcome::Ending;
-use crate::publish::Publish;
+use crate::publish::{Publish, Unfinished};
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 
@@ -163,6 +163,9 @@ pub struct Changes {
     /// The credentials whose values are in the bundle.
     pub credentials_found: Vec<VariableName>,
     pub kept_checkout: Option<KeptCheckout>,
+    /// What git was in the middle of, if anything. Such work is not published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
 }
 
 impl Changes {

@@ -1,6 +1,6 @@
 //! A mirror and spare checkouts for each profile and address.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use agentd_core::names::{GitRef, ProfileName};
+use agentd_core::repo::RepoUrl;
 use agentd_core::text::short_digest;
 use agentd_host::{blocking, file, tree};
 use anyhow::{Context, Result};
@@ -19,30 +20,37 @@ use crate::extras;
 use crate::mirror::Mirror;
 use crate::refs::{Choice, Refs, Target};
 use crate::remote::Remote;
+use crate::shortage::Shortage;
 use crate::spares::Spares;
 use crate::workspace::{Origin, Workspace};
 
-const MOST_BYTES: u64 = 20 << 30;
-const MOST_ENTRIES: usize = 1000;
-const LONGEST_UNUSED: Duration = Duration::from_secs(30 * 86_400);
+pub(crate) const MIRROR: &str = "mirror";
+
+/// Longer than a set-up can take. By then the ledger knows what a session started from.
+const RECENT: Duration = Duration::from_secs(3 * 3600);
 
 /// How long a session has the machine to itself before the next one's spare is made.
 const HEAD_START: Duration = Duration::from_secs(3);
 
 pub struct Cache {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     /// A spare is not synced to disk, so one from before a reboot cannot be trusted.
-    spare_name: String,
+    pub(crate) spare_name: String,
     in_use: std::sync::Mutex<HashMap<PathBuf, Weak<Entry>>>,
     /// Shared while a spare is made.
     background: Arc<RwLock<()>>,
+    starts: Starts,
 }
 
-struct Entry {
+/// When a run last started from a commit of a folder.
+type Starts = Arc<std::sync::Mutex<HashMap<(PathBuf, String), Instant>>>;
+
+pub(crate) struct Entry {
     folder: PathBuf,
-    mirror: RwLock<Mirror>,
+    pub(crate) mirror: RwLock<Mirror>,
     spares: Spares,
     background: Arc<RwLock<()>>,
+    starts: Starts,
     leases: AtomicUsize,
     /// The most leases at one time, since spares were last made.
     burst: AtomicUsize,
@@ -55,6 +63,15 @@ pub struct Lease {
     entry: Arc<Entry>,
     profile: ProfileName,
     remote: Remote,
+}
+
+/// What a run wants of its clone.
+pub struct Checkout<'a> {
+    pub wanted: Option<&'a GitRef>,
+    /// The local branch for a `wanted` that is a commit id.
+    pub branch: Option<&'a str>,
+    pub owner: Option<(u32, u32)>,
+    pub submodules: bool,
 }
 
 /// Dropping this has the spare made at once.
@@ -71,69 +88,67 @@ impl Cache {
             spare_name: format!("spares-{}", short_digest(&boot)),
             in_use: Default::default(),
             background: Arc::default(),
+            starts: Arc::default(),
         })
     }
 
     pub fn lease(&self, profile: &ProfileName, remote: Remote) -> Result<Lease> {
-        let folder =
-            self.root.join(format!("{profile}-{}", short_digest(remote.url.as_str().as_bytes())));
-        let mut in_use = self.in_use.lock().unwrap();
-        in_use.retain(|_, entry| entry.strong_count() > 0);
+        let folder = self.root.join(folder_name(profile, &remote.url));
+        let entry = self.entry(&folder);
         file::create_private_folder(&folder)?;
         File::open(&folder)?.set_modified(SystemTime::now())?;
-        let entry = in_use.get(&folder).and_then(Weak::upgrade).unwrap_or_else(|| {
+
+        entry.burst.fetch_max(entry.leases.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
+        Ok(Lease { entry, profile: profile.clone(), remote })
+    }
+
+    /// The folder is in use until this is dropped.
+    pub(crate) fn entry(&self, folder: &Path) -> Arc<Entry> {
+        let mut in_use = self.in_use.lock().unwrap();
+        in_use.retain(|_, entry| entry.strong_count() > 0);
+        let entry = in_use.get(folder).and_then(Weak::upgrade).unwrap_or_else(|| {
             Arc::new(Entry {
-                mirror: RwLock::new(Mirror(folder.join("mirror"))),
+                mirror: RwLock::new(Mirror(folder.join(MIRROR))),
                 spares: Spares::at(folder.join(&self.spare_name)),
                 background: Arc::clone(&self.background),
+                starts: Arc::clone(&self.starts),
                 burst: AtomicUsize::new(0),
-                folder: folder.clone(),
+                folder: folder.to_owned(),
                 leases: AtomicUsize::new(0),
                 answer: Mutex::default(),
             })
         });
-        in_use.insert(folder, Arc::downgrade(&entry));
-        entry.burst.fetch_max(entry.leases.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
-        Ok(Lease { entry, profile: profile.clone(), remote })
+        in_use.insert(folder.to_owned(), Arc::downgrade(&entry));
+        entry
+    }
+
+    /// No run begins to use `folder` during `work`.
+    pub(crate) fn unless_in_use(
+        &self,
+        folder: &Path,
+        work: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let in_use = self.in_use.lock().unwrap();
+        let is_in_use = in_use.get(folder).is_some_and(|entry| entry.strong_count() > 0);
+        if is_in_use { Ok(()) } else { work() }
+    }
+
+    /// The commits that were checked out of `folder` so lately that no record may name them yet.
+    pub(crate) fn recent_starts(&self, folder: &Path) -> HashSet<String> {
+        let starts = self.starts.lock().unwrap();
+        let recent =
+            starts.iter().filter(|((of, _), time)| of == folder && time.elapsed() < RECENT);
+        recent.map(|((_, commit), _)| commit.clone()).collect()
     }
 
     /// Waits for the spares that are half made. No more are begun.
     pub async fn close(&self) {
         std::mem::forget(self.background.write().await);
     }
+}
 
-    /// Moves what is over the bounds, or left from an interrupted daemon, into the folder `trash`.
-    pub fn trim(&self, trash: &Path) -> io::Result<()> {
-        let mut entries = Vec::new();
-        for entry in fs::read_dir(&self.root)? {
-            let entry = entry?;
-            entries.push((entry.metadata()?.modified()?, entry.path()));
-        }
-        entries.sort_by(|a, b| b.cmp(a));
-        let (mut bytes, mut spare_bytes) = (0, 0);
-        for (rank, (used, folder)) in entries.into_iter().enumerate() {
-            let size = |part: &str| tree::size(&folder.join(part)).unwrap_or(0);
-            bytes += size("mirror");
-            // Spares go first: they are quicker to make again.
-            spare_bytes += size(&self.spare_name);
-            let keeps_spares = rank == 0 || bytes + spare_bytes <= MOST_BYTES;
-            let is_over = rank >= MOST_ENTRIES
-                || (rank > 0 && bytes > MOST_BYTES)
-                || used.elapsed().is_ok_and(|age| age > LONGEST_UNUSED);
-            let in_use = self.in_use.lock().unwrap();
-            if in_use.get(&folder).is_some_and(|entry| entry.strong_count() > 0) {
-                continue;
-            }
-            let parts = fs::read_dir(&folder)?.flatten().map(|part| part.path());
-            let stale = parts.filter(|part| {
-                !(part.ends_with("mirror") || keeps_spares && part.ends_with(&self.spare_name))
-            });
-            for unwanted in if is_over { vec![folder] } else { stale.collect() } {
-                fs::rename(unwanted, trash.join(Uuid::new_v4().to_string()))?;
-            }
-        }
-        Ok(())
-    }
+pub(crate) fn folder_name(profile: &ProfileName, url: &RepoUrl) -> PathBuf {
+    format!("{profile}-{}", short_digest(url.as_str().as_bytes())).into()
 }
 
 impl Lease {
@@ -145,7 +160,7 @@ impl Lease {
 
     /// Whether the repository has been fetched before.
     pub fn is_warm(&self) -> bool {
-        self.entry.folder.join("mirror").exists()
+        self.entry.folder.join(MIRROR).exists()
     }
 
     /// Asks the remote which commit `wanted` is now.
@@ -153,32 +168,35 @@ impl Lease {
         Ok(self.origin(wanted).await?.target)
     }
 
-    /// Makes the claimed workspace a fresh clone for `owner`, and orders the next spare.
-    /// `branch` names the local branch for a `wanted` that is a commit id.
+    /// Makes the claimed workspace a fresh clone, and orders the next spare.
     pub async fn check_out(
         self,
         workspace: &Workspace,
-        wanted: Option<&GitRef>,
-        branch: Option<&str>,
-        owner: Option<(u32, u32)>,
+        Checkout { wanted, branch, owner, submodules }: Checkout<'_>,
     ) -> Result<(Target, SpareOrder)> {
         let mut is_last_try = false;
         let description = loop {
             let mut origin = self.origin(wanted).await?;
             origin.target.branch = branch.map(str::to_owned).or(origin.target.branch);
+
             let brought_up = workspace.bring_up(&*self.entry.mirror.read().await, &origin).await;
-            match brought_up {
-                // git cannot read the mirror's objects, so fetch them again.
-                Err(error) if !is_last_try && error.to_string().starts_with("git") => {
-                    self.entry.mirror.write().await.discard().await?;
-                    is_last_try = true;
-                }
-                result => break result?,
+            let error = match brought_up {
+                Ok(description) => break description,
+                Err(error) => error,
+            };
+            if is_last_try || Shortage::of(&error).is_some() {
+                return Err(error);
             }
+            // Even if it finds no damage: another run may have mended that meanwhile.
+            self.entry.mirror.write().await.mend(&self.remote).await?;
+            is_last_try = true;
         };
-        if extras::fetch(workspace, &description, &self.remote).await? || owner.is_some() {
+
+        let has_extras = extras::fetch(workspace, &description, &self.remote, submodules).await?;
+        if has_extras || owner.is_some() {
             workspace.restamp(owner).await?;
         }
+
         let target = description.origin.target.clone();
         let (order, dropped) = oneshot::channel();
         tokio::spawn(async move {
@@ -250,6 +268,7 @@ impl Lease {
                 branch: None,
             },
         };
+        target.commit.iter().for_each(|commit| self.entry.note_start(commit));
         Ok(Origin { profile: self.profile.clone(), url: self.remote.url.clone(), refs, target })
     }
 }
@@ -261,6 +280,12 @@ impl Drop for Lease {
 }
 
 impl Entry {
+    fn note_start(&self, commit: &str) {
+        let mut starts = self.starts.lock().unwrap();
+        starts.retain(|_, time| time.elapsed() < RECENT);
+        starts.insert((self.folder.clone(), commit.to_owned()), Instant::now());
+    }
+
     /// Makes as many spares as the last burst of runs would have needed.
     async fn restock(&self, origin: Origin) {
         // While other runs are young, more than one would only compete with them.
@@ -279,34 +304,5 @@ impl Entry {
                 false
             }) && is_quiet();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn trimming_takes_the_unused_and_the_half_made_but_nothing_in_use() {
-        let scratch = tempfile::tempdir().unwrap();
-        let cache = Cache::open(scratch.path().join("cache")).unwrap();
-        let lease = |name: &str| {
-            let remote = Remote { url: "/srv/a".to_owned().try_into().unwrap(), token: None };
-            let lease = cache.lease(&name.parse().unwrap(), remote).unwrap();
-            for part in ["mirror", "draft-1", "spare-of-another-boot"] {
-                fs::create_dir(lease.entry.folder.join(part)).unwrap();
-            }
-            (lease.entry.folder.clone(), lease)
-        };
-        let ((old, _), (recent, _), (busy, _held)) = (lease("old"), lease("recent"), lease("busy"));
-        for folder in [&old, &busy] {
-            File::open(folder)
-                .unwrap()
-                .set_modified(SystemTime::now() - LONGEST_UNUSED * 2)
-                .unwrap();
-        }
-        cache.trim(scratch.path()).unwrap();
-        let parts = |folder: &Path| fs::read_dir(folder).map(Iterator::count).ok();
-        assert_eq!([parts(&old), parts(&recent), parts(&busy)], [None, Some(1), Some(3)]);
     }
 }

@@ -2,19 +2,22 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use agentd_core::units::LONGEST;
 use agentd_host::child::{self, Child};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::Resource;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, Command};
+
+use crate::shortage::Shortage;
 
 /// Variables that would point git at another repository, or make it write a token into a trace.
 const MISLEADING_VARIABLES: [&str; 9] = [
@@ -39,7 +42,7 @@ pub struct Git {
     settings: usize,
     input: Option<Box<dyn AsyncRead + Send + Unpin>>,
     limits: Vec<(Resource, u64)>,
-    secret_settings: Option<File>,
+    secret_file: Option<File>,
     patience: Duration,
     harmless_exit: Option<i32>,
 }
@@ -51,7 +54,7 @@ impl Git {
             limits: Vec::new(),
             settings: 0,
             input: None,
-            secret_settings: None,
+            secret_file: None,
             patience: LONGEST,
             harmless_exit: None,
         }
@@ -131,12 +134,15 @@ impl Git {
             .env("GIT_CONFIG_COUNT", (index + 1).to_string())
     }
 
-    /// Adds a config file that exists only in memory. git-lfs copies git's variables into its logs.
-    pub fn secret_settings(self, config: &str) -> Result<Self> {
-        let mut file = File::from(memfd_create("git-config", MFdFlags::MFD_CLOEXEC)?);
-        file.write_all(config.as_bytes())?;
+    /// Makes a file that exists only in memory and while git runs, and gives its path. A secret
+    /// cannot be in a variable, because git-lfs copies git's variables into its logs.
+    pub fn secret_file(&mut self, content: &str) -> io::Result<String> {
+        let mut file = File::from(memfd_create("git-secret", MFdFlags::MFD_CLOEXEC)?);
+        file.write_all(content.as_bytes())?;
+
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        Ok(Self { secret_settings: Some(file), ..self }.setting("include.path", path))
+        self.secret_file = Some(file);
+        Ok(path)
     }
 
     pub fn args(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
@@ -168,9 +174,12 @@ impl Git {
 
     /// Hands stdout to `sink` as it comes, and returns the end of stderr.
     pub async fn stream(mut self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<String> {
-        let _kept_open = self.secret_settings.take();
-        let mut child =
-            Child::spawn(&mut self.command).context("cannot run git; is it installed?")?;
+        let _kept_open = self.secret_file.take();
+        let mut child = Child::spawn(&mut self.command).map_err(|error| {
+            let hint =
+                if error.kind() == io::ErrorKind::NotFound { "; is it installed?" } else { "" };
+            anyhow::Error::new(error).context(format!("cannot run git{hint}"))
+        })?;
         self.limits.iter().for_each(|(resource, most)| child.limit(*resource, *most));
         let input = self.input.map(|source| (child.stdin(), source));
         let feed = async {
@@ -199,8 +208,7 @@ impl Git {
             {
                 Ok(said)
             }
-            status if said.is_empty() => bail!("git ended with {status}"),
-            _ => bail!("git: {said}"),
+            status => Err(failure(status, &said)),
         }
     }
 
@@ -221,6 +229,30 @@ impl Git {
     pub async fn run(self) -> Result<()> {
         self.stream(|_| Ok(())).await.map(drop)
     }
+
+    /// The settings whose keys match the regular expression `keys`.
+    pub async fn read_config(self, keys: &str) -> Result<Vec<(String, String)>> {
+        let listing =
+            self.args(["config", "-z", "--get-regexp", keys]).allow_exit(1).text().await?;
+        let settings = listing.split('\0').filter_map(|setting| setting.split_once('\n'));
+        Ok(settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+    }
+}
+
+fn failure(status: ExitStatus, said: &str) -> anyhow::Error {
+    // That is how the kernel takes memory back.
+    let was_killed = status.signal() == Some(nix::libc::SIGKILL);
+    let shortage =
+        if was_killed { Some(Shortage::Possible) } else { Shortage::in_words_of_git(said) };
+
+    let message =
+        if said.is_empty() { format!("git ended with {status}") } else { format!("git: {said}") };
+    Shortage::error(shortage, message)
+}
+
+/// A value for a config file.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
 /// The last lines of stderr as one line, without progress meters.

@@ -1,7 +1,13 @@
 //! A bare copy of a remote's branches and tags. All of its objects are in packs.
+//!
+//! Saved work builds on commits that the remote may have dropped since. So no failure deletes a
+//! mirror, and only [`Mirror::sweep`], which is told what to keep, deletes an object.
 
+use std::collections::HashSet;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agentd_host::{blocking, file, tree};
 use anyhow::Result;
@@ -9,9 +15,16 @@ use anyhow::Result;
 use crate::command::Git;
 use crate::refs::Refs;
 use crate::remote::Remote;
+use crate::shortage::Shortage;
 
 /// Exists only while the mirror is whole, and says what it holds.
 const REFS_FILE: &str = "agentd-refs.json";
+const SWEPT_FILE: &str = "agentd-swept";
+const KEPT_REFS: &str = "refs/agentd/kept/";
+
+const SWEEP_PERIOD: Duration = Duration::from_secs(7 * 86_400);
+/// Each fetch adds one. git's own gc has the same limit.
+const MOST_PACKS: usize = 50;
 
 pub struct Mirror(pub PathBuf);
 
@@ -26,18 +39,33 @@ impl Mirror {
         if known.as_ref().is_some_and(|known| known.same_history(advertised)) {
             return Ok(());
         }
+        if !self.can_hold(advertised)? {
+            return self.rebuild(remote).await;
+        }
+
         file::optional(fs::remove_file(self.0.join(REFS_FILE)))?;
-        // Whatever an interrupted fetch or a damaged disk did to it, a new clone mends.
-        let is_usable = known.is_some_and(|known| !known.ids.is_empty());
+        if known.is_none() {
+            self.remove_leftovers().await?;
+        }
+
         let everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-        if !is_usable || self.fetch(remote, &everything).await.is_err() {
-            self.clone_afresh(remote).await?;
+        let mut fetched = self.fetch(remote, &everything).await;
+        if fetched.is_err() {
+            self.remove_leftovers().await?;
+            fetched = self.fetch(remote, &everything).await;
         }
-        if has_loose_objects(&self.0)? {
-            self.git().args(["repack", "-d"]).run().await?;
+        match fetched {
+            Ok(()) => self.finish().await,
+            Err(_) if self.fails_fsck(&["--connectivity-only"]).await? => {
+                self.rebuild(remote).await
+            }
+            Err(error) => Err(error),
         }
-        let listing = self.git().args(["show-ref", "-d"]).allow_exit(1).text().await?;
-        Ok(file::replace(&self.0.join(REFS_FILE), &serde_json::to_vec(&Refs::parse(&listing))?)?)
+    }
+
+    /// Clones again if git finds damage.
+    pub async fn mend(&self, remote: &Remote) -> Result<()> {
+        if self.fails_fsck(&[]).await? { self.rebuild(remote).await } else { Ok(()) }
     }
 
     /// The commit for an id, or for a ref that is neither a branch nor a tag.
@@ -50,10 +78,17 @@ impl Mirror {
         {
             return Ok(commit);
         }
-        self.fetch(remote, &[&format!("+{name}:refs/agentd/wanted")])
-            .await
-            .map_err(|error| remote.explain(&error))?;
+
+        file::optional(fs::remove_file(self.0.join("refs/agentd/wanted.lock")))?;
+        self.fetch(remote, &[&format!("+{name}:refs/agentd/wanted")]).await?;
+        self.repack_if_untidy().await?;
         commit_of("refs/agentd/wanted").await
+    }
+
+    /// Whether `commit` is here, though no branch or tag of the remote leads to it.
+    pub async fn alone_has(&self, commit: &str) -> bool {
+        let words = ["rev-list", "-1", commit, "--not", "--branches", "--tags"];
+        self.git().args(words).text().await.is_ok_and(|own| !own.is_empty())
     }
 
     /// The work goes into `scratch`, so that no later session finds it in the mirror.
@@ -91,13 +126,52 @@ impl Mirror {
         push.run().await.map_err(|error| remote.explain(&error))
     }
 
-    pub async fn discard(&self) -> Result<()> {
-        let folder = self.0.clone();
-        Ok(blocking(move || tree::remove(&folder)).await?)
+    pub fn is_due_for_sweep(&self) -> bool {
+        // Nothing writes HEAD after the clone.
+        let last = [SWEPT_FILE, "HEAD"].iter().find_map(|name| self.0.join(name).metadata().ok());
+        let age = last.and_then(|last| last.modified().ok()?.elapsed().ok());
+        age.is_some_and(|age| age > SWEEP_PERIOD)
+    }
+
+    /// Deletes the objects that neither the remote's refs nor the commits in `kept` lead to.
+    pub async fn sweep(&self, kept: &HashSet<String>) -> Result<()> {
+        // First, so that a mirror on which this fails is not tried every hour.
+        fs::write(self.0.join(SWEPT_FILE), "")?;
+        self.remove_leftovers().await?;
+
+        let asked: String = kept.iter().map(|commit| format!("{commit}\n")).collect();
+        let lookup = self.git().args(["cat-file", "--batch-check=%(objectname)"]);
+        let found = lookup.input(asked).text().await?;
+        let present = found.lines().filter(|line| !line.ends_with(" missing"));
+        let names: Vec<_> = present.map(|id| (format!("{KEPT_REFS}{id}"), id)).collect();
+
+        // The refs last only for the repack, because each would slow every fetch.
+        let create: String =
+            names.iter().map(|(name, id)| format!("update {name} {id}\n")).collect();
+        self.git().args(["update-ref", "--stdin"]).input(create).run().await?;
+        let repacked = self.repack(&[]).await;
+        tree::remove(&self.0.join(KEPT_REFS))?;
+        repacked
     }
 
     fn git(&self) -> Git {
         Git::isolated(&self.0)
+    }
+
+    /// Whether there is a mirror, and with the remote's kind of hash.
+    fn can_hold(&self, advertised: &Refs) -> io::Result<bool> {
+        let Some(config) = file::optional(fs::read(self.0.join("config")))? else {
+            return Ok(false);
+        };
+        let uses_sha256 = String::from_utf8_lossy(&config).contains("objectformat = sha256");
+        Ok(advertised.ids.is_empty() || uses_sha256 == advertised.uses_sha256())
+    }
+
+    async fn fails_fsck(&self, options: &[&str]) -> Result<bool> {
+        match self.git().args(["fsck", "--no-dangling"]).args(options).run().await {
+            Err(error) if Shortage::of(&error).is_some() => Err(error),
+            checked => Ok(checked.is_err()),
+        }
     }
 
     async fn fetch(&self, remote: &Remote, refspecs: &[&str]) -> Result<()> {
@@ -109,46 +183,113 @@ impl Mirror {
             "--update-shallow",
             "--no-write-fetch-head",
             "--no-recurse-submodules",
+            "--no-auto-gc",
             "--",
         ];
-        packed(remote.git()?)
-            .env("GIT_DIR", &self.0)
-            .args(words)
-            .args([remote.url.as_str()])
-            .args(refspecs)
+        let fetch = |git: Git, source: &str| {
+            let git = git.setting("fetch.unpackLimit", "1").env("GIT_DIR", &self.0);
+            git.args(words).args([source]).args(refspecs)
+        };
+        remote.transfer(&self.beside("stand-in"), fetch).await
+    }
+
+    /// A new clone takes this one's place once it is whole, with all that is sound in this one.
+    async fn rebuild(&self, remote: &Remote) -> Result<()> {
+        let (draft, old) = (Self(self.beside("draft")), self.beside("old"));
+        remove(&draft.0).await?;
+        remove(&old).await?;
+
+        let words = ["clone", "--progress", "--bare", "--no-local", "--template=", "--"];
+        let clone = |git: Git, source: &str| git.args(words).args([source]).args([&draft.0]);
+        remote.transfer(&self.beside("stand-in"), clone).await?;
+        draft.salvage(self).await?;
+        draft.finish().await?;
+
+        file::optional(fs::rename(&self.0, &old))?;
+        fs::rename(&draft.0, &self.0)?;
+        Ok(remove(&old).await?)
+    }
+
+    /// Takes over each pack of `damaged` that git can still read.
+    async fn salvage(&self, damaged: &Self) -> Result<()> {
+        let packs = damaged.packs()?;
+        for pack in &packs {
+            let content = tokio::fs::File::open(pack).await?;
+            let taken = self.git().args(["index-pack", "--stdin"]).input_from(content).run().await;
+            if taken.as_ref().is_err_and(|error| Shortage::of(error).is_some()) {
+                return taken;
+            }
+        }
+
+        if !packs.is_empty() {
+            self.remove_leftovers().await?;
+            self.repack(&["--keep-unreachable"]).await?;
+        }
+        Ok(())
+    }
+
+    /// Marks the mirror as whole.
+    async fn finish(&self) -> Result<()> {
+        self.repack_if_untidy().await?;
+        let listing = self.git().args(["show-ref", "-d"]).allow_exit(1).text().await?;
+        Ok(file::replace(&self.0.join(REFS_FILE), &serde_json::to_vec(&Refs::parse(&listing))?)?)
+    }
+
+    async fn repack_if_untidy(&self) -> Result<()> {
+        // A server that is a plain folder of files hands its objects over loose.
+        let mut folders = fs::read_dir(self.0.join("objects"))?.flatten();
+        let has_loose_objects = folders.any(|folder| folder.file_name().len() == 2);
+
+        if has_loose_objects || self.packs()?.len() > MOST_PACKS {
+            self.repack(&["--keep-unreachable"]).await?;
+        }
+        Ok(())
+    }
+
+    async fn repack(&self, options: &[&str]) -> Result<()> {
+        // The new pack must be on the disk before the old ones go.
+        let git = self.git().setting("core.fsync", "pack,pack-metadata");
+        git.args(["repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index"])
+            .args(options)
             .run()
             .await
     }
 
-    async fn clone_afresh(&self, remote: &Remote) -> Result<()> {
-        self.discard().await?;
-        let words = [
-            "clone",
-            "--progress",
-            "--bare",
-            "--no-local",
-            "--template=",
-            "--",
-            remote.url.as_str(),
-        ];
-        packed(remote.git()?)
-            .args(words)
-            .args([&self.0])
-            .run()
-            .await
-            .map_err(|error| remote.explain(&error))
+    fn packs(&self) -> io::Result<Vec<PathBuf>> {
+        let listing = file::optional(fs::read_dir(self.0.join("objects/pack")))?;
+        let mut paths = Vec::new();
+        for entry in listing.into_iter().flatten() {
+            paths.push(entry?.path());
+        }
+        paths.retain(|path| path.extension().is_some_and(|kind| kind == "pack"));
+        Ok(paths)
+    }
+
+    /// Removes the locks and the half-written packs of a git that was killed.
+    async fn remove_leftovers(&self) -> io::Result<()> {
+        let root = self.0.clone();
+        blocking(move || {
+            tree::walk(&root, |tree::Entry { path, metadata }| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let is_half_pack = path.starts_with("objects")
+                    && (name.starts_with("tmp_")
+                        || name.starts_with(".tmp-")
+                        || name.ends_with(".keep"));
+                if !metadata.is_dir() && (is_half_pack || name.ends_with(".lock")) {
+                    fs::remove_file(root.join(path))?;
+                }
+                Ok(true)
+            })
+        })
+        .await
+    }
+
+    fn beside(&self, name: &str) -> PathBuf {
+        self.0.with_extension(name)
     }
 }
 
-/// Keeps every object in a pack, and lets nothing repack behind a reader's back.
-fn packed(git: Git) -> Git {
-    git.setting("fetch.unpackLimit", "1")
-        .setting("gc.autoDetach", "false")
-        .setting("maintenance.autoDetach", "false")
-        .setting("gc.cruftPacks", "true")
-}
-
-/// A server that is a plain folder of files hands them over as they are.
-fn has_loose_objects(mirror: &Path) -> Result<bool> {
-    Ok(fs::read_dir(mirror.join("objects"))?.flatten().any(|entry| entry.file_name().len() == 2))
+pub async fn remove(folder: &Path) -> io::Result<()> {
+    let folder = folder.to_owned();
+    blocking(move || tree::remove(&folder)).await
 }

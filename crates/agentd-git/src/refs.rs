@@ -93,7 +93,7 @@ impl Refs {
 
     pub fn choose(&self, wanted: Option<&GitRef>) -> Result<Choice> {
         let wanted = wanted.map(GitRef::as_str).filter(|name| *name != "HEAD");
-        if self.ids.is_empty() {
+        if self.ids.is_empty() && !wanted.is_some_and(is_object_id) {
             let branch = wanted.map(|name| name.trim_start_matches(HEADS)).unwrap_or("main");
             return Ok(Choice::Found(Target { commit: None, branch: Some(branch.to_owned()) }));
         }

@@ -1,16 +1,21 @@
 //! Talking to a repository's server.
 
+use std::path::Path;
 use std::time::Duration;
 
 use agentd_core::mask::Masker;
 use agentd_core::repo::RepoUrl;
 use agentd_core::secret::NamedSecret;
-use anyhow::{Result, anyhow};
+use agentd_core::units::LONGEST;
+use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::command::Git;
+use crate::local::LocalClone;
+use crate::mirror;
 use crate::refs::Refs;
+use crate::shortage::Shortage;
 
 const ASK_PATIENCE: Duration = Duration::from_secs(30);
 const TRANSFER_PATIENCE: Duration = Duration::from_secs(120);
@@ -30,27 +35,72 @@ pub struct Token {
 }
 
 impl Remote {
+    /// git that sends the token unasked, which saves a round trip.
     pub(crate) fn git(&self) -> Result<Git> {
+        let mut git = self.git_without_token();
+        let Some(Token { origin, user, secret }) = &self.token else { return Ok(git) };
+
+        // Basic, because GitHub and GitLab take nothing else for git.
+        let basic = STANDARD.encode(format!("{user}:{}", secret.value.expose().trim()));
+        let config = format!("[http \"{origin}/\"]\nextraHeader = Authorization: Basic {basic}\n");
+        let path = git.secret_file(&config)?;
+        Ok(git.setting("include.path", path))
+    }
+
+    /// git that gives the token when the server asks. git-lfs would add a header of ours to the
+    /// one that the server has given it for a download, and servers refuse a request with two.
+    pub(crate) fn git_for_lfs(&self) -> Result<Git> {
+        let mut git = self.git_without_token();
+        let Some(Token { origin, user, secret }) = &self.token else { return Ok(git) };
+
+        let answer = format!("username={user}\npassword={}\n", secret.value.expose().trim());
+        let path = git.secret_file(&answer)?;
+        let helper = format!("!answer() {{ [ \"$1\" != get ] || cat {path}; }}; answer");
+        Ok(git.setting(&format!("credential.{origin}.helper"), helper))
+    }
+
+    fn git_without_token(&self) -> Git {
         let git = Git::as_user()
             .in_folder("/".as_ref())
             .patience(TRANSFER_PATIENCE)
             .setting("core.hooksPath", "/dev/null");
-        let Some(Token { origin, user, secret }) = &self.token else { return Ok(git) };
-        // Basic, because GitHub and GitLab take nothing else for git.
-        let basic = STANDARD.encode(format!("{user}:{}", secret.value.expose().trim()));
+        let Some(Token { origin, .. }) = &self.token else { return git };
+
         let git = git
-            .secret_settings(&format!(
-                "[http \"{origin}/\"]\nextraHeader = Authorization: Basic {basic}\n"
-            ))?
-            // git would take the header along to wherever it is sent.
+            // git would take the token along to wherever it is sent.
             .setting(&format!("http.{origin}/.followRedirects"), "false")
+            // The user's own helpers neither stand in for the token nor store it.
             .setting(&format!("credential.{origin}.helper"), "");
         // Plain http is for loopback alone, and a proxy is not that.
-        Ok(if origin.starts_with("http:") {
+        if origin.starts_with("http:") {
             git.setting(&format!("http.{origin}/.proxy"), "")
         } else {
             git
-        })
+        }
+    }
+
+    /// Runs the clone or the fetch that `command` makes for a source. `scratch` is a free path.
+    pub(crate) async fn transfer(
+        &self,
+        scratch: &Path,
+        command: impl FnOnce(Git, &str) -> Git,
+    ) -> Result<()> {
+        let transfer = async {
+            let clone = LocalClone::at(&self.url).await?;
+            let promisor = clone.as_ref().and_then(LocalClone::promisor);
+            let Some((clone, promisor)) = clone.zip(promisor) else {
+                return command(self.git()?, self.url.as_str()).run().await;
+            };
+
+            mirror::remove(scratch).await?;
+            clone.make_stand_in(scratch, &promisor).await?;
+            // git reports no progress while it gets the missing objects.
+            let git = self.git()?.env("GIT_NO_LAZY_FETCH", "0").patience(LONGEST);
+            let transferred = command(git, &scratch.to_string_lossy()).run().await;
+            mirror::remove(scratch).await?;
+            transferred.context("it is a partial clone, so its own remote must be in reach too")
+        };
+        transfer.await.map_err(|error| self.explain(&error))
     }
 
     /// What the server has now.
@@ -82,27 +132,28 @@ impl Remote {
             "error: 401",
             "error: 403",
         ]);
-        match token.as_ref().map(|token| token.secret.name.shown()) {
+        let message = match token.as_ref().map(|token| token.secret.name.shown()) {
             Some(name) if refused => {
-                anyhow!(
+                format!(
                     "Authentication failed for {url} with the token in {name}; check that it is \
                      current and has the rights that this needs ({said})"
                 )
             }
             None if refused => {
-                anyhow!(
+                format!(
                     "Authentication failed for {url}, and no token was sent; repo_token_source \
                      names one, which goes only to the host of the profile's repo, over https \
                      ({said})"
                 )
             }
             Some(name) if mentions(&["error: 30"]) => {
-                anyhow!(
+                format!(
                     "{url} redirects, and the token in {name} follows no redirect; write the \
                      final address, which often ends in .git ({said})"
                 )
             }
-            _ => anyhow!("cannot use {url}: {said}"),
-        }
+            _ => format!("cannot use {url}: {said}"),
+        };
+        Shortage::error(Shortage::of(error), message)
     }
 }

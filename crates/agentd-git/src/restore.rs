@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use agentd_core::summary::SavedRef;
+use agentd_core::summary::{SavedRef, Summary};
 use agentd_host::{blocking, tree};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use crate::cache::{MIRROR, folder_name};
 use crate::command::Git;
+use crate::mirror::Mirror;
 use crate::workspace::Workspace;
 
 impl Workspace {
@@ -55,10 +57,13 @@ impl Workspace {
         let forced = git(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])
             .output()
             .await?;
-        if git(&["reset", "-q", "HEAD^"]).run().await.is_err() {
+        let parent = git(&["rev-parse", "-q", "--verify", "HEAD^"]).allow_exit(1).text().await?;
+        if parent.is_empty() {
             // It was the first commit of an empty repository.
             git(&["update-ref", "-d", "HEAD"]).run().await?;
             git(&["read-tree", "--empty"]).run().await?;
+        } else {
+            git(&["reset", "-q", &parent]).run().await?;
         }
         if forced.is_empty() {
             return Ok(());
@@ -70,24 +75,34 @@ impl Workspace {
 }
 
 /// Creates the saved branches in the clone at `folder`, and touches nothing else of it.
+/// `cache` is the daemon's.
 pub async fn apply(
     folder: &Path,
     bundle: &Path,
     refs: &[SavedRef],
-    base: Option<&str>,
+    summary: &Summary,
+    cache: &Path,
 ) -> Result<()> {
     let git = |words: &[&str]| Git::as_user().in_folder(folder).args(words);
     git(&["rev-parse", "--git-dir"])
         .run()
         .await
         .context("this is not a git clone; run agentd apply in your own clone of the repository")?;
-    if let Some(base) = base
+    if let Some(base) = &summary.commit
         && git(&["cat-file", "-e", base]).run().await.is_err()
     {
-        bail!(
+        let mirror =
+            Mirror(cache.join(folder_name(&summary.profile, &summary.repo_url)).join(MIRROR));
+        ensure!(
+            mirror.alone_has(base).await,
             "this clone lacks {base}, the commit that the session started from; run git fetch, or \
              go to a clone of the session's repository"
         );
+
+        // The remote has dropped it, so no git fetch of the user's would bring it.
+        let fetch =
+            git(&["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]);
+        fetch.setting("protocol.version", "2").args([&mirror.0]).args([base]).run().await?;
     }
     git(&["bundle", "unbundle"]).args([bundle]).run().await?;
     let mut creations = String::new();

@@ -103,6 +103,10 @@ impl Stamps {
         self.0.get(path.as_os_str()) == Some(&stamp(metadata))
     }
 
+    pub fn has(&self, path: &Path) -> bool {
+        self.0.contains_key(path.as_os_str())
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.keys().map(Path::new)
     }

@@ -20,12 +20,13 @@ use std::time::{Duration, SystemTime};
 use agentd_core::container;
 use agentd_core::names::ProfileName;
 use agentd_core::repo::RepoUrl;
+use agentd_core::text::short_digest;
 use agentd_host::file::optional;
 use agentd_host::{blocking, file, tree};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::command::Git;
+use crate::command::{Git, quoted};
 use crate::mirror::Mirror;
 use crate::refs::{Refs, Target};
 use crate::stamps::Stamps;
@@ -69,6 +70,11 @@ impl Workspace {
 
     pub(crate) fn stamps_file(&self) -> PathBuf {
         self.base().join("stamps")
+    }
+
+    /// Holds what the index of the submodule at `folder` listed at the start.
+    pub(crate) fn submodule_listing(&self, folder: &Path) -> PathBuf {
+        self.base().join(format!("submodule-{}", short_digest(folder.as_os_str().as_bytes())))
     }
 
     /// git in the clone, while that is still ours.
@@ -266,7 +272,6 @@ fn core_config(refs: &Refs) -> String {
 }
 
 fn clone_files(Origin { profile, url, refs, target }: &Origin) -> Vec<(String, String)> {
-    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
     let mut config = core_config(refs);
     config += &format!("[user]\n\tname = {profile}\n\temail = {profile}@agentd.invalid\n");
     config += &format!(

@@ -14,6 +14,14 @@ const MAX_REFS: usize = 1000;
 pub struct Tip {
     pub source: String,
     pub commit: String,
+    /// Whether the commit is ours, made of what the session had not committed.
+    pub is_snapshot: bool,
+}
+
+impl Tip {
+    fn new(source: String, commit: &str) -> Self {
+        Self { source, commit: commit.to_owned(), is_snapshot: false }
+    }
 }
 
 pub struct Head {
@@ -24,7 +32,8 @@ pub struct Head {
 
 pub struct Commits {
     pub head: Head,
-    /// Branches, tags and stashes with commits that neither the remote nor `head` has.
+    /// Branches, tags, commits that were left behind, and stashes, in that order. Each has commits
+    /// that neither the remote nor `head` has.
     pub others: Vec<Tip>,
 }
 
@@ -48,7 +57,8 @@ pub fn is_known(origin: &Origin, id: &str) -> bool {
 }
 
 pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
-    let head = match folder.head.as_deref().map(|head| head.strip_prefix("ref: ").ok_or(head)) {
+    let head = match folder.main.head.as_deref().map(|head| head.strip_prefix("ref: ").ok_or(head))
+    {
         None => Commits::none(&bench.origin).head,
         Some(Ok(name)) => Head {
             source: checked_name(name)
@@ -62,6 +72,7 @@ pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
             commit: Some(Some(id).filter(|id| is_object_id(id)).context("HEAD is damaged")?.into()),
         },
     };
+
     let old: HashSet<&String> = known(&bench.origin).collect();
     let named = folder.refs.iter().enumerate().map(|(index, (name, id))| {
         (
@@ -69,12 +80,14 @@ pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
             id,
         )
     });
+    let left_behind = folder.left_behind.iter().map(|id| (name_for_left(folder, id), id));
     let stashes =
         folder.stashes.iter().enumerate().map(|(index, id)| (format!("stash@{{{index}}}"), id));
     let others = named
+        .chain(left_behind)
         .chain(stashes)
         .filter(|(_, id)| !old.contains(id) && Some(*id) != head.commit.as_ref());
-    let others: Vec<Tip> = others.map(|(source, id)| Tip { source, commit: id.clone() }).collect();
+    let others: Vec<Tip> = others.map(|(source, id)| Tip::new(source, id)).collect();
     ensure!(
         others.len() <= MAX_REFS,
         "there are more than {MAX_REFS} new branches, tags and stashes"
@@ -82,6 +95,7 @@ pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
     if others.is_empty() && head.commit.as_ref().is_none_or(|commit| old.contains(commit)) {
         return Ok(Commits { head, others });
     }
+
     let excluded: String = old.iter().map(|id| format!("^{id}\n")).collect();
     let wanted: String = others
         .iter()
@@ -96,7 +110,35 @@ pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
         excluded + &head.commit.iter().map(|id| format!("^{id}\n")).collect::<String>(),
     )
     .await?;
-    Ok(Commits { head, others })
+    Ok(Commits { head, others: without_recovered(bench, folder, others).await? })
+}
+
+fn name_for_left(folder: &GitFolder, commit: &str) -> String {
+    folder.free_name(&format!("detached-{commit:.12}"))
+}
+
+/// Drops each commit that was left behind, but that another tip leads to after all.
+async fn without_recovered(
+    bench: &Bench,
+    folder: &GitFolder,
+    mut tips: Vec<Tip>,
+) -> Result<Vec<Tip>> {
+    let is_left = |tip: &Tip| tip.source == name_for_left(folder, &tip.commit);
+    if !tips.iter().any(is_left) {
+        return Ok(tips);
+    }
+
+    // `ID^!` is that commit without its ancestors, so one that was left can cover another.
+    let revision = |tip: &Tip| match is_left(tip) {
+        true => format!("{}^!\n", tip.commit),
+        false => format!("^{}\n", tip.commit),
+    };
+    let branches = tips.iter().filter(|tip| tip.source.starts_with("refs/"));
+    let revisions: String = branches.map(revision).collect();
+    let uncovered = bench.git(&["rev-list", "--stdin"]).input(revisions).text().await?;
+
+    tips.retain(|tip| !is_left(tip) || uncovered.contains(&tip.commit));
+    Ok(tips)
 }
 
 /// A session can name an object file falsely. `index-pack` names each by its content.

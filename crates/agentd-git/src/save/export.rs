@@ -5,12 +5,40 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use agentd_core::names::VariableName;
-use agentd_core::summary::{Changes, SavedRef};
+use agentd_core::summary::SavedRef;
 use anyhow::{Result, ensure};
 
-use super::{Bench, SaveRequest};
+use super::{Bench, SaveRequest, Saved};
 
 const FILE_HEADER: &[u8] = b"\ndiff --git ";
+const ADDED_CONFLICT_MARKER: &[u8] = b"\n+<<<<<<< ";
+
+/// Counts the lines of a stream that start in one way.
+struct LineCounter {
+    /// With the line end before it.
+    start: &'static [u8],
+    matched: usize,
+    count: usize,
+}
+
+impl LineCounter {
+    fn new(start: &'static [u8]) -> Self {
+        Self { start, matched: 1, count: 0 }
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        for byte in bytes {
+            let goes_on = self.start.get(self.matched) == Some(byte);
+            self.matched = if goes_on { self.matched + 1 } else { usize::from(*byte == b'\n') };
+            self.count += usize::from(self.matched == self.start.len());
+        }
+    }
+}
+
+struct Patch {
+    files: usize,
+    adds_conflict_markers: bool,
+}
 
 struct Export<'a> {
     bench: &'a Bench,
@@ -18,16 +46,19 @@ struct Export<'a> {
     written: AtomicU64,
 }
 
-pub async fn write(bench: &Bench, request: &SaveRequest, changes: &mut Changes) -> Result<()> {
+pub async fn write(bench: &Bench, request: &SaveRequest, saved: &mut Saved) -> Result<()> {
     let export = Export { bench, request, written: AtomicU64::new(0) };
-    let refs = &changes.refs;
-    let ((), files, (), found) = tokio::try_join!(
+    let refs = &saved.changes.refs;
+    let ((), patch, (), found) = tokio::try_join!(
         export.bundle(refs),
         export.main_patch(&refs[0]),
         export.other_patch(refs),
         export.find_credentials()
     )?;
-    (changes.files, changes.credentials_found) = (files, found);
+
+    saved.changes.files = patch.files;
+    saved.changes.credentials_found = found;
+    saved.adds_conflict_markers = patch.adds_conflict_markers;
     Ok(())
 }
 
@@ -75,7 +106,7 @@ impl Export<'_> {
             .map(drop)
     }
 
-    async fn main_patch(&self, saved: &SavedRef) -> Result<usize> {
+    async fn main_patch(&self, saved: &SavedRef) -> Result<Patch> {
         self.diff(&File::create(&self.request.patch)?, self.base(), &saved.commit).await
     }
 
@@ -88,9 +119,8 @@ impl Export<'_> {
             sections.extend((index > 0).then(|| (source.clone(), from, commit.clone())));
             // A stash keeps its untracked files in a third parent.
             let untracked = format!("{commit}^3");
-            if is_stash
-                && self.bench.git(&["rev-parse", "--verify", &untracked]).run().await.is_ok()
-            {
+            let lookup = self.bench.git(&["rev-parse", "-q", "--verify", &untracked]).allow_exit(1);
+            if is_stash && !lookup.text().await?.is_empty() {
                 sections.push((format!("the untracked files of {source}"), None, untracked));
             }
         }
@@ -105,14 +135,15 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// Appends a masked patch, and returns the number of its files.
-    async fn diff(&self, file: &File, from: Option<&str>, to: &str) -> Result<usize> {
+    /// Appends a masked patch.
+    async fn diff(&self, file: &File, from: Option<&str>, to: &str) -> Result<Patch> {
         let from = match from {
             Some(from) => from.to_owned(),
             None => self.bench.git(&["hash-object", "-t", "tree", "/dev/null"]).text().await?,
         };
         let mut masked = self.request.masker.stream();
-        let (mut files, mut matched) = (0, 1);
+        let mut files = LineCounter::new(FILE_HEADER);
+        let mut markers = LineCounter::new(ADDED_CONFLICT_MARKER);
         let git = self.bench.git(&[
             "diff-tree",
             "-p",
@@ -127,19 +158,13 @@ impl Export<'_> {
         // Attributes in the index could make text look binary, and hide it from a reviewer.
         git.env("GIT_INDEX_FILE", self.bench.scratch("no-index"))
             .stream(|bytes| {
-                for byte in bytes {
-                    matched = if FILE_HEADER.get(matched) == Some(byte) {
-                        matched + 1
-                    } else {
-                        usize::from(*byte == b'\n')
-                    };
-                    files += usize::from(matched == FILE_HEADER.len());
-                }
+                files.push(bytes);
+                markers.push(bytes);
                 self.append(file, &masked.push(bytes))
             })
             .await?;
         self.append(file, &masked.finish())?;
-        Ok(files)
+        Ok(Patch { files: files.count, adds_conflict_markers: markers.count > 0 })
     }
 
     /// Reads every new object, because a patch hides binary files and what a later commit undid.

@@ -1,135 +1,301 @@
 //! Reads the session's `.git` without git: regular files only, each within a limit.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentd_core::names::GitRef;
+use agentd_core::publish::Unfinished;
+use agentd_core::repo::session_git::{self, MAX_RULES_BYTES, SNAPSHOT_FILE};
 use agentd_host::{file, tree};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::{Bench, MAX_ENTRIES, Saved, is_too_deep};
+use super::{Bench, IN_SUBMODULE, MAX_ENTRIES, Saved, is_too_deep, reflog};
 use crate::refs::is_object_id;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_LINE_BYTES: u64 = 4096;
+const MAX_WORKTREES: usize = 100;
 
 #[derive(Default)]
 pub struct GitFolder {
-    /// The content of `HEAD`: `ref: NAME`, or a commit id.
-    pub head: Option<String>,
+    pub main: TreeState,
+    pub worktrees: Vec<Worktree>,
     /// Branches and tags by full name.
     pub refs: BTreeMap<String, String>,
     /// Newest first.
     pub stashes: Vec<String>,
-    /// Whether `scratch/session-index` holds an index that differs from the start's.
-    pub has_own_index: bool,
+    /// Commits that were made on a detached HEAD, which then moved away.
+    pub left_behind: BTreeSet<String>,
+    /// The repositories, by their path in the clone, that have a sound `info/exclude`.
+    pub with_excludes: BTreeSet<PathBuf>,
     pub notes: Saved,
 }
 
-/// Also links the session's new object files into `scratch/unverified`, and copies its ignore
-/// rules.
+/// What git keeps for each working tree.
+#[derive(Default)]
+pub struct TreeState {
+    /// The content of `HEAD`: `ref: NAME`, or a commit id.
+    pub head: Option<String>,
+    /// Our link to its index, unless that is still the start's.
+    pub index: Option<PathBuf>,
+    pub unfinished: Option<Unfinished>,
+    gitdir: String,
+    snapshot: Option<String>,
+}
+
+pub struct Worktree {
+    pub state: TreeState,
+    /// In the container.
+    pub folder: PathBuf,
+    /// The ref that its work is saved as. One is made up for a detached HEAD.
+    pub branch: String,
+    pub commit: Option<String>,
+    /// The commit of all its files that init made, if it is outside the clone.
+    pub snapshot: Option<String>,
+}
+
+/// Also links the session's new object files into `scratch/unverified`.
 pub fn read(bench: &Bench) -> Result<GitFolder> {
     let root = bench.workspace.repo().join(".git");
     let metadata = fs::symlink_metadata(&root)?;
     ensure!(metadata.is_dir(), "it is no longer a folder");
     tree::make_accessible(&root, &metadata)?;
-    let (mut folder, mut packed, mut entries) = (GitFolder::default(), BTreeMap::new(), 0);
-    let mut set_aside = Vec::new();
-    let mut visit = |tree::Entry { path, metadata }| -> Result<bool> {
-        entries += 1;
-        ensure!(entries <= MAX_ENTRIES && !is_too_deep(&path), "it has too many files or levels");
-        let (full, in_repo) = (root.join(&path), Path::new(".git").join(&path));
-        let is_new = !bench.stamps.is_unchanged(&in_repo, &metadata);
-        tree::make_accessible(&full, &metadata)?;
-        let bytes = || file::read_at_most(file::open_regular(&full)?, MAX_FILE_BYTES);
-        let text = || {
-            bytes()
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-                .with_context(|| format!("cannot read {}", path.display()))
-        };
+
+    let mut reader = Reader::default();
+    let mut failure = None;
+    let walked = tree::walk(&root, |tree::Entry { path, metadata }| {
+        let found = Found { full: root.join(&path), path, metadata };
+        failure = reader.visit(bench, &found).err();
+        if failure.is_some() { Err(std::io::ErrorKind::Other.into()) } else { Ok(true) }
+    });
+    failure.map_or(Ok(()), Err)?;
+    walked?;
+    Ok(reader.finish(bench))
+}
+
+/// An entry of `.git`.
+struct Found {
+    path: PathBuf,
+    full: PathBuf,
+    metadata: Metadata,
+}
+
+impl Found {
+    fn in_clone(&self) -> PathBuf {
+        Path::new(".git").join(&self.path)
+    }
+
+    fn check(&self, most_bytes: u64) -> Result<()> {
+        let path = self.path.display();
+        ensure!(self.metadata.is_file(), "{path} is not a regular file");
+        ensure!(self.metadata.len() <= most_bytes, "{path} is too large");
+        Ok(())
+    }
+
+    fn text(&self, most_bytes: u64) -> Result<String> {
+        self.check(most_bytes)?;
+        let bytes =
+            file::open_regular(&self.full).and_then(|it| file::read_at_most(it, most_bytes));
+        let bytes = bytes.with_context(|| format!("cannot read {}", self.path.display()))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn line(&self) -> Result<String> {
+        Ok(self.text(MAX_LINE_BYTES)?.trim().to_owned())
+    }
+
+    fn link_to(&self, link: &Path) -> Result<()> {
+        link.parent().map(fs::create_dir_all).transpose()?;
+        Ok(fs::hard_link(&self.full, link)?)
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    folder: GitFolder,
+    /// By the worktree's name. The main one has none.
+    trees: BTreeMap<PathBuf, TreeState>,
+    packed: BTreeMap<String, String>,
+    autostashes: Vec<String>,
+    entries: usize,
+}
+
+impl Reader {
+    fn visit(&mut self, bench: &Bench, found: &Found) -> Result<()> {
+        let Found { path, full, metadata } = found;
+        self.entries += 1;
+        ensure!(
+            self.entries <= MAX_ENTRIES && !is_too_deep(path),
+            "it has too many files or levels"
+        );
+        tree::make_accessible(full, metadata)?;
+
         let parts: Vec<&[u8]> = path.iter().map(OsStrExt::as_bytes).collect();
         match parts[..] {
-            [b"reftable"] => anyhow::bail!("its refs were moved into a reftable"),
-            _ if metadata.is_dir() => {}
-            [b"HEAD"] => folder.head = Some(text()?.trim().to_owned()),
-            [b"packed-refs"] => packed.extend(
-                text()?
-                    .lines()
-                    .filter_map(|line| line.split_once(' '))
-                    .map(|(id, name)| (name.to_owned(), id.to_owned())),
-            ),
-            [b"refs", b"heads" | b"tags", _, ..] | [b"refs", b"stash"]
-                if !path.to_string_lossy().ends_with(".lock") =>
-            {
-                ensure!(metadata.len() < 4096, "{} is not a ref", path.display());
-                folder.refs.insert(path.to_string_lossy().into_owned(), text()?.trim().to_owned());
+            [b"reftable"] => bail!("its refs were moved into a reftable"),
+            _ if metadata.is_dir() => Ok(()),
+            [b"worktrees", name, ref rest @ ..] => self.read_of_tree(bench, found, name, rest),
+            _ => {
+                self.read_of_tree(bench, found, b"", &parts)?;
+                self.read_shared(bench, found, &parts)
             }
-            [b"logs", b"refs", b"stash"] => {
-                folder.stashes = text()?
-                    .lines()
-                    .rev()
-                    .filter_map(|line| Some(line.split(' ').nth(1)?.to_owned()))
-                    .collect()
+        }
+    }
+
+    /// `parts` is the file's path in the folder of the working tree `name`.
+    fn read_of_tree(
+        &mut self,
+        bench: &Bench,
+        found: &Found,
+        name: &[u8],
+        parts: &[&[u8]],
+    ) -> Result<()> {
+        ensure!(self.trees.len() <= MAX_WORKTREES, "it has more than {MAX_WORKTREES} worktrees");
+        let state = self.trees.entry(OsStr::from_bytes(name).into()).or_default();
+        state.unfinished = state.unfinished.max(sign_of_unfinished(parts));
+
+        match parts {
+            [b"HEAD"] => state.head = Some(found.line()?),
+            [b"gitdir"] => state.gitdir = found.line()?,
+            [file] if *file == SNAPSHOT_FILE.as_bytes() => state.snapshot = Some(found.line()?),
+            [b"index"] if !bench.stamps.is_unchanged(&found.in_clone(), &found.metadata) => {
+                found.check(MAX_FILE_BYTES)?;
+                let link = bench.scratch(&format!("session-index-{}", self.entries));
+                found.link_to(&link)?;
+                state.index = Some(link);
+            }
+            [b"logs", b"HEAD"] => {
+                self.folder.left_behind.extend(reflog::left_behind(&found.text(MAX_FILE_BYTES)?))
             }
             // A rebase or a merge that stopped half way keeps the uncommitted changes only here.
-            [.., b"rebase-merge" | b"rebase-apply", b"autostash"] | [.., b"MERGE_AUTOSTASH"]
-                if parts[0] != b"modules" =>
-            {
-                set_aside.push(text()?.trim().to_owned());
-            }
-            [b"worktrees", _, b"HEAD"] => {
-                let name = format!("refs/heads/worktree-{entries}");
-                packed.extend(
-                    Some(text()?.trim().to_owned())
-                        .filter(|id| is_object_id(id))
-                        .map(|id| (name, id)),
-                );
-            }
-            [b"info", b"exclude"] => fs::write(bench.scratch("exclude"), text()?)?,
-            _ if !is_new => {}
-            [b"index"] => {
-                fs::write(
-                    bench.scratch("session-index"),
-                    bytes().context("cannot read the index")?,
-                )?;
-                folder.has_own_index = true;
-            }
-            [b"objects", group, name] if is_object_file(group, name) => {
-                ensure!(metadata.is_file(), "{} is not a regular file", path.display());
-                let link = bench.scratch("unverified").join(path.strip_prefix("objects")?);
-                link.parent().map(fs::create_dir_all).transpose()?;
-                fs::hard_link(&full, link)?;
-            }
-            [b"lfs", b"objects", ..] => {
-                folder.notes.leave_out(&in_repo, "a bundle cannot hold new LFS objects")
-            }
-            [b"modules", ..] if parts.contains(&&b"objects"[..]) => {
-                folder.notes.keep("a bundle cannot hold changes in a submodule")
+            [b"rebase-merge" | b"rebase-apply", b"autostash"] | [b"MERGE_AUTOSTASH"] => {
+                self.autostashes.push(found.line()?)
             }
             _ => {}
         }
-        Ok(true)
-    };
-    tree::walk(&root, |entry| {
-        visit(entry).map_err(|error| std::io::Error::other(format!("{error:#}")))
-    })?;
-    if folder.head.is_none()
-        || folder.refs.values().any(|id| !is_object_id(id) && !id.starts_with("ref: "))
-    {
-        folder.notes.keep("a ref is damaged, so some commits may be missing");
+        Ok(())
     }
-    packed.append(&mut folder.refs);
-    if let Some(newest) = packed.remove("refs/stash").filter(|id| !folder.stashes.contains(id)) {
-        folder.stashes.insert(0, newest);
+
+    /// The files that all working trees share.
+    fn read_shared(&mut self, bench: &Bench, found: &Found, parts: &[&[u8]]) -> Result<()> {
+        let (path, in_clone) = (&found.path, found.in_clone());
+        match parts {
+            [b"packed-refs"] => {
+                let text = found.text(MAX_FILE_BYTES)?;
+                let refs = text.lines().filter_map(|line| line.split_once(' '));
+                self.packed.extend(refs.map(|(id, name)| (name.to_owned(), id.to_owned())));
+            }
+            [b"refs", b"heads" | b"tags", _, ..] | [b"refs", b"stash"]
+                if !path.to_string_lossy().ends_with(".lock") =>
+            {
+                self.folder.refs.insert(path.to_string_lossy().into_owned(), found.line()?);
+            }
+            [b"logs", b"refs", b"stash"] => {
+                let text = found.text(MAX_FILE_BYTES)?;
+                let ids = text.lines().rev().filter_map(|line| line.split(' ').nth(1));
+                self.folder.stashes = ids.map(str::to_owned).collect();
+            }
+            [b"info", b"exclude"] | [b"modules", .., b"info", b"exclude"] => {
+                found.check(MAX_RULES_BYTES)?;
+                self.folder.with_excludes.extend(in_clone.ancestors().nth(2).map(Path::to_owned));
+            }
+            _ if bench.stamps.is_unchanged(&in_clone, &found.metadata) => {}
+            [b"objects", group, name] if is_object_file(group, name) => {
+                found.check(u64::MAX)?;
+                found.link_to(&bench.scratch("unverified").join(path.strip_prefix("objects")?))?;
+            }
+            // An object's name is its content's hash, so an old name holds no new work.
+            _ if bench.stamps.has(&in_clone) => {}
+            [b"lfs", b"objects", ..] => {
+                self.folder.notes.leave_out(&in_clone, "a bundle cannot hold new LFS objects")
+            }
+            [b"modules", ..] if parts.contains(&&b"objects"[..]) => {
+                self.folder.notes.keep(IN_SUBMODULE)
+            }
+            _ => {}
+        }
+        Ok(())
     }
-    folder.stashes.append(&mut set_aside);
-    folder.stashes.retain(|id| is_object_id(id));
-    packed.retain(|name, id| {
-        (name.starts_with("refs/heads/") || name.starts_with("refs/tags/")) && is_object_id(id)
-    });
-    folder.refs = packed;
-    Ok(folder)
+
+    fn finish(self, bench: &Bench) -> GitFolder {
+        let Self { mut folder, mut trees, packed: mut refs, mut autostashes, .. } = self;
+        folder.main = trees.remove(Path::new("")).unwrap_or_default();
+        if folder.main.head.is_none()
+            || folder.refs.values().any(|id| !is_object_id(id) && !id.starts_with("ref: "))
+        {
+            folder.notes.keep("a ref is damaged, so some commits may be missing");
+        }
+        refs.append(&mut folder.refs);
+
+        if let Some(newest) = refs.remove("refs/stash").filter(|id| !folder.stashes.contains(id)) {
+            folder.stashes.insert(0, newest);
+        }
+        folder.stashes.append(&mut autostashes);
+        folder.stashes.retain(|id| is_object_id(id));
+
+        refs.retain(|name, id| {
+            (name.starts_with("refs/heads/") || name.starts_with("refs/tags/")) && is_object_id(id)
+        });
+        folder.refs = refs;
+
+        for (name, state) in trees.into_iter().filter(|(_, state)| state.head.is_some()) {
+            let place = session_git::worktree_folder(&bench.origin.profile, &name, &state.gitdir);
+            folder.add_worktree(place, state);
+        }
+        folder
+    }
+}
+
+impl GitFolder {
+    /// Makes sure that a ref leads to all of the worktree's commits.
+    fn add_worktree(&mut self, folder: PathBuf, mut state: TreeState) {
+        let head = state.head.as_deref().unwrap_or_default();
+        let named = head.strip_prefix("ref: ");
+        let commit = match named {
+            Some(name) => self.refs.get(name).cloned(),
+            None => is_object_id(head).then(|| head.to_owned()),
+        };
+
+        let is_shared = self.main.head == state.head
+            || self.worktrees.iter().any(|other| other.state.head == state.head);
+        let branch = match named.and_then(checked_name) {
+            Some(name) if name.starts_with("refs/heads/") && !is_shared => name.to_owned(),
+            _ => self.free_name(&format!("worktree-{}", self.worktrees.len() + 1)),
+        };
+
+        let snapshot = state.snapshot.take().filter(|id| is_object_id(id));
+        if let Some(tip) = snapshot.as_ref().or(commit.as_ref()) {
+            self.refs.insert(branch.clone(), tip.clone());
+        }
+        self.worktrees.push(Worktree { state, folder, branch, commit, snapshot });
+    }
+
+    /// A branch that the session does not have. Its parent session may have left one so named.
+    pub fn free_name(&self, wish: &str) -> String {
+        let mut name = format!("refs/heads/{wish}");
+        let mut count = 1;
+        while self.refs.contains_key(&name) {
+            count += 1;
+            name = format!("refs/heads/{wish}-{count}");
+        }
+        name
+    }
+}
+
+/// By these files git itself knows what is under way.
+fn sign_of_unfinished(parts: &[&[u8]]) -> Option<Unfinished> {
+    match parts {
+        [b"rebase-merge", _] | [b"rebase-apply", b"rebasing"] => Some(Unfinished::Rebase),
+        [b"rebase-apply", b"applying"] => Some(Unfinished::Am),
+        [b"MERGE_HEAD"] => Some(Unfinished::Merge),
+        [b"CHERRY_PICK_HEAD"] => Some(Unfinished::CherryPick),
+        [b"REVERT_HEAD"] => Some(Unfinished::Revert),
+        [b"sequencer", b"todo"] => Some(Unfinished::Sequence),
+        _ => None,
+    }
 }
 
 /// A loose object or a pack. `info/alternates`, which could name any folder of the host, is

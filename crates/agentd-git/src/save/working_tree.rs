@@ -1,90 +1,96 @@
-//! Finds what differs between the clone's files and their stamps.
+//! Finds what differs between a working tree's files and their stamps.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agentd_core::repo::session_git::MAX_RULES_BYTES;
 use agentd_host::tree::{self, Entry};
+use agentd_host::{blocking, file};
+use anyhow::Result;
 
-use super::{Bench, MAX_ENTRIES, Saved, is_too_deep};
+use super::site::Site;
+use super::{IN_SUBMODULE, MAX_ENTRIES, MAX_FILE_BYTES, Saved, is_too_deep};
+use crate::index::Index;
 use crate::workspace::RUNA_LINK;
 
 /// git reads these whole.
 const RULE_FILES: [&str; 2] = [".gitignore", ".gitattributes"];
-const MAX_RULE_FILE_BYTES: u64 = 10 << 20;
 
-const IN_SUBMODULE: &str = "a bundle cannot hold changes in a submodule";
 const NESTED_CLONE: &str = "a bundle cannot hold a nested clone";
 
-/// The paths of an index. A submodule comes with its commit.
-#[derive(Default)]
-pub struct Index(pub BTreeMap<OsString, Option<String>>);
-
-impl Index {
-    /// Reads the output of `ls-files --stage -t -z`.
-    pub fn parse(listing: &[u8]) -> anyhow::Result<Self> {
-        let entry = |line: &[u8]| {
-            anyhow::ensure!(!line.starts_with(b"S"), "the clone is a sparse checkout");
-            let (fields, path) =
-                line.split_at(line.iter().position(|byte| *byte == b'\t').map_or(0, |tab| tab + 1));
-            let commit = fields.get(2..).and_then(|fields| fields.strip_prefix(b"160000 "));
-            let commit = commit
-                .and_then(|rest| Some(str::from_utf8(rest).ok()?.split(' ').next()?.to_owned()));
-            Ok((OsStr::from_bytes(path).to_owned(), commit))
-        };
-        listing
-            .split(|byte| *byte == 0)
-            .filter(|line| !line.is_empty())
-            .map(entry)
-            .collect::<anyhow::Result<_>>()
-            .map(Self)
-    }
-
-    fn has_files_under(&self, folder: &Path) -> bool {
-        let prefix = folder.join("").into_os_string();
-        self.0
-            .range(prefix.clone()..)
-            .next()
-            .is_some_and(|(path, _)| path.as_bytes().starts_with(prefix.as_bytes()))
-    }
-}
-
 pub struct Scan {
-    bench: Bench,
+    site: Site,
     /// The session's index. What it lists is work, even if an ignore rule matches.
-    pub tracked: Arc<Index>,
+    tracked: Arc<Index>,
     entries: usize,
     /// Files and links to hand to git, with their sizes.
     pub changed: Vec<(u64, PathBuf)>,
     /// Files and links that git is not to remove.
     pub present: HashSet<OsString>,
     /// What git has yet to be asked about.
-    pub untracked: Vec<Entry>,
+    untracked: Vec<Entry>,
+    /// The submodules in which some file's stamp differs.
+    stirred: Vec<PathBuf>,
     pub notes: Saved,
 }
 
 impl Scan {
-    pub fn start(bench: Bench, tracked: Arc<Index>) -> io::Result<Self> {
-        let present = HashSet::with_capacity(tracked.0.len());
+    /// `start` is what the tree held at first.
+    pub async fn of(site: &Site, start: &Index, tracked: Arc<Index>) -> Result<Self> {
+        let owned = site.clone();
+        let mut scan = blocking(move || Self::begin(owned, tracked)).await?;
+        while !scan.untracked.is_empty() {
+            let wanted = site.without_ignored(std::mem::take(&mut scan.untracked)).await?;
+            scan = blocking(move || scan.include(wanted)).await?;
+        }
+
+        // At the top, git stores what has changed anyway, and so finds out by itself.
+        if !site.is_top() {
+            scan.drop_merely_touched(start).await?;
+        }
+
+        for path in std::mem::take(&mut scan.stirred) {
+            let submodule = site.submodule(&path);
+            if Box::pin(has_changed(&submodule)).await? {
+                scan.notes.leave_out(&submodule.folder, IN_SUBMODULE);
+            }
+        }
+        Ok(scan)
+    }
+
+    fn begin(site: Site, tracked: Arc<Index>) -> io::Result<Self> {
+        let present = HashSet::with_capacity(tracked.paths.len());
         let mut scan = Self {
-            bench,
+            site,
             tracked,
             entries: 0,
             changed: Vec::new(),
             present,
             untracked: Vec::new(),
+            stirred: Vec::new(),
             notes: Saved::default(),
         };
         scan.enter(Path::new(""))?;
         Ok(scan)
     }
 
+    async fn drop_merely_touched(&mut self, start: &Index) -> Result<()> {
+        let old =
+            self.changed.iter().filter(|(size, path)| *size <= MAX_FILE_BYTES && start.has(path));
+        let old: Vec<&Path> = old.map(|(_, path)| path.as_path()).collect();
+        let same = self.site.still_as_in(start, &old).await?;
+
+        self.changed.retain(|(_, path)| !same.contains(path));
+        self.present.extend(same.into_iter().map(PathBuf::into_os_string));
+        Ok(())
+    }
+
     /// Takes in untracked entries that git does not ignore. Folders among them bring more.
-    pub fn include(mut self, entries: Vec<Entry>) -> io::Result<Self> {
+    fn include(mut self, entries: Vec<Entry>) -> io::Result<Self> {
         for entry in entries {
             let path = entry.path.clone();
             if self.take(entry)? {
@@ -95,7 +101,7 @@ impl Scan {
     }
 
     fn enter(&mut self, folder: &Path) -> io::Result<()> {
-        let root = self.bench.workspace.repo().join(folder);
+        let root = self.site.root().join(folder);
         tree::walk_on_all_cores(&root, |Entry { path, metadata }| {
             self.meet(Entry { path: folder.join(path), metadata })
         })
@@ -106,18 +112,21 @@ impl Scan {
         self.count()?;
         let Entry { path, metadata } = &entry;
         let name = path.file_name().unwrap_or_default();
-        if path.as_os_str() == ".git" || (path.as_os_str() == RUNA_LINK && metadata.is_symlink()) {
+        let is_own_repository =
+            path.as_os_str() == ".git" && (self.site.is_top() || metadata.is_file());
+        if is_own_repository || (metadata.is_dir() && self.is_other_worktree(path)) {
             return Ok(false);
         }
-        if path.as_os_str() == RUNA_LINK {
-            self.notes.leave_out(
-                path,
-                "the link .runa was replaced, so what was written there missed the record",
-            );
+        if self.site.is_top() && path.as_os_str() == RUNA_LINK {
+            if !metadata.is_symlink() {
+                let reason =
+                    "the link .runa was replaced, so what was written there missed the record";
+                self.notes.leave_out(path, reason);
+            }
             return Ok(false);
         }
         if name == ".git" {
-            self.notes.leave_out(path, NESTED_CLONE);
+            self.notes.leave_out(&self.site.in_clone(path), NESTED_CLONE);
             return Ok(false);
         }
         if RULE_FILES.iter().any(|rules| name == *rules)
@@ -126,7 +135,7 @@ impl Scan {
         {
             self.make_harmless(&entry)?;
         }
-        match self.tracked.0.get(path.as_os_str()) {
+        match self.tracked.paths.get(path.as_os_str()) {
             Some(Some(_)) if metadata.is_dir() => self.compare_submodule(&entry).map(|()| false),
             Some(_) if !metadata.is_dir() => self.take(entry),
             _ if metadata.is_dir() && self.tracked.has_files_under(path) => self.take(entry),
@@ -135,6 +144,12 @@ impl Scan {
                 Ok(false)
             }
         }
+    }
+
+    /// A worktree that was deleted by hand stays on git's list, and its path may be used again.
+    fn is_other_worktree(&self, path: &Path) -> bool {
+        let pointer = || self.site.root().join(path).join(".git").symlink_metadata();
+        self.site.is_worktree(path) && pointer().is_ok_and(|pointer| pointer.is_file())
     }
 
     fn count(&mut self) -> io::Result<()> {
@@ -148,10 +163,10 @@ impl Scan {
 
     /// git would wait for ever on a FIFO here, and load a huge file.
     fn make_harmless(&self, Entry { path, metadata }: &Entry) -> io::Result<()> {
-        let full = self.bench.workspace.repo().join(path);
+        let full = self.site.root().join(path);
         match metadata.is_file() {
             false => fs::remove_file(full),
-            true if metadata.len() > MAX_RULE_FILE_BYTES => {
+            true if metadata.len() > MAX_RULES_BYTES => {
                 Err(io::Error::other(format!("{} is too large", path.display())))
             }
             true => tree::make_accessible(&full, metadata),
@@ -160,25 +175,30 @@ impl Scan {
 
     /// Counts the entry as part of the work. Says whether it is a folder to enter.
     fn take(&mut self, Entry { path, metadata }: Entry) -> io::Result<bool> {
-        if self.bench.stamps.is_unchanged(&path, &metadata) {
+        let in_clone = self.site.in_clone(&path);
+        if self.site.bench.stamps.is_unchanged(&in_clone, &metadata) {
             self.present.insert(path.into_os_string());
-        } else if is_too_deep(&path) {
-            self.notes.leave_out(&path, "a path is too deep or too long");
+        } else if is_too_deep(&in_clone) {
+            self.notes.leave_out(&in_clone, "a path is too deep or too long");
         } else if metadata.is_dir() || metadata.is_file() || metadata.is_symlink() {
-            tree::make_accessible(&self.bench.workspace.repo().join(&path), &metadata)?;
+            tree::make_accessible(&self.site.root().join(&path), &metadata)?;
             self.changed.extend((!metadata.is_dir()).then_some((metadata.len(), path)));
             return Ok(metadata.is_dir());
         } else {
             self.notes
                 .left_out
-                .add(&format!("repo/{}", path.display()), "not a file, a link or a folder");
+                .add(&format!("repo/{}", in_clone.display()), "not a file, a link or a folder");
         }
         Ok(false)
     }
 
-    fn compare_submodule(&mut self, Entry { path: folder, metadata }: &Entry) -> io::Result<()> {
-        let (root, stamps) = (self.bench.workspace.repo().join(folder), self.bench.stamps.clone());
+    /// By the stamps alone, which settles most submodules without a process.
+    fn compare_submodule(&mut self, Entry { path: submodule, metadata }: &Entry) -> io::Result<()> {
+        let root = self.site.root().join(submodule);
+        let folder = self.site.in_clone(submodule);
+        let stamps = Arc::clone(&self.site.bench.stamps);
         tree::make_accessible(&root, metadata)?;
+
         let (mut same, mut differs) = (0, false);
         tree::walk(&root, |Entry { path, metadata }| {
             self.count()?;
@@ -190,10 +210,25 @@ impl Scan {
             }
             Ok(!differs)
         })?;
-        let at_start = stamps.paths().filter(|path| path.starts_with(folder)).count();
-        if differs || same != at_start {
-            self.notes.leave_out(folder, if at_start == 0 { NESTED_CLONE } else { IN_SUBMODULE });
+
+        let at_start = stamps.paths().filter(|path| path.starts_with(&folder)).count();
+        if differs && at_start == 0 {
+            self.notes.leave_out(&folder, NESTED_CLONE);
+        } else if differs || same != at_start {
+            self.stirred.push(submodule.clone());
         }
         Ok(())
     }
+}
+
+/// Whether git would see a change in the submodule's files.
+async fn has_changed(submodule: &Site) -> Result<bool> {
+    let listing = submodule.bench.workspace.submodule_listing(&submodule.folder);
+    let Some(listing) = file::optional(fs::read(listing))? else { return Ok(true) };
+    let start = Arc::new(Index::parse(listing)?);
+    let scan = Scan::of(submodule, &start, Arc::clone(&start)).await?;
+
+    let mut files = start.paths.iter().filter(|(_, commit)| commit.is_none());
+    let lacks_a_file = files.any(|(path, _)| !scan.present.contains(path));
+    Ok(lacks_a_file || !scan.changed.is_empty() || !scan.notes.reasons_to_keep.is_empty())
 }

@@ -138,7 +138,8 @@ pub fn warnings(summary: &Summary) -> Vec<String> {
          files were searched"
             .to_owned()
     });
-    found.chain(kept).chain(unmasked).collect()
+    let unfinished = result.changes.unfinished.map(|unfinished| format!("warning: {unfinished}"));
+    found.chain(kept).chain(unfinished).chain(unmasked).collect()
 }
 
 pub fn usage(usage @ Usage { tokens, calls, usd, .. }: &Usage) -> Option<String> {

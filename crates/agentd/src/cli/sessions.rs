@@ -77,6 +77,7 @@ async fn start(
     let mut interrupts = (!options.detach).then(|| signal(SignalKind::interrupt())).transpose()?;
     let session: Session = client.post(path, request).await?;
     let id = Cell::new(session.summary.session_id);
+    mention_uncommitted_edits(&session.summary).await;
     let Some(interrupts) = &mut interrupts else {
         if options.format.json { print_json(&session) } else { print(id.get()) }?;
         return Ok(ExitCode::SUCCESS);
@@ -86,6 +87,16 @@ async fn start(
     tokio::select! {
         session = last_attempt(client, &id, Some(&mut terminal)) => conclude(&session?, options.format),
         stopped = stop_on_interrupt(client, &id, interrupts) => stopped.map(|()| 130.into()),
+    }
+}
+
+async fn mention_uncommitted_edits(Summary { repo_url, git_ref, parent, .. }: &Summary) {
+    let has_edits = agentd_git::has_uncommitted_edits(repo_url, git_ref.as_ref());
+    if parent.is_none() && has_edits.await.unwrap_or(false) {
+        tell(&format!(
+            "warning: {repo_url} has uncommitted changes, which the session does not get; commit \
+             them if it needs them"
+        ));
     }
 }
 

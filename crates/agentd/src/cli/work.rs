@@ -65,7 +65,8 @@ pub async fn apply(client: &Client, config: &DaemonConfig, id: &str) -> Result<(
         &std::env::current_dir()?,
         &record.bundle(),
         &changes.refs,
-        summary.commit.as_deref(),
+        &summary,
+        &config.state_dir.join("cache"),
     )
     .await?;
     for saved in &changes.refs {

@@ -8,6 +8,7 @@ use agentd_core::api::Filter;
 use agentd_core::units::Timestamp;
 use agentd_host::blocking;
 use anyhow::Result;
+use futures_util::TryStreamExt;
 
 use super::Daemon;
 use crate::now;
@@ -22,8 +23,7 @@ pub async fn run(daemon: Arc<Daemon>) {
             if let Some(keep) = keep {
                 daemon.prune(now().minus(keep), "keep_records".into()).await?;
             }
-            let owned = Arc::clone(&daemon);
-            anyhow::Ok(blocking(move || owned.cache.trim(&owned.state.trash())).await?)
+            daemon.trim_cache().await
         };
         if let Err(error) = pass.await {
             tracing::warn!(
@@ -42,6 +42,21 @@ pub async fn run(daemon: Arc<Daemon>) {
 }
 
 impl Daemon {
+    async fn trim_cache(self: &Arc<Self>) -> Result<()> {
+        let daemon = Arc::clone(self);
+        let mut upkeep = blocking(move || daemon.cache.trim(&daemon.state.trash())).await?;
+        if !upkeep.is_due() {
+            return Ok(());
+        }
+
+        let all = Filter { all: true, ..Filter::default() };
+        let mut pages = std::pin::pin!(self.ledger.pages(all).await?);
+        while let Some(page) = pages.try_next().await? {
+            page.iter().for_each(|entry| upkeep.keep_start_of(&entry.summary));
+        }
+        self.cache.finish_trim(upkeep, &self.state.trash()).await
+    }
+
     /// The sealed sessions that ended before `time`, but for those that are still needed.
     pub(super) async fn prunable(
         &self,

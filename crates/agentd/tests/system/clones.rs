@@ -195,3 +195,43 @@ fn a_burst_leaves_a_spare_for_each_of_its_runs_and_those_follow_the_remote() {
     rig.sh("cd origin; echo moved > README; git commit -qam moved").exits(0);
     assert_eq!(burst(), ["moved\n"; 4]);
 }
+
+#[test]
+fn a_local_partial_clone_runs_and_is_left_as_it_was() {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.sh(
+        "cd origin; git config uploadpack.allowFilter true; echo two > README; git commit -qam two",
+    )
+    .exits(0);
+
+    for (name, filter) in [("blobless", "blob:none"), ("treeless", "tree:0")] {
+        let commit = format!("cd {name}; echo $RANDOM$$ > own; git add .; git commit -qm own");
+        let objects = format!("git -C {name} count-objects -v");
+        let run = |script| rig.cli(&["run", "dev", name, "--request", script]).text();
+        rig.sh(&format!("git clone -q --filter={filter} file://$PWD/origin {name}; {commit}"))
+            .exits(0);
+        let before = rig.sh(&objects).text();
+
+        assert_eq!(
+            run("git fsck; git show HEAD~2:README; git branch; ls"),
+            "hello\n* main\nREADME\nown"
+        );
+        assert_eq!(rig.sh(&objects).text(), before);
+
+        rig.sh(&commit).exits(0);
+        assert_eq!(run("git rev-list --count HEAD"), "4");
+    }
+}
+
+#[test]
+fn a_local_clones_relative_submodules_come_from_beside_its_upstream() {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.sh("git clone -q origin library; cd origin
+        git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib
+        git clone -q -o upstream $PWD ../projects/mine")
+        .exits(0);
+
+    let script = "cat lib/README; git remote get-url origin";
+    let seen = rig.cli(&["run", "dev", "projects/mine", "--request", script]).text();
+    assert_eq!(seen, format!("hello\n{}/projects/mine", rig.dir.display()));
+}

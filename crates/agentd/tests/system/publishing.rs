@@ -95,3 +95,74 @@ fn neither_a_resume_nor_a_restart_publishes_what_was_held_back() {
         "withheld"
     );
 }
+
+/// `main` and `side` each change the README in their own way.
+const DIVERGE: &str = "git switch -qc side; echo side > README; git commit -qam side
+    git switch -q main; echo main > README; git commit -qam main";
+
+#[test]
+fn work_that_git_was_in_the_middle_of_is_withheld() {
+    let rig = Rig::with(Image::Glibc, "publish = \"branch\"");
+    let before = rig.sh(BRANCHES).text();
+
+    for (script, reason) in [
+        ("git rebase side", "in the middle of a rebase"),
+        ("git rebase --apply side", "in the middle of a rebase"),
+        ("git merge side || git add .", "in the middle of a merge"),
+        ("git cherry-pick side", "in the middle of a cherry-pick"),
+        ("git revert --no-edit side", "in the middle of a revert"),
+        ("git format-patch -1 --stdout side | git am -3", "in the middle of git am"),
+        ("echo x > README; git stash; git switch side; git stash pop", "unresolved conflicts"),
+        ("git branch t; git reset --hard @~; git worktree add w t; git -C w merge side", "a merge"),
+    ] {
+        let session = rig.run(&format!("{DIVERGE}; {script} || true"));
+        assert_eq!(session.json["publication"]["status"], "withheld", "{script}");
+        rig.cli(&["publish", "last"]).exits(1).says(reason);
+    }
+    assert_eq!(rig.sh(BRANCHES).text(), before);
+
+    let aborted = rig.run(&format!("{DIVERGE}; git rebase side || git rebase --abort"));
+    assert_eq!(aborted.json["publication"]["status"], "published");
+}
+
+#[test]
+fn a_resume_publishes_a_conflict_only_once_its_markers_are_gone() {
+    let rig = Rig::with(Image::Glibc, "publish = \"branch\"");
+    let resume = |script| rig.session(&["resume", "last", "--request", script]).ended("success");
+    rig.run(&format!("{DIVERGE}; git merge side || true"));
+
+    assert_eq!(resume("touch other").json["publication"]["status"], "withheld");
+    assert_eq!(resume("echo both > README").json["publication"]["status"], "published");
+}
+
+#[test]
+fn ignored_and_touched_files_in_a_submodule_are_no_change() {
+    let rig = Rig::with(Image::Glibc, "publish = \"branch\"");
+    rig.sh("add() { git -c protocol.file.allow=always submodule -q add $1 $2; git commit -qm $2; }
+        git clone -q origin inner; git clone -q origin library; cd library
+        echo __pycache__/ > .gitignore; git add .; add ../inner deep; cd ../origin; add ../library sub")
+        .exits(0);
+
+    for harmless in [
+        "mkdir sub/__pycache__; touch sub/__pycache__/x.pyc",
+        "touch sub/README sub/deep/README; git -C sub add README",
+        "find . -type f -exec touch {} +",
+        "mkdir -p .git/modules/sub/info; echo mine > .git/modules/sub/info/exclude; touch sub/mine",
+    ] {
+        let session = rig.run(&format!("echo x > x; {harmless}"));
+        assert_eq!(session.json["changes"]["kept_checkout"], json!(null), "{harmless}");
+        assert_eq!(session.json["publication"]["status"], "published", "{harmless}");
+    }
+
+    for change in [
+        "echo HELLO > sub/README",
+        "chmod +x sub/README",
+        "rm sub/README",
+        "touch sub/deep/new",
+        "echo mine >> .git/info/exclude; touch sub/mine",
+        "git -C sub -c user.name=a -c user.email=a commit -q --allow-empty -m x",
+    ] {
+        rig.run(&format!("echo x > x; {change}"));
+        rig.cli(&["publish", "last"]).exits(1).says("changes in a submodule");
+    }
+}

@@ -1,11 +1,18 @@
 //! Servers, and where the clone token goes.
 
 use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
 
-use agentd_testkit::{Authority, Image, Rig, Server, git_backend, require_basic};
-use axum::Router;
-use axum::http::Uri;
-use axum::response::Redirect;
+use agentd_testkit::{
+    Authority, Image, Ran, Rig, Server, Session, Signal, git_backend, require_basic, until,
+};
+use axum::extract::Request;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Redirect};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
 
 const TOKEN: &str = "glpat-8Zr2Tq1Vw4Yb6Nc3Hd5J";
 
@@ -109,4 +116,216 @@ fn a_remote_that_hangs_fails_in_bounded_time_and_can_be_stopped() {
     rig.session(&["stop", &stopped]).ended("cancelled");
     rig.wait(&left).ended("infrastructure_failure").because("no answer for 30 s");
     assert_eq!(rig.containers(), [""; 0]);
+}
+
+/// A forge whose one LFS object is `large\n`. As on GitLab, a download has a pass of its own, and
+/// as behind nginx, a request with two `Authorization` headers is refused.
+fn forge_with_lfs(rig: &Rig) -> Server {
+    let batch = async |headers: HeaderMap, body: String| {
+        let mut object = serde_json::from_str::<Value>(&body).unwrap()["objects"][0].take();
+        let href = format!("http://{}/download", headers["host"].to_str().unwrap());
+        object["actions"] =
+            json!({ "download": { "href": href, "header": { "Authorization": "Bearer pass" } } });
+        Json(json!({ "objects": [object] }))
+    };
+    let download = async |headers: HeaderMap| match headers
+        .get_all("authorization")
+        .iter()
+        .eq(["Bearer pass"])
+    {
+        true => Ok("large\n"),
+        false => Err(StatusCode::BAD_REQUEST),
+    };
+
+    let private = git_backend(rig.dir.clone()).route("/{repo}/info/lfs/objects/batch", post(batch));
+    let routes =
+        require_basic(private, &format!("oauth2:{TOKEN}")).route("/download", get(download));
+    Server::start(routes, None)
+}
+
+#[test]
+fn lfs_files_come_with_the_token_also_in_a_submodule() {
+    let mut rig = Rig::default();
+    let forge = forge_with_lfs(&rig);
+    rig.sh("cd origin; git lfs install --local; git lfs track '*.bin'; echo large > a.bin
+        git add .; git commit -qm lfs; git clone -q . ../library
+        git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib")
+        .exits(0);
+    add_profile(&mut rig, "dev", &format!("http://localhost:{}/origin", forge.port), "TOKEN");
+    add_profile(&mut rig, "top", &format!("http://localhost:{}/library", forge.port), "TOKEN");
+    rig.start();
+
+    assert_eq!(rig.cli(&["run", "top", "--request", "cat a.bin"]).text(), "large");
+    let session = rig.paused("dev", "cat a.bin lib/a.bin; pause");
+    assert_eq!(rig.files_with(TOKEN), "");
+    rig.release(&session);
+    assert_eq!(rig.wait(&session.id).output(), "large\nlarge\n");
+}
+
+/// Adds the submodule `name`, which is beside `origin`, and says that it is at `url`.
+fn add_submodule(rig: &Rig, repo: &str, name: &str, url: &str) {
+    rig.sh(&format!(
+        "cd {repo}; git -c protocol.file.allow=always submodule -q add ../{name} {name}
+        git config -f .gitmodules submodule.{name}.url {url}; git commit -qam {name}"
+    ))
+    .exits(0);
+}
+
+#[test]
+fn submodules_with_ssh_urls_on_the_tokens_forge_come_over_https() {
+    let (mut rig, authority) = (Rig::default(), Authority::default());
+    let forge = forge(&rig, Some(&authority));
+    rig.trust(&authority).env.insert("GIT_SSH_COMMAND", "false".into());
+    rig.sh("git clone -q origin library; git clone -q origin inner").exits(0);
+    add_submodule(&rig, "library", "inner", "ssh://gitea@localhost:2222/inner");
+    add_submodule(&rig, "origin", "library", "git@localhost:library");
+    add_profile(&mut rig, "dev", &format!("https://localhost:{}/origin", forge.port), "TOKEN");
+
+    assert_eq!(rig.start().run("cat library/inner/README").output(), "hello\n");
+}
+
+#[derive(Clone, Copy)]
+enum Transfers {
+    Work,
+    Fail,
+    Hang,
+}
+
+/// A session has worked on a branch, which the remote has since deleted and forgotten.
+struct Orphan {
+    rig: Rig,
+    session: Session,
+    transfers: Arc<Mutex<Transfers>>,
+    forge: Server,
+}
+
+impl Orphan {
+    fn new() -> Self {
+        let mut rig = Rig::default();
+        let transfers = Arc::new(Mutex::new(Transfers::Work));
+        let shared = Arc::clone(&transfers);
+        let trouble = from_fn(move |request: Request, next: Next| {
+            let transfers = *shared.lock().unwrap();
+            async move {
+                match transfers {
+                    _ if request.method() == Method::GET => next.run(request).await,
+                    Transfers::Work => next.run(request).await,
+                    Transfers::Fail => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+                    Transfers::Hang => std::future::pending().await,
+                }
+            }
+        });
+        let forge = Server::start(git_backend(rig.dir.clone()).layer(trouble), None);
+        let repo = format!("repo = \"http://127.0.0.1:{}/origin\"", forge.port);
+        rig.profile("dev", Image::Busybox, &repo).profile("idle", Image::Busybox, &repo).start();
+
+        rig.sh("cd origin; git switch -qc topic; echo topic > README; git commit -qam topic
+            git switch -q main")
+            .exits(0);
+        let session =
+            rig.session(&["run", "dev", "--ref", "topic", "--request", "echo work > work"]);
+        rig.sh("cd origin; git branch -D topic; git reflog expire --expire=all --all
+            git gc -q --prune=now; git commit -q --allow-empty -m newer")
+            .exits(0);
+        Self { rig, session, transfers, forge }
+    }
+
+    fn set(&self, transfers: Transfers) {
+        *self.transfers.lock().unwrap() = transfers;
+    }
+
+    #[track_caller]
+    fn can_be_resumed(&self) {
+        let resume = ["resume", &self.session.id, "--request", "cat README work"];
+        assert_eq!(self.rig.cli(&resume).text(), "topic\nwork");
+    }
+}
+
+#[test]
+fn a_fetch_that_fails_loses_no_starting_commit() {
+    let orphan = Orphan::new();
+    orphan.set(Transfers::Fail);
+    orphan.rig.cli(&["run", "dev"]).exits(6).says("503");
+
+    orphan.set(Transfers::Work);
+    orphan.can_be_resumed();
+}
+
+#[test]
+fn a_fetch_that_is_stopped_loses_no_starting_commit() {
+    let orphan = Orphan::new();
+    let posts = || orphan.forge.requests().iter().filter(|head| head.starts_with("POST")).count();
+    let before = posts();
+    orphan.set(Transfers::Hang);
+    let stopped = orphan.rig.detach("dev", "true");
+    until("the fetch to begin", || posts() > before);
+    orphan.rig.session(&["stop", &stopped]).ended("cancelled");
+    // A moment later, the killed git would have held this.
+    orphan.rig.sh("cd state/cache/dev-*/mirror; touch refs/heads/main.lock").exits(0);
+
+    orphan.set(Transfers::Work);
+    orphan.can_be_resumed();
+}
+
+#[test]
+fn a_checkout_that_fails_loses_no_starting_commit() {
+    let orphan = Orphan::new();
+    orphan
+        .rig
+        .sh("cd origin; name=$(printf '%0300d' 0)
+        tree=$(printf '100644 blob %s\\t%s\\n' $(git rev-parse HEAD:README) $name | git mktree)
+        git branch unfit $(git commit-tree -m unfit $tree)")
+        .exits(0);
+    orphan.rig.cli(&["run", "dev", "--ref", "unfit"]).exits(6).says("too long");
+
+    orphan.can_be_resumed();
+}
+
+#[test]
+fn a_mirror_that_is_cloned_anew_loses_no_starting_commit() {
+    let orphan = Orphan::new();
+    orphan.rig.sh("cd state/cache/dev-*/mirror; printf '%040d\\n' 1 > refs/heads/main").exits(0);
+
+    orphan.can_be_resumed();
+}
+
+#[test]
+fn a_starting_commit_is_kept_as_long_as_its_record_and_no_longer() {
+    let mut orphan = Orphan::new();
+    let start = orphan.session.json["commit"].as_str().unwrap().to_owned();
+    let grow_old_and_restart = |rig: &mut Rig, paths: &str| {
+        rig.end(Signal::SIGTERM);
+        rig.sh(&format!(
+            "cd state/cache; rm -f */mirror/agentd-swept; touch -d '1 year ago' {paths}"
+        ))
+        .exits(0);
+        rig.start();
+    };
+
+    // So many old packs that git's own gc would prune them at the next fetch.
+    orphan.rig.sh("cd state/cache/dev-*/mirror
+        for n in $(seq 51); do echo $n | git hash-object -w --stdin | git pack-objects -q objects/pack/pack; done
+        git prune-packed; touch -d '1 year ago' objects/pack/*")
+        .exits(0);
+    orphan.rig.run("true");
+    orphan.rig.cli(&["run", "idle"]).exits(0);
+
+    grow_old_and_restart(&mut orphan.rig, "* */mirror/HEAD");
+    let has = |rig: &Rig, id: &str| {
+        rig.sh(&format!("git -C state/cache/dev-*/mirror cat-file -e {id}")).code == 0
+    };
+    until("the trim", || {
+        orphan.rig.sh("ls -d state/cache/idle-*").code != 0
+            && !has(&orphan.rig, "$(echo 1 | git hash-object --stdin)")
+    });
+    orphan.can_be_resumed();
+
+    orphan.rig.sh("git clone -q --no-local origin mine").exits(0);
+    let mut apply = orphan.rig.command(&["apply", &orphan.session.id]);
+    Ran::of(apply.current_dir(orphan.rig.dir.join("mine"))).exits(0);
+
+    orphan.rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).exits(0);
+    grow_old_and_restart(&mut orphan.rig, "*/mirror/HEAD");
+    until("the commit to go", || !has(&orphan.rig, &start));
+    orphan.rig.run("true");
 }

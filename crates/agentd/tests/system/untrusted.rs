@@ -116,3 +116,21 @@ fn past_the_limits_the_head_the_tail_and_the_small_files_are_kept() {
         "2000000"
     );
 }
+
+#[test]
+fn a_doctored_worktree_brings_nothing_of_the_hosts_into_the_record() {
+    let rig = Rig::with(Image::Glibc, "");
+    rig.sh("mkdir -p private/w; touch private/w/.git; echo host-only > private/w/file").exits(0);
+    let private = rig.dir.join("private").display().to_string();
+
+    for script in [
+        format!("rm -r in/w; ln -s {private}/w in/w"),
+        format!("rm -r in; ln -s {private} in"),
+        format!("echo {private}/w/.git > .git/worktrees/w/gitdir"),
+        "echo ../../../../../../../../private/w/.git > .git/worktrees/w/gitdir".into(),
+    ] {
+        let session = rig.run(&format!("git worktree add -q in/w; echo plain > plain; {script}"));
+        let shown = rig.cli(&["diff", &session.id]).says("+plain").text();
+        assert!(!shown.contains("host-only"), "{script}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Work comes back: `diff`, `apply` and `resume`.
 
-use agentd_testkit::{Image, Ran, Rig, Signal};
+use agentd_testkit::{Image, Ran, Rig, Session, Signal, until};
 use serde_json::json;
 
 fn rig() -> Rig {
@@ -197,4 +197,107 @@ fn an_autostash_a_detached_worktree_and_text_marked_binary_all_show() {
         echo '* -diff' > .gitattributes; echo plain > src/b; git add .; git commit -qm a
         echo set-aside > README; git rebase --autostash -x false HEAD~ || true");
     rig.cli(&["diff", "last"]).says("+set-aside").says("+elsewhere").says("+plain");
+}
+
+/// Where the session had each of its saved refs.
+fn sources(session: &Session) -> Vec<&str> {
+    let refs = session.json["changes"]["refs"].as_array().unwrap();
+    refs.iter().map(|saved| saved["source"].as_str().unwrap()).collect()
+}
+
+/// The files that differ between `main` and the session's first saved ref.
+fn changed_files(rig: &Rig, session: &Session) -> String {
+    assert_eq!(session.json["changes"]["kept_checkout"], json!(null));
+    apply(rig, &session.id).exits(0);
+    rig.sh(&format!("git -C mine diff --name-status main agentd/{}", session.id)).text()
+}
+
+const WORK_IN_A_WORKTREE: &str = "echo c > committed; git add .; git commit -qm c
+    echo edit > README; echo new > new; rm src/a; touch src/b ignored.log";
+const CHANGED_IN_THE_WORKTREE: &str = "M\tREADME\nA\tcommitted\nA\tnew\nD\tsrc/a";
+
+#[test]
+fn edits_in_a_linked_worktree_are_saved_on_its_branch() {
+    let rig = rig();
+    for folder in ["build/ignored", "not-ignored"] {
+        let add = format!("git worktree add -q -b topic {folder}; cd {folder}");
+        let session = rig.run(&format!("{add}; {WORK_IN_A_WORKTREE}"));
+
+        assert_eq!(sources(&session), ["refs/heads/topic"], "{folder}");
+        assert_eq!(changed_files(&rig, &session), CHANGED_IN_THE_WORKTREE, "{folder}");
+    }
+
+    let resumed = rig.session(&["resume", "last", "--request", "git status -sb"]);
+    assert_eq!(resumed.output(), "## topic\n M README\n D src/a\n?? new\n");
+}
+
+#[test]
+fn a_worktree_that_was_only_looked_at_is_not_work() {
+    let session = rig().run(
+        "git worktree add -q -b a inner; touch inner/README inner/a.log
+        git worktree add -q --detach /tmp/outer HEAD~; git worktree add -q --no-checkout bare",
+    );
+
+    assert_eq!(sources(&session), [""; 0]);
+    assert_eq!(session.json["changes"]["kept_checkout"], json!(null));
+}
+
+#[test]
+fn commits_left_on_a_detached_head_are_saved_unless_a_branch_has_them() {
+    let rig = rig();
+    let commit = |name: &str| format!("echo {name} > {name}; git add .; git commit -qm {name}");
+    let (one, two) = (commit("one"), commit("two"));
+
+    let left = rig.run(&format!(
+        "git checkout -q --detach; {one}; git checkout -q main; git checkout -q -
+        {two}; git checkout -q main"
+    ));
+    assert_eq!(sources(&left).len(), 1);
+    assert_eq!(changed_files(&rig, &left), "A\tone\nA\ttwo");
+
+    let recovered = rig.run(&format!(
+        "git checkout -q --detach; {one}; git checkout -q main; git checkout -q -b topic HEAD@{{1}}
+        {two}; git checkout -q main"
+    ));
+    assert_eq!(sources(&recovered), ["refs/heads/topic"]);
+}
+
+#[test]
+fn a_save_that_cannot_start_git_waits_until_it_can() {
+    let rig = rig();
+    let session = rig.paused("dev", "echo precious > file; pause");
+    let limit =
+        |most: &str| rig.sh(&format!("prlimit --pid {} --nproc={most}:", rig.pid())).exits(0);
+    let usual = rig.sh("prlimit --nproc --noheadings --raw --output SOFT").text();
+
+    limit("1");
+    rig.release(&session);
+    until("the save to fail", || {
+        rig.log().contains("cannot save the work") || rig.log().contains("session ended")
+    });
+    limit(&usual);
+
+    let session = rig.wait(&session.id).ended("success");
+    assert_eq!(changed_files(&rig, &session), "A\tfile");
+}
+
+#[test]
+fn a_run_on_a_working_copy_says_that_uncommitted_edits_stay_behind() {
+    let rig = rig();
+    let run = |more: &[&str]| {
+        let mut command = rig.command(&[&["run", "dev", ".", "--request", "true"], more].concat());
+        Ran::of(command.current_dir(rig.dir.join("mine"))).exits(0)
+    };
+    let mark = format!("touch {}/ran", rig.dir.display());
+    rig.sh(&format!(
+        "cd mine; git branch other; echo '* filter=x' > .git/info/attributes; touch README a.log
+        git config filter.x.clean '{mark}'; git config core.fsmonitor '{mark}'"
+    ))
+    .exits(0);
+    assert!(!run(&[]).stderr.contains("uncommitted"));
+
+    rig.sh("echo edit > mine/README").exits(0);
+    run(&[]).says("has uncommitted changes, which the session does not get");
+    assert!(!run(&["--ref", "other"]).stderr.contains("uncommitted"));
+    assert!(!rig.dir.join("ran").exists());
 }

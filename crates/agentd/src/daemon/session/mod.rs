@@ -28,6 +28,7 @@ use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
 use agentd_core::units::Timestamp;
 use agentd_gateway::Passage;
+use agentd_git::Shortage;
 use anyhow::Result;
 use futures_util::future::OptionFuture;
 use serde_json::json;
@@ -331,7 +332,8 @@ impl Session {
         if has_ended || self.report.is_some() {
             self.daemon.reserves.make_room();
         }
-        let trouble = Some(if has_ended && self.daemon.reserves.check_room().is_ok() {
+        let will_pass = Shortage::of(error).is_some() || self.daemon.reserves.check_room().is_err();
+        let trouble = Some(if has_ended && !will_pass {
             Trouble::Sealing(cause.clone())
         } else {
             Trouble::Waiting(cause.clone())

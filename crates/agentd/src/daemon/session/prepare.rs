@@ -12,7 +12,7 @@ use agentd_core::link::{SOCKET, ToInit};
 use agentd_core::names::GitRef;
 use agentd_core::network::Mode;
 use agentd_core::summary::Summary;
-use agentd_git::{Lease, SpareOrder, Target};
+use agentd_git::{Checkout, Lease, Shortage, SpareOrder, Target};
 use agentd_host::{blocking, tree};
 use agentd_podman::is_crowded;
 use anyhow::{Context, Result, anyhow, bail};
@@ -41,6 +41,7 @@ fn may_pass(error: &anyhow::Error) -> bool {
     error.is::<ImageChanged>()
         || error.is::<agentd_podman::Restarted>()
         || is_crowded(error)
+        || Shortage::of(error).is_some()
         || lacked_space(&format!("{error:#}"))
 }
 
@@ -53,6 +54,10 @@ impl Session {
                 Ok(Err(error)) => error,
                 Err(_) => anyhow!("the set-up took more than {}", format_duration(TIME_LIMIT)),
             };
+            if Shortage::of(&error) == Some(Shortage::Certain) {
+                self.pause_after(&error).await;
+                continue;
+            }
             let lacks_room = is_crowded(&error) || self.daemon.reserves.check_room().is_err();
             // Failing now would fail the whole queue, one run after the other.
             if lacks_room && self.wait_for_others(&error).await {
@@ -310,9 +315,9 @@ impl Session {
         if !lease.is_warm() {
             self.live.report(format!("cloning {}", summary.repo_url));
         }
-        let checked_out = lease
-            .check_out(&workspace, pinned.as_ref().or(summary.git_ref.as_ref()), branch, owner)
-            .await?;
+        let wanted = pinned.as_ref().or(summary.git_ref.as_ref());
+        let checkout = Checkout { wanted, branch, owner, submodules: true };
+        let checked_out = lease.check_out(&workspace, checkout).await?;
         if let Some((parent, refs)) = saved {
             workspace
                 .restore(&self.daemon.record_of(parent).bundle(), refs, owner)

@@ -4,24 +4,27 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentd_audit::Scrubbed;
 use agentd_core::lifecycle::Event;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
+use agentd_core::publish::Unfinished;
 use agentd_core::summary::{Changes, KeptCheckout, LeftOut, Masking, SessionResult};
-use agentd_git::{SaveRequest, Saved};
+use agentd_git::{SaveRequest, Saved, Shortage};
 use agentd_host::{blocking, file};
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Container, Session, lacked_space};
+use super::{Container, Session};
 use crate::daemon::ledger::Entry;
 use crate::now;
 
-/// A disk that has room after a save found none was freed just then, or is too small for the work.
-const MOST_SAVES: usize = 3;
+/// Between saves that may have met a shortage. One that outlasts these is the work's own doing.
+const SAVE_PAUSES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_secs(1), Duration::from_secs(4)];
 
 impl Session {
     /// Returns the retry to queue, if there is one.
@@ -96,17 +99,23 @@ impl Session {
             self.scrub(&masker).await.context("cannot make runa/ fit to seal")?;
         let request = SaveRequest {
             session_id: self.id(),
+            notes: self.folder.link(),
             patch: self.record.patch(),
             other_patch: self.record.other_patch(),
             bundle: self.record.bundle(),
             budget: self.entry.summary.limits.record.saturating_sub(bytes),
             masker: masker.clone(),
         };
-        let Saved { mut changes, left_out: of_the_clone, reasons_to_keep } =
-            self.save(&request).await?;
+        let Saved {
+            mut changes,
+            left_out: of_the_clone,
+            reasons_to_keep,
+            adds_conflict_markers,
+            ..
+        } = self.save(&request).await?;
 
         if !changes.refs.is_empty() {
-            self.inherit_findings(&mut changes, &mut masking).await?;
+            self.inherit_findings(&mut changes, &mut masking, adds_conflict_markers).await?;
         }
         left_out.merge(of_the_clone);
         left_out.entries.iter_mut().for_each(|entry| entry.path = masker.text(&entry.path));
@@ -132,26 +141,38 @@ impl Session {
         })
     }
 
-    /// Fails only while the disk is full, because the save deserves another try once there is room.
+    /// Fails only while the machine lacks something, because the save deserves another try then.
     async fn save(&self, request: &SaveRequest) -> Result<Saved> {
-        let (workspace, mut saved) = (self.folder.workspace(), Saved::default());
+        let workspace = self.folder.workspace();
         if !self.entry.summary.was_prepared() || !workspace.repo().exists() {
-            return Ok(saved);
+            return Ok(Saved::default());
         }
-        for _ in 0..MOST_SAVES {
-            saved = workspace.save(request).await;
-            if saved.changes.refs.is_empty() && !saved.reasons_to_keep.is_empty() {
+
+        let mut pauses = SAVE_PAUSES.into_iter();
+        loop {
+            let saved = workspace.save(request).await;
+            let saved_nothing = saved.changes.refs.is_empty() && !saved.reasons_to_keep.is_empty();
+            if saved_nothing || saved.shortage.is_some() {
                 self.daemon.audit.check_space()?;
             }
-            if !saved.reasons_to_keep.iter().any(|reason| lacked_space(reason)) {
-                break;
+
+            match (saved.shortage, pauses.next()) {
+                (Some(Shortage::Certain), _) => {
+                    return Err(Shortage::Certain).context("cannot save the work");
+                }
+                (Some(Shortage::Possible), Some(pause)) => tokio::time::sleep(pause).await,
+                _ => return Ok(saved),
             }
         }
-        Ok(saved)
     }
 
     /// The parent's work is in this bundle too, and its credentials may have had other values.
-    async fn inherit_findings(&self, changes: &mut Changes, masking: &mut Masking) -> Result<()> {
+    async fn inherit_findings(
+        &self,
+        changes: &mut Changes,
+        masking: &mut Masking,
+        adds_conflict_markers: bool,
+    ) -> Result<()> {
         let Some((_, parent)) = self.daemon.ledger.lineage(self.entry.summary.parent).await?.pop()
         else {
             return Ok(());
@@ -166,6 +187,10 @@ impl Session {
         changes.credentials_found.dedup();
         if parent.masking == Masking::Incomplete {
             *masking = Masking::Incomplete;
+        }
+        // A resume restores the files, but not git's knowledge of the conflict.
+        if parent.changes.unfinished.is_some() && adds_conflict_markers {
+            changes.unfinished.get_or_insert(Unfinished::Conflicts);
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Repository addresses, and the rule for where a clone token may go.
 
+pub mod session_git;
+
 use std::fmt;
 use std::path::PathBuf;
 
@@ -45,12 +47,44 @@ impl RepoUrl {
         }
     }
 
+    /// Like [`Self::parse`], for an address in someone's git config, which may hold a password.
+    pub fn without_secrets(text: &str, absolute: impl FnOnce(&str) -> PathBuf) -> Option<Self> {
+        let Some(mut url) = Url::parse(text).ok().filter(is_web) else {
+            return Self::parse(text, absolute).ok();
+        };
+        url.set_username("").ok()?;
+        url.set_password(None).ok()?;
+        Self::parse(url.as_str(), absolute).ok()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
     pub fn is_local(&self) -> bool {
         self.0.starts_with('/') || self.0.starts_with("file://")
+    }
+
+    pub fn local_path(&self) -> Option<PathBuf> {
+        match self.0.starts_with("file://") {
+            true => Url::parse(&self.0).ok()?.to_file_path().ok(),
+            false => self.is_local().then(|| self.0.clone().into()),
+        }
+    }
+
+    /// The same repository at the web address `origin`, if this is an ssh or git address of that
+    /// very host.
+    pub fn by_way_of(&self, origin: &str) -> Option<Self> {
+        let (host, _) = self.endpoint()?;
+        if self.web_url().is_some() || Url::parse(origin).ok()?.host_str()? != host {
+            return None;
+        }
+
+        let path = match self.0.split_once("://") {
+            Some((_, rest)) => rest.split_once('/')?.1,
+            None => self.0.split_once(':')?.1,
+        };
+        Self::try_from(format!("{origin}/{}", path.trim_start_matches('/'))).ok()
     }
 
     /// The host and port that the address names. `git@host:path` is ssh.
@@ -68,7 +102,7 @@ impl RepoUrl {
     }
 
     fn web_url(&self) -> Option<Url> {
-        Url::parse(&self.0).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+        Url::parse(&self.0).ok().filter(is_web)
     }
 
     /// Whether anything sent to this address would cross a network unencrypted.
@@ -101,6 +135,10 @@ impl RepoUrl {
             _ => "oauth2",
         }
     }
+}
+
+fn is_web(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
 }
 
 fn check_url(text: &str, after_scheme: &str) -> Result<(), String> {
@@ -176,6 +214,38 @@ mod tests {
         ] {
             assert!(!repo(text).expect_err(text).contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn only_the_tokens_own_host_is_reached_over_the_web_instead_of_ssh() {
+        let rerouted = |text| Some(repo(text).unwrap().by_way_of("https://a.example:8443")?.0);
+
+        for same_host in [
+            "git@a.example:team/lib.git",
+            "gitea@A.example:/team/lib.git",
+            "ssh://git@a.example:2222/team/lib.git",
+            "git://a.example/team/lib.git",
+        ] {
+            assert_eq!(rerouted(same_host).unwrap(), "https://a.example:8443/team/lib.git");
+        }
+        for left_alone in [
+            "git@b.example:team/lib.git",
+            "git@a.example.b.example:lib",
+            "a.example@b.example:lib",
+            "https://a.example/lib",
+            "/srv/a.example",
+        ] {
+            assert_eq!(rerouted(left_alone), None, "{left_alone}");
+        }
+    }
+
+    #[test]
+    fn an_upstream_loses_its_password() {
+        let cleaned = |text| Some(RepoUrl::without_secrets(text, |path| path.into())?.0);
+
+        assert_eq!(cleaned("https://me:hunter2@a.example/x").unwrap(), "https://a.example/x");
+        assert_eq!(cleaned("git@a.example:x").unwrap(), "git@a.example:x");
+        assert_eq!(cleaned("ext::sh -c id"), None);
     }
 
     #[test]

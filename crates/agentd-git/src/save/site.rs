@@ -1,0 +1,146 @@
+//! One working tree in the clone: the main one, a linked worktree or a submodule.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agentd_core::repo::session_git::{self, MAX_RULES_BYTES};
+use agentd_host::file;
+use agentd_host::tree::Entry;
+use anyhow::Result;
+
+use super::Bench;
+use super::git_folder::GitFolder;
+use crate::command::Git;
+use crate::index::Index;
+
+#[derive(Clone)]
+pub struct Site {
+    pub bench: Bench,
+    /// From the clone's top. No part of it is a link.
+    pub folder: PathBuf,
+    /// The folders of the linked worktrees, each of which is a site of its own.
+    worktrees: Arc<HashSet<PathBuf>>,
+    git_folder: Arc<GitFolder>,
+    /// Its repository, from the clone's top.
+    git_dir: PathBuf,
+    /// Our own index for it.
+    index: PathBuf,
+}
+
+impl Site {
+    /// The main working tree. Its index is the start's.
+    pub fn top(bench: &Bench, git_folder: &Arc<GitFolder>) -> Self {
+        let in_clone = |folder| session_git::in_clone(&bench.origin.profile, folder);
+        let worktrees = git_folder.worktrees.iter().filter_map(|it| in_clone(&it.folder));
+        Self {
+            bench: bench.clone(),
+            folder: PathBuf::new(),
+            worktrees: Arc::new(worktrees.map(Path::to_owned).collect()),
+            git_folder: Arc::clone(git_folder),
+            git_dir: ".git".into(),
+            index: bench.scratch("index"),
+        }
+    }
+
+    /// Another working tree of the same repository, at `path` in this one. Its index is empty.
+    pub fn inner(&self, path: &Path) -> Self {
+        Self { folder: self.folder.join(path), index: self.bench.new_file(), ..self.clone() }
+    }
+
+    pub fn submodule(&self, path: &Path) -> Self {
+        let site = self.inner(path);
+        let pointer = file::open_regular(&site.root().join(".git"));
+        let pointer = pointer.and_then(|it| file::read_at_most(it, 4096)).unwrap_or_default();
+
+        let pointer = String::from_utf8_lossy(&pointer);
+        let git_dir =
+            session_git::follow(&site.folder, pointer.trim().trim_start_matches("gitdir: "));
+        Self { git_dir, ..site }
+    }
+
+    pub fn is_top(&self) -> bool {
+        self.folder.as_os_str().is_empty()
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.bench.workspace.repo().join(&self.folder)
+    }
+
+    /// A path in this tree, from the clone's top.
+    pub fn in_clone<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
+        if self.is_top() { path.into() } else { self.folder.join(path).into() }
+    }
+
+    pub fn is_worktree(&self, path: &Path) -> bool {
+        self.worktrees.contains(&*self.in_clone(path))
+    }
+
+    pub fn git(&self, words: &[&str]) -> Git {
+        self.bench.git(words).env("GIT_INDEX_FILE", &self.index)
+    }
+
+    /// For the commands that get paths of the tree, each of which has been looked at.
+    pub fn git_in_tree(&self, words: &[&str]) -> Git {
+        let to_workspace = "../".repeat(self.folder.components().count() + 1);
+        self.git(words)
+            .in_tree(&self.root())
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", to_workspace + "base/objects")
+    }
+
+    pub async fn without_ignored(&self, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+        // Behind "./", a name that starts with a colon is still just a name.
+        let asked: Vec<u8> = entries
+            .iter()
+            .flat_map(|entry| b"./".iter().copied().chain(terminated(&entry.path)))
+            .collect();
+        let git = self
+            .git_in_tree(&["check-ignore", "--no-index", "--stdin", "-z"])
+            .setting("core.excludesFile", self.file_of_rules()?);
+        let answer = git.env("GIT_FLUSH", "0").input(asked).allow_exit(1).output().await?;
+
+        let ignored: HashSet<&[u8]> =
+            answer.split(|byte| *byte == 0).filter_map(|path| path.strip_prefix(b"./")).collect();
+        entries.retain(|entry| !ignored.contains(entry.path.as_os_str().as_bytes()));
+        Ok(entries)
+    }
+
+    /// The rules that are in no `.gitignore`. The repository's come last, so that they win.
+    fn file_of_rules(&self) -> Result<PathBuf> {
+        let path = self.index.with_extension("rules");
+        if path.exists() {
+            return Ok(path);
+        }
+
+        let mut rules = [&self.bench.outer_rules[..], b"\n"].concat();
+        if self.git_folder.with_excludes.contains(&self.git_dir) {
+            let own = self.bench.workspace.repo().join(&self.git_dir).join("info/exclude");
+            rules.extend(file::read_at_most(file::open_regular(&own)?, MAX_RULES_BYTES)?);
+        }
+        fs::write(&path, rules)?;
+        Ok(path)
+    }
+
+    /// Those of `paths` that have the content and the mode that `start` lists. Stores no object.
+    pub async fn still_as_in(&self, start: &Index, paths: &[&Path]) -> Result<HashSet<PathBuf>> {
+        if paths.is_empty() {
+            return Ok(HashSet::new());
+        }
+
+        let probe = Self { index: self.bench.new_file(), ..self.clone() };
+        let hash = probe.git_in_tree(&["update-index", "-z", "--add", "--info-only", "--stdin"]);
+        hash.input(paths.iter().flat_map(|path| terminated(path)).collect::<Vec<_>>())
+            .run()
+            .await?;
+
+        let now = Index::read(probe.git(&[])).await?;
+        Ok(now.same_as(start).map(Path::to_owned).collect())
+    }
+}
+
+pub fn terminated(path: &Path) -> impl Iterator<Item = u8> {
+    path.as_os_str().as_bytes().iter().copied().chain([0])
+}
