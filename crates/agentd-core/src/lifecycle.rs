@@ -16,8 +16,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::link::{Exit, Halt, Report, Step};
+use crate::link::{Exit, Halt, Report, Shortage, Step};
 use crate::outcome::{Ending, Outcome};
+use crate::units::show_size;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -116,11 +117,11 @@ impl Phase {
 
 impl From<Report> for Ending {
     fn from(report: Report) -> Self {
-        let (step, exit, halt) = match report {
+        let (step, exit, halt, shortage) = match report {
             Report::SetupFailed(cause) => {
                 return Self::because(Outcome::InfrastructureFailure, cause);
             }
-            Report::Finished { step, exit, halt } => (step, exit, halt),
+            Report::Finished { step, exit, halt, shortage } => (step, exit, halt, shortage),
         };
         let (code, what_happened) = match exit {
             Exit::Code(code) => (code, format!("exited with code {code}")),
@@ -141,8 +142,30 @@ impl From<Report> for Ending {
             }
             (None, _) => (Outcome::of_exit_code(code), format!("the {step} {what_happened}")),
         };
+        let reason = match shortage {
+            Some(shortage) if outcome.is_failure() => format!("{reason}; {}", explain(shortage)),
+            _ => reason,
+        };
         let reason = (outcome != Outcome::Success).then_some(reason);
         Self { outcome, exit_code: Some(code), reason }
+    }
+}
+
+fn explain(shortage: Shortage) -> String {
+    match shortage {
+        Shortage::MemoryLimit(bytes) => format!(
+            "a process was killed at the memory limit of {}, so raise limits.memory",
+            show_size(bytes)
+        ),
+        Shortage::MachineMemory => {
+            "a process was killed because the machine ran out of memory, so \
+                                    set limits.memory or lower max_sessions"
+                .into()
+        }
+        Shortage::ProcessLimit(most) => format!(
+            "a process could not start at the limit of {most} processes and threads, so raise \
+             limits.pids"
+        ),
     }
 }
 
@@ -155,7 +178,26 @@ mod tests {
     use super::*;
 
     fn finished(step: Step, code: u8, halt: Option<Halt>) -> Report {
-        Report::Finished { step, exit: Exit::Code(code), halt }
+        Report::Finished { step, exit: Exit::Code(code), halt, shortage: None }
+    }
+
+    #[test]
+    fn a_shortage_explains_a_failure_and_spoils_no_success() {
+        let reason = |code| {
+            let (exit, shortage) = (Exit::Code(code), Some(Shortage::MemoryLimit(64 << 20)));
+            Ending::from(Report::Finished { step: Step::Command, exit, halt: None, shortage })
+                .reason
+        };
+        let expected = "the command exited with code 137; a process was killed at the memory \
+                        limit of 64.0 MiB, so raise limits.memory";
+        assert_eq!(reason(137).as_deref(), Some(expected));
+        assert_eq!(reason(0), None);
+    }
+
+    #[test]
+    fn the_report_of_an_init_that_knows_no_shortages_is_read() {
+        let json = r#"{"Finished":{"step":"Command","exit":{"Code":0},"halt":null}}"#;
+        assert_eq!(serde_json::from_str::<Report>(json).unwrap(), finished(Step::Command, 0, None));
     }
 
     #[test]

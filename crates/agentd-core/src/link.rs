@@ -81,7 +81,18 @@ pub enum Report {
         exit: Exit,
         /// Why init ended the step, if it did not end by itself.
         halt: Option<Halt>,
+        #[serde(default)]
+        shortage: Option<Shortage>,
     },
+}
+
+/// What the kernel refused the session during its last step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shortage {
+    /// In bytes.
+    MemoryLimit(u64),
+    MachineMemory,
+    ProcessLimit(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use agentd_core::container;
@@ -19,6 +20,7 @@ use crate::link::Link;
 use crate::output::Output;
 use crate::processes::{Processes, signal_all};
 use crate::setup;
+use crate::shortage::OomScore;
 
 /// With a daemon connected, a writer waits once this much is unacknowledged.
 const WINDOW_BYTES: u64 = 1 << 20;
@@ -39,6 +41,7 @@ struct Init {
     handover_listener: UnixListener,
     handover: Handover,
     signals: SignalFd,
+    oom_score: Rc<OomScore>,
     link: Option<Link>,
     stage: Stage,
     announced: Option<Step>,
@@ -50,6 +53,7 @@ struct Init {
 pub fn run() -> Result<()> {
     // Anywhere else, signalling every process would end the user's whole login.
     ensure!(std::process::id() == 1, "init runs only as PID 1 of a session's container");
+    let oom_score = Rc::new(OomScore::lower().context("cannot set init's oom_score_adj")?);
     // The session has init's uid. This keeps it out of init's memory and descriptors.
     nix::sys::prctl::set_dumpable(false)?;
     let handled: SigSet =
@@ -67,6 +71,7 @@ pub fn run() -> Result<()> {
         listener: listen(link::SOCKET)?,
         handover: Handover::default(),
         signals: SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
+        oom_score,
         link: None,
         stage: Stage::Waiting,
         announced: None,
@@ -193,7 +198,7 @@ impl Init {
         let credentials = self.credentials.insert(Vec::new());
         let started = job.and_then(|job| {
             (*credentials, self.backlog_limit) = (job.credentials.clone(), job.backlog_bytes);
-            Ok(Processes::start(*job)?)
+            Ok(Processes::start(*job, Rc::clone(&self.oom_score))?)
         });
         self.stage = match started {
             Ok(processes) => Stage::Running(Box::new(processes)),

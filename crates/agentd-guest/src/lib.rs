@@ -11,6 +11,7 @@ mod link;
 mod output;
 mod processes;
 mod setup;
+mod shortage;
 mod talk;
 
 pub use handover::{Shell, Sockets, fetch_sockets, fetch_terminal};

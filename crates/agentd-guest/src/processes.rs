@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::rc::Rc;
 use std::time::Instant;
 
 use agentd_core::container;
@@ -21,6 +22,7 @@ use nix::unistd::Pid;
 
 use crate::handover::Shell;
 use crate::output::Output;
+use crate::shortage::{Counts, OomScore};
 
 pub struct Processes {
     job: Job,
@@ -28,6 +30,8 @@ pub struct Processes {
     /// The index of the step that runs, or ran last.
     step: usize,
     main: Main,
+    counts_before_step: Counts,
+    oom_score: Rc<OomScore>,
     halt: Option<Halt>,
     /// The deadline, and after a halt the end of the grace.
     alarm: Option<Instant>,
@@ -41,13 +45,24 @@ enum Main {
 }
 
 impl Processes {
-    pub fn start(job: Job) -> io::Result<Self> {
+    pub fn start(job: Job, oom_score: Rc<OomScore>) -> io::Result<Self> {
         let masker = Masker::new(&job.credentials);
         let outputs =
             [Output::new(Stream::Stdout, &masker)?, Output::new(Stream::Stderr, &masker)?];
         let alarm = Some(Instant::now() + job.timeout);
-        let main = spawn(&job, 0, &outputs);
-        Ok(Self { job, outputs, step: 0, main, halt: None, alarm, shells: Vec::new() })
+        let counts_before_step = Counts::now();
+        let main = spawn(&job, 0, &outputs, &oom_score);
+        Ok(Self {
+            job,
+            outputs,
+            step: 0,
+            main,
+            counts_before_step,
+            oom_score,
+            halt: None,
+            alarm,
+            shells: Vec::new(),
+        })
     }
 
     pub fn step(&self) -> Step {
@@ -78,7 +93,8 @@ impl Processes {
         let has_next = self.halt.is_none() && self.step + 1 < self.job.steps.len();
         if has_next && matches!(self.main, Main::Exited(Exit::Code(0))) {
             self.step += 1;
-            self.main = spawn(&self.job, self.step, &self.outputs);
+            self.counts_before_step = Counts::now();
+            self.main = spawn(&self.job, self.step, &self.outputs, &self.oom_score);
             return self.advance();
         }
         if self.alarm.take_if(|alarm| *alarm <= Instant::now()).is_some() {
@@ -96,6 +112,7 @@ impl Processes {
             step: self.step(),
             exit: exit.clone(),
             halt: self.halt,
+            shortage: self.counts_before_step.shortage_since(),
         })
     }
 
@@ -125,8 +142,10 @@ impl Processes {
         unsafe {
             command.pre_exec(|| Ok(Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?))
         };
-        let child =
-            command.spawn().map_err(|error| io::Error::other(format!("{}: {error}", words[0])))?;
+        let child = self
+            .oom_score
+            .spawn(&mut command)
+            .map_err(|error| io::Error::other(format!("{}: {error}", words[0])))?;
         self.shells.push((Pid::from_raw(child.id() as libc::pid_t), caller));
         Ok(master)
     }
@@ -180,14 +199,15 @@ fn command(job: &Job, words: &[String]) -> Command {
     command
 }
 
-fn spawn(job: &Job, step: usize, [stdout, stderr]: &[Output; 2]) -> Main {
+fn spawn(job: &Job, step: usize, [stdout, stderr]: &[Output; 2], oom_score: &OomScore) -> Main {
     let words = &job.steps[step].1;
     let start = || {
-        command(job, words)
+        let mut command = command(job, words);
+        command
             .stdin(Stdio::null())
             .stdout(stdout.writer.try_clone()?)
-            .stderr(stderr.writer.try_clone()?)
-            .spawn()
+            .stderr(stderr.writer.try_clone()?);
+        oom_score.spawn(&mut command)
     };
     match start() {
         Ok(child) => Main::Running(child.id() as libc::pid_t),

@@ -119,9 +119,11 @@ fn as_in_mountinfo(path: &Path) -> String {
 }
 
 fn drop_capabilities() -> Result<()> {
-    for capability in caps::read(None, CapSet::Permitted)? {
-        caps::drop(None, CapSet::Bounding, capability)?;
-    }
+    // Debian's SELinux policy forbids this. The bounding set only limits what a new program can
+    // gain, and with no new privileges it gains nothing.
+    let held = caps::read(None, CapSet::Permitted)?;
+    let _ = held.into_iter().try_for_each(|one| caps::drop(None, CapSet::Bounding, one));
+
     for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Effective, CapSet::Permitted] {
         caps::clear(None, set)?;
     }

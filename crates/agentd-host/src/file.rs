@@ -80,8 +80,9 @@ pub fn free_bytes(path: &Path) -> io::Result<u64> {
     Ok(disk.blocks_available().saturating_mul(disk.fragment_size()))
 }
 
-/// Connects to a socket, even in a folder whose path is longer than a socket's can be.
+/// Connects to a container's socket, even in a folder whose path is longer than a socket's can be.
 pub fn connect_in(folder: &Path, socket: &str) -> io::Result<UnixStream> {
     let handle = File::open(folder)?;
-    UnixStream::connect(format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd()))
+    let path = format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd());
+    crate::selinux::at_level_of(Path::new(&path), || UnixStream::connect(&path))
 }

@@ -7,6 +7,8 @@ pub mod child;
 pub mod escrow;
 pub mod file;
 pub mod memory;
+pub mod mounts;
+pub mod selinux;
 pub mod tree;
 
 pub fn is_root() -> bool {

@@ -1,4 +1,9 @@
-//! glibc keeps what a burst of work has freed, unless it is told otherwise.
+//! The machine's memory, and ours: glibc keeps what a burst of work has freed, unless it is told
+//! otherwise.
+
+pub fn machine_bytes() -> u64 {
+    nix::sys::sysinfo::sysinfo().map_or(0, |machine| machine.ram_total())
+}
 
 /// Only the first heap can shrink on request. Call this before there are threads.
 pub fn use_one_heap() {

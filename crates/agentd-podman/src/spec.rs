@@ -51,6 +51,8 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
         "httpproxy": false,
         // Whatever containers.conf says: the host's holds other sessions' credentials for a moment.
         "ipcns": { "nsmode": "private" },
+        // As on a machine of its own. Only what is used takes memory, and that counts as the session's.
+        "shm_size": agentd_host::memory::machine_bytes() / 2,
         "mounts": plan.mounts.iter().chain([&guest]).map(mount).collect::<Vec<_>>(),
         "resource_limits": resources(&plan.resources),
         "log_configuration": { "driver": "none" },

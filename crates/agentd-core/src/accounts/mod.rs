@@ -1,5 +1,7 @@
 //! The session's user in an image's `/etc/passwd` and `/etc/group`.
 
+pub mod ids;
+
 use crate::container::{self, User};
 use crate::names::ProfileName;
 
