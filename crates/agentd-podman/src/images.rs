@@ -136,6 +136,11 @@ impl Podman {
         finish(self.call(Method::POST, "/build", build).await?).await
     }
 
+    pub async fn remove_image(&self, name: &ImageName) -> Result<()> {
+        self.try_call(Method::DELETE, &format!("/images/{name}"), |request| request).await?;
+        Ok(())
+    }
+
     async fn inspect_image(&self, name: &ImageName) -> Result<Option<Inspection>> {
         match self.try_call(Method::GET, &format!("/images/{name}/json"), |request| request).await?
         {

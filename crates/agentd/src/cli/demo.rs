@@ -1,18 +1,16 @@
 //! `agentd demo`: a real session, from nothing but Podman, git and a static busybox.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::Duration;
 
 use agentd_core::config::Config;
-use agentd_host::child::{self, Child};
 use agentd_host::{file, tree};
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::signal::Signal;
 
 use super::arguments::{Audit, Format, Run, Start};
 use super::client::Client;
+use super::own_daemon::{self, OwnDaemon};
 use super::{audit, print, render, sessions};
 use crate::config_file::{ConfigFile, state_home};
 
@@ -39,11 +37,10 @@ pub async fn run() -> Result<ExitCode> {
         .context("cannot build the demo's image; agentd doctor may say why")?;
 
     let client = Client::new(config.daemon.socket_path.clone())?;
-    let daemon = start_daemon(&client, &file.path, &folder.join("daemon.log")).await?;
+    let daemon = start_daemon(&client, &file.path).await?;
     let toured = tour(&client, &config).await;
-    if let Some(mut daemon) = daemon {
-        daemon.signal(Signal::SIGTERM);
-        daemon.wait().await?;
+    if let Some(daemon) = daemon {
+        daemon.end().await?;
     }
     if toured? != ExitCode::SUCCESS {
         bail!("the demo's session failed; agentd doctor may say why");
@@ -168,28 +165,12 @@ fn build_context() -> Result<Vec<u8>> {
 }
 
 /// `None` if the user already runs the demo's daemon.
-async fn start_daemon(client: &Client, config: &Path, log: &Path) -> Result<Option<Child>> {
-    let answers = async || client.stream(&["sessions"], &()).await.is_ok();
-    if answers().await {
+async fn start_daemon(client: &Client, config: &Path) -> Result<Option<OwnDaemon>> {
+    if own_daemon::answers(client).await {
         return Ok(None);
     }
     print("Starting a daemon")?;
-    let mut daemon = Child::spawn(
-        child::command(std::env::current_exe()?)
-            .arg("daemon")
-            .arg("--config")
-            .arg(config)
-            .stderr(File::create(log)?),
-    )?;
-    while !answers().await {
-        ensure!(
-            !daemon.has_exited(),
-            "the daemon did not start: {}",
-            fs::read_to_string(log)?.trim()
-        );
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-    Ok(Some(daemon))
+    OwnDaemon::start(client, config, &[]).await.map(Some)
 }
 
 async fn tour(client: &Client, config: &Config) -> Result<ExitCode> {

@@ -7,11 +7,13 @@ mod demo;
 mod follow;
 mod install;
 mod operator;
+mod own_daemon;
 mod render;
 mod report;
 mod sessions;
 mod setup;
 mod shell;
+mod trial;
 mod work;
 
 use std::io::{self, Write};

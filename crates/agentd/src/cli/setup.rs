@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::arguments::{Format, Schedule};
-use super::{Failure, print, print_json, render, tell};
+use super::{Failure, print, print_json, render, tell, trial};
 use crate::config_file::ConfigFile;
 use crate::daemon::credential_problems;
 
@@ -81,7 +81,7 @@ pub fn schedule(
 
 pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
     let loaded = file.load();
-    let mut findings = vec![match &loaded {
+    let of_config = match &loaded {
         Ok(_) => Finding::ok("config", file.path.display().to_string()),
         Err(_) if file.is_absent() => Finding::ok("config", "none yet").unless(
             true,
@@ -93,7 +93,7 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
             Verdict::Failed,
             "agentd check lists the problems",
         ),
-    }];
+    };
     // Without a usable config, the machine can still be examined.
     let mut config = loaded.or_else(|_| {
         Config::parse("", &file.host())
@@ -101,15 +101,9 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
     })?;
     config.daemon = file.load_daemon_table().unwrap_or(config.daemon);
     let podman = crate::engine::for_command(&config);
-    findings.extend(
-        podman
-            .examine(
-                &config.profiles.iter().map(|profile| profile.limits.resources).collect::<Vec<_>>(),
-            )
-            .await,
-    );
-    findings.extend(image_findings(&config, &podman).await);
-    podman.shut_down().await;
+
+    let limits: Vec<_> = config.profiles.iter().map(|profile| profile.limits.resources).collect();
+    let mut findings = podman.examine(&limits).await;
     let git = agentd_git::version().await.ok();
     let detail =
         git.map_or("not found".into(), |(major, minor)| format!("version {major}.{minor}"));
@@ -118,6 +112,16 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
         Verdict::Failed,
         "install git 2.32 or later",
     ));
+
+    // A fault that has been found would only be reported again, in less plain words.
+    let is_machine_fit = !has_failure(&findings);
+    findings.insert(0, of_config);
+    findings.extend(image_findings(&config, &podman).await);
+    if is_machine_fit {
+        findings.extend(trial::findings(&config, &podman).await);
+    }
+    podman.shut_down().await;
+
     for problem in credential_problems(&config) {
         findings.push(Finding::ok("credentials", problem).unless(
             true,
@@ -126,11 +130,11 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
         ));
     }
     if format.json { print_json(&findings) } else { print(report(&findings)) }?;
-    Ok(if findings.iter().any(|finding| finding.status == Verdict::Failed) {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(if has_failure(&findings) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn has_failure(findings: &[Finding]) -> bool {
+    findings.iter().any(|finding| finding.status == Verdict::Failed)
 }
 
 async fn image_findings(config: &Config, podman: &Podman) -> Vec<Finding> {
