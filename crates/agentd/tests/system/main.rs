@@ -5,6 +5,7 @@ mod broker;
 mod budgets;
 mod clones;
 mod config;
+mod confinement;
 mod credentials;
 mod daemon;
 mod formats;
