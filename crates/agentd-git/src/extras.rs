@@ -33,10 +33,7 @@ pub async fn fetch(
         fetched.context("cannot check out the submodules (submodules = false skips them)")?;
     }
 
-    let lines = description.attributes.values().flat_map(|text| text.lines());
-    let has_lfs = lines
-        .filter(|line| !line.trim_start().starts_with('#'))
-        .any(|line| line.contains("filter=lfs"));
+    let has_lfs = description.uses_lfs();
     if has_lfs {
         extras.lfs_files().await?;
     }

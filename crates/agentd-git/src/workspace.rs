@@ -55,6 +55,14 @@ pub struct Description {
     pub attributes: BTreeMap<String, String>,
 }
 
+impl Description {
+    pub fn uses_lfs(&self) -> bool {
+        let lines = self.attributes.values().flat_map(|text| text.lines());
+        let mut rules = lines.filter(|line| !line.trim_start().starts_with('#'));
+        rules.any(|rule| rule.contains("filter=lfs"))
+    }
+}
+
 impl Workspace {
     pub fn at(folder: PathBuf) -> Self {
         Self(folder)

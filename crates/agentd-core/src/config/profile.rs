@@ -40,6 +40,7 @@ pub struct Profile {
     pub repo: Option<RepoUrl>,
     pub git_ref: Option<GitRef>,
     pub repo_token: Option<RepoToken>,
+    pub submodules: bool,
     pub schedule: Option<Schedule>,
     pub webhook: Option<Webhook>,
     pub overlap: Overlap,
@@ -99,6 +100,7 @@ impl Profile {
         let repo = table.text("repo", |text| RepoUrl::parse(text, |path| host.absolute(path)));
         let git_ref = table.word("ref");
         let repo_token = read_repo_token(table, repo.as_ref());
+        let submodules = table.get("submodules", boolean);
         let schedule = read_schedule(table);
         let webhook = webhook::read(table, seen.has_port);
         let overlap = table.text("overlap", |text| {
@@ -144,6 +146,7 @@ impl Profile {
             repo,
             git_ref,
             repo_token,
+            submodules: submodules.unwrap_or(true),
             schedule,
             webhook,
             overlap: overlap.unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! Repository addresses, and the rule for where a clone token may go.
 
+pub mod lfs;
 pub mod session_git;
 
 use std::fmt;

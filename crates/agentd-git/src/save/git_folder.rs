@@ -153,7 +153,7 @@ impl Reader {
         name: &[u8],
         parts: &[&[u8]],
     ) -> Result<()> {
-        ensure!(self.trees.len() <= MAX_WORKTREES, "it has more than {MAX_WORKTREES} worktrees");
+        ensure!(self.trees.len() <= MAX_WORKTREES, "it has too many worktrees");
         let state = self.trees.entry(OsStr::from_bytes(name).into()).or_default();
         state.unfinished = state.unfinished.max(sign_of_unfinished(parts));
 

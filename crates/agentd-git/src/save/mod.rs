@@ -9,6 +9,7 @@ mod git_folder;
 mod reflog;
 mod site;
 mod snapshot;
+mod touched;
 mod working_tree;
 mod worktrees;
 
@@ -44,8 +45,6 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 const MAX_DEPTH: usize = 100;
 const MAX_PATH_BYTES: usize = 2000;
 const MAX_ENTRIES: usize = 2_000_000;
-/// git holds a file in memory several times over to make a patch of it.
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 const IN_SUBMODULE: &str = "a bundle cannot hold changes in a submodule";
 
@@ -104,6 +103,7 @@ struct Bench {
     workspace: Workspace,
     scratch: PathBuf,
     origin: Arc<Origin>,
+    uses_lfs: bool,
     stamps: Arc<Stamps>,
     /// The ignore rules that the session's git had from outside the clone.
     outer_rules: Arc<[u8]>,
@@ -114,7 +114,7 @@ struct Bench {
 
 impl Bench {
     fn set_up(workspace: Workspace, outer_rules: Vec<u8>, budget: u64) -> Result<Self> {
-        let origin = Arc::new(workspace.description()?.origin);
+        let description = workspace.description()?;
         let attempts = workspace.0.join(SCRATCH);
         // A git that a killed daemon left may still be writing there.
         let _ = tree::remove(&attempts);
@@ -123,7 +123,8 @@ impl Bench {
             stamps: Arc::new(Stamps::load(&workspace.stamps_file())?),
             outer_rules: outer_rules.into(),
             stored_bytes: Arc::default(),
-            origin,
+            uses_lfs: description.uses_lfs(),
+            origin: Arc::new(description.origin),
             workspace,
             budget,
         };

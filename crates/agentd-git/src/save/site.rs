@@ -15,7 +15,6 @@ use anyhow::Result;
 use super::Bench;
 use super::git_folder::GitFolder;
 use crate::command::Git;
-use crate::index::Index;
 
 #[derive(Clone)]
 pub struct Site {
@@ -122,22 +121,6 @@ impl Site {
         }
         fs::write(&path, rules)?;
         Ok(path)
-    }
-
-    /// Those of `paths` that have the content and the mode that `start` lists. Stores no object.
-    pub async fn still_as_in(&self, start: &Index, paths: &[&Path]) -> Result<HashSet<PathBuf>> {
-        if paths.is_empty() {
-            return Ok(HashSet::new());
-        }
-
-        let probe = Self { index: self.bench.new_file(), ..self.clone() };
-        let hash = probe.git_in_tree(&["update-index", "-z", "--add", "--info-only", "--stdin"]);
-        hash.input(paths.iter().flat_map(|path| terminated(path)).collect::<Vec<_>>())
-            .run()
-            .await?;
-
-        let now = Index::read(probe.git(&[])).await?;
-        Ok(now.same_as(start).map(Path::to_owned).collect())
     }
 }
 

@@ -10,8 +10,11 @@ use anyhow::Result;
 use super::git_folder::TreeState;
 use super::site::{Site, terminated};
 use super::working_tree::Scan;
-use super::{Bench, MAX_FILE_BYTES, Saved};
+use super::{Bench, Saved};
 use crate::index::Index;
+
+/// git holds a file in memory several times over to make a patch of it.
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 pub enum Tree {
     /// The same as at the start.

@@ -13,12 +13,14 @@ use agentd_host::{blocking, file};
 use anyhow::Result;
 
 use super::site::Site;
-use super::{IN_SUBMODULE, MAX_ENTRIES, MAX_FILE_BYTES, Saved, is_too_deep};
+use super::{IN_SUBMODULE, MAX_ENTRIES, Saved, is_too_deep, touched};
 use crate::index::Index;
 use crate::workspace::RUNA_LINK;
 
 /// git reads these whole.
 const RULE_FILES: [&str; 2] = [".gitignore", ".gitattributes"];
+
+const MAX_HASHED_BYTES: u64 = 8 << 30;
 
 const NESTED_CLONE: &str = "a bundle cannot hold a nested clone";
 
@@ -48,8 +50,8 @@ impl Scan {
             scan = blocking(move || scan.include(wanted)).await?;
         }
 
-        // At the top, git stores what has changed anyway, and so finds out by itself.
-        if !site.is_top() {
+        // Otherwise git is about to store these files, and so finds out by itself.
+        if !site.is_top() || site.bench.uses_lfs {
             scan.drop_merely_touched(start).await?;
         }
 
@@ -79,10 +81,17 @@ impl Scan {
     }
 
     async fn drop_merely_touched(&mut self, start: &Index) -> Result<()> {
-        let old =
-            self.changed.iter().filter(|(size, path)| *size <= MAX_FILE_BYTES && start.has(path));
-        let old: Vec<&Path> = old.map(|(_, path)| path.as_path()).collect();
-        let same = self.site.still_as_in(start, &old).await?;
+        // Hashing cannot be stopped, and a file with holes in it can be of any size.
+        let mut old = Vec::new();
+        let mut bytes = 0u64;
+        self.changed.sort();
+        for (size, path) in self.changed.iter().filter(|(_, path)| start.has(path)) {
+            bytes = bytes.saturating_add(*size);
+            if bytes <= MAX_HASHED_BYTES {
+                old.push(path.clone());
+            }
+        }
+        let same = touched::merely_touched(&self.site, start, old).await?;
 
         self.changed.retain(|(_, path)| !same.contains(path));
         self.present.extend(same.into_iter().map(PathBuf::into_os_string));

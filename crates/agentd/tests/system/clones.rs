@@ -235,3 +235,29 @@ fn a_local_clones_relative_submodules_come_from_beside_its_upstream() {
     let seen = rig.cli(&["run", "dev", "projects/mine", "--request", script]).text();
     assert_eq!(seen, format!("hello\n{}/projects/mine", rig.dir.display()));
 }
+
+#[test]
+fn an_lfs_file_that_was_only_touched_is_no_change() {
+    let rig = Rig::with(Image::Busybox, "");
+    rig.sh("cd origin; git lfs install --local; git lfs track '*.bin'
+        echo large | tee touched.bin > edited.bin; git add .; git commit -qm lfs")
+        .exits(0);
+
+    let session = rig.run("touch touched.bin; echo LARGE > edited.bin");
+    assert_eq!(session.json["changes"]["files"], 1);
+    assert!(session.read("agentd/changes.patch").contains("+LARGE"));
+}
+
+#[test]
+fn submodules_can_be_skipped() {
+    let rig = Rig::with(Image::Glibc, "submodules = false");
+    rig.sh("git clone -q origin library; cd origin
+        git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib
+        rm -rf ../library")
+        .exits(0);
+
+    let session = rig.run("ls -A lib; git status --short; echo x > new");
+    assert_eq!(session.output(), "");
+    assert_eq!(session.json["changes"]["files"], 1);
+    assert!(session.json["changes"]["kept_checkout"].is_null());
+}

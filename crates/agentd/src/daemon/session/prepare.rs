@@ -316,7 +316,8 @@ impl Session {
             self.live.report(format!("cloning {}", summary.repo_url));
         }
         let wanted = pinned.as_ref().or(summary.git_ref.as_ref());
-        let checkout = Checkout { wanted, branch, owner, submodules: true };
+        let submodules = self.profile()?.submodules;
+        let checkout = Checkout { wanted, branch, owner, submodules };
         let checked_out = lease.check_out(&workspace, checkout).await?;
         if let Some((parent, refs)) = saved {
             workspace
