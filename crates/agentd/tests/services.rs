@@ -186,3 +186,83 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
     until("a run for the push", || rig.sessions().len() == 2);
     assert_eq!(rig.wait("last").ended("success").json["profile"], "pushes");
 }
+
+#[test]
+fn the_documented_webhook_runs_once_for_each_time_that_its_label_is_added_on_gitea() {
+    let (mut rig, port) = (Rig::default(), free_port());
+    let (_forge, forge, token) = gitea(&rig, &std::env::var("AGENTD_TEST_SERVICES").unwrap());
+    let guide = fs::read_to_string(agentd_testkit::project().join("docs/web.md")).unwrap();
+    let example = guide.split("[profiles.webhook]").nth(1).unwrap().split("```").next().unwrap();
+    let profile = format!(
+        "repo = \"{forge}/owner/site.git\"\nrepo_token_source = \"TOKEN\"\nrequest = \"true\"\n[profiles.webhook]{}",
+        example.replace("my-login", "owner")
+    );
+    rig.profile("dev", Image::Busybox, &profile);
+    rig.daemon_keys.insert("listen", format!("127.0.0.1:{port}").into());
+    rig.env.extend([("TOKEN", token.clone()), ("HOOK_SECRET", "the-hooks-secret".into())]);
+    rig.start();
+
+    let call = |request: &str, body: Value| {
+        let headers =
+            [&format!("Authorization: token {token}")[..], "Content-Type: application/json"];
+        let request = request.replacen(' ', &format!(" {forge}/api/v1/"), 1);
+        let reply = http(&request, &headers, &body.to_string());
+        assert!(reply.status < 300, "{reply:#?}");
+        reply
+    };
+    let set_up = |repository: &str| {
+        let url = format!("http://127.0.0.1:{port}/hooks/dev");
+        let config = json!({ "url": url, "content_type": "json", "secret": "the-hooks-secret" });
+        let hook =
+            json!({ "type": "gitea", "active": true, "events": ["issues"], "config": config });
+        call(&format!("POST repos/owner/{repository}/hooks"), hook);
+        ["agent", "bug", "docs"].map(|name| {
+            let label = json!({ "name": name, "color": "#000000" });
+            call(&format!("POST repos/owner/{repository}/labels"), label).json()["id"].take()
+        })
+    };
+    let ignored = |reason: &str, times: usize| {
+        until(reason, || rig.log().matches(reason).count() >= times);
+    };
+    let has_runs = |number: usize| {
+        until("the runs", || rig.sessions().len() >= number);
+        assert_eq!(rig.sessions().len(), number);
+    };
+    let [agent, bug, docs] = set_up("site");
+    let issue = "repos/owner/site/issues/1";
+    let add = |label: &Value| call(&format!("POST {issue}/labels"), json!({ "labels": [label] }));
+    let remove = |label: &Value| call(&format!("DELETE {issue}/labels/{label}"), json!({}));
+
+    call("POST repos/owner/site/issues", json!({ "title": "A task" }));
+    add(&bug);
+    ignored("have none of", 1);
+    ignored("added none", 1);
+    add(&agent);
+    has_runs(1);
+    assert_eq!(rig.wait("last").ended("success").json["work_unit"], "1");
+
+    add(&docs);
+    remove(&bug);
+    remove(&agent);
+    ignored("added none", 2);
+    has_runs(1);
+
+    // The payload of a replacement lists no labels, so only the timeline can tell.
+    call(&format!("PUT {issue}/labels"), json!({ "labels": [agent] }));
+    has_runs(2);
+
+    call("POST repos/owner/site/issues", json!({ "title": "Another task", "labels": [agent] }));
+    has_runs(3);
+
+    call(&format!("PATCH {issue}"), json!({ "state": "closed" }));
+    remove(&agent);
+    add(&agent);
+    ignored("closed issue", 2);
+
+    call("POST user/repos", json!({ "name": "other" }));
+    let [agent, ..] = set_up("other");
+    call("POST repos/owner/other/issues", json!({ "title": "Not ours", "labels": [agent] }));
+    ignored("another repository, owner/other", 2);
+    has_runs(3);
+    assert!(!rig.log().contains("webhook.no_timeline"));
+}

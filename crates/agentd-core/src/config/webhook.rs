@@ -24,8 +24,9 @@ pub(super) fn read(profile: &mut Table, has_port: bool) -> Option<Webhook> {
         }
         let secret_source = table.text("secret_source", source_variable);
         let senders = table.get("senders", names);
-        let [events, actions, labels] =
-            ["events", "actions", "labels"].map(|key| table.get(key, names).unwrap_or_default());
+        let [repositories, events, actions, labels] =
+            ["repositories", "events", "actions", "labels"]
+                .map(|key| table.get(key, names).unwrap_or_default());
         let work_unit = table.text("work_unit", |text| match text.trim() {
             path if path.split('.').any(str::is_empty) || path.contains('/') => {
                 Err("write the field's keys with dots between them, such as issue.number".into())
@@ -34,7 +35,15 @@ pub(super) fn read(profile: &mut Table, has_port: bool) -> Option<Webhook> {
         });
         let senders =
             senders?.iter().map(|login| login.trim_start_matches('@').to_owned()).collect();
-        Some(Webhook { secret_source: secret_source?, senders, events, actions, labels, work_unit })
+        Some(Webhook {
+            secret_source: secret_source?,
+            senders,
+            repositories,
+            events,
+            actions,
+            labels,
+            work_unit,
+        })
     })?
 }
 

@@ -1,73 +1,72 @@
 //! A request from GitHub, Gitea, Forgejo or GitLab, once its signature or token has been checked.
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::labels::LabelChange;
+use super::proof::{self, Headers};
 use crate::names::{ProfileName, SessionId};
-use crate::web::is_same_secret;
+use crate::units::Timestamp;
 
 #[derive(Debug)]
 pub struct Delivery {
+    /// In the forge's own words.
     pub event: String,
     pub payload: Value,
     /// The payload as it was sent.
     pub json: Vec<u8>,
+    pub(super) label_change: Option<LabelChange>,
     /// The same for each time that it is delivered.
-    identity: Vec<u8>,
+    pub(super) identity: Vec<u8>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Fault {
     NotSigned,
+    /// The signature is right, but for a time that is not now.
+    Stale,
     NotJson,
 }
 
 impl Delivery {
-    pub const PROOFS: [&str; 4] =
-        ["x-gitlab-token", "x-hub-signature-256", "x-gitea-signature", "x-forgejo-signature"];
-
     pub fn check<'a>(
-        header: impl Fn(&str) -> Option<&'a str>,
+        header: impl Headers<'a>,
         body: &[u8],
         secret: &str,
+        now: Timestamp,
     ) -> Result<Self, Fault> {
-        let field = || url::form_urlencoded::parse(body).find(|(name, _)| name == "payload");
-        let form = (!body.trim_ascii_start().starts_with(b"{")).then(field).flatten();
-        let form = form.map(|(_, json)| json.into_owned().into_bytes());
+        let form = json_in_form(body);
+
         // Of a form, GitHub signs the whole and Gitea the JSON inside.
-        let is_proven = |signed: &[u8]| Self::is_proven(&header, signed, secret);
-        if !is_proven(body) && !form.as_deref().is_some_and(is_proven) {
-            return Err(Fault::NotSigned);
+        let is_proven = proof::has_token(&header, secret)
+            || proof::signs_body(&header, body, secret)
+            || form.as_ref().is_some_and(|json| proof::signs_body(&header, json, secret));
+        if !is_proven {
+            let signed_time = proof::signed_time(&header, body, secret).ok_or(Fault::NotSigned)?;
+            if !proof::is_fresh(signed_time, now) {
+                return Err(Fault::Stale);
+            }
         }
+
         let json = form.unwrap_or_else(|| body.to_vec());
         let payload = Value::Object(serde_json::from_slice(&json).or(Err(Fault::NotJson))?);
 
-        let gitea = header("x-gitea-event").or(header("x-forgejo-event"));
-        let event = gitea.or(header("x-github-event")).or(payload["object_kind"].as_str());
-        // Gitea gives a replay a new id, so only its payload can tell.
-        let id =
-            header("x-github-delivery").or(header("idempotency-key")).filter(|_| gitea.is_none());
-        let identity = id.map_or(&json[..], str::as_bytes).to_vec();
-        Ok(Self { event: event.unwrap_or_default().into(), payload, json, identity })
-    }
+        let gitea_event = header("x-gitea-event").or(header("x-forgejo-event"));
+        let event = gitea_event.or(header("x-github-event")).or(payload["object_kind"].as_str());
 
-    fn is_proven<'a>(
-        header: impl Fn(&str) -> Option<&'a str>,
-        signed: &[u8],
-        secret: &str,
-    ) -> bool {
-        let mut mac =
-            Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("any length will do");
-        mac.update(signed);
-        let signature = hex::encode(mac.finalize().into_bytes());
-        Self::PROOFS.iter().any(|name| match (*name, header(name)) {
-            (_, None) => false,
-            ("x-gitlab-token", Some(token)) => is_same_secret(token.as_bytes(), secret.as_bytes()),
-            (_, Some(given)) => {
-                let given = given.trim_start_matches("sha256=").to_lowercase();
-                is_same_secret(given.as_bytes(), signature.as_bytes())
+        let id = match gitea_event {
+            // Gitea gives a replay a new id, so only its payload can tell.
+            Some(_) => None,
+            None => {
+                ["webhook-id", "x-github-delivery", "idempotency-key"].into_iter().find_map(header)
             }
+        };
+        Ok(Self {
+            event: event.unwrap_or_default().into(),
+            label_change: LabelChange::of(&payload),
+            identity: id.map_or(&json[..], str::as_bytes).to_vec(),
+            payload,
+            json,
         })
     }
 
@@ -77,4 +76,22 @@ impl Delivery {
             Sha256::new_with_prefix(format!("{profile} ")).chain_update(&self.identity).finalize();
         uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
     }
+
+    /// The texts that the payload has at any of `places`, which are JSON pointers.
+    pub(super) fn texts(&self, places: &[&str]) -> Vec<&str> {
+        places.iter().filter_map(|place| self.payload.pointer(place)?.as_str()).collect()
+    }
+
+    /// The login of whoever caused the event.
+    pub(super) fn sender(&self) -> Option<&str> {
+        self.texts(&["/sender/login", "/user/username", "/user_username"]).first().copied()
+    }
+}
+
+fn json_in_form(body: &[u8]) -> Option<Vec<u8>> {
+    if body.trim_ascii_start().starts_with(b"{") {
+        return None;
+    }
+    let (_, json) = url::form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
+    Some(json.into_owned().into_bytes())
 }

@@ -1,25 +1,31 @@
 //! Whether a forge's delivery is genuine, and whether it starts a run.
 
 mod delivery;
+#[cfg(test)]
+mod forge_tests;
+mod gitea;
+mod labels;
 mod pace;
+mod proof;
+mod repository;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 
 use serde_json::Value;
 
 use crate::names::VariableName;
+use crate::repo::RepoUrl;
 pub use delivery::{Delivery, Fault};
+pub use gitea::{Sighting, TimelineEntry};
 pub use pace::{Excess, Pace};
+pub use proof::{Headers, has_proof};
 
 /// GitHub's own limit is 25 MB.
 pub const MAX_BODY_BYTES: usize = 25 << 20;
 pub const INPUT_NAME: &str = "event.json";
 
-/// Where the three forges put each fact, in any kind of event.
-const SENDER: [&str; 3] = ["/sender/login", "/user/username", "/user_username"];
-const ACTION: [&str; 2] = ["/action", "/object_attributes/action"];
-const LABELS: [&str; 4] =
-    ["/issue/labels", "/pull_request/labels", "/merge_request/labels", "/labels"];
+/// Where the forges name a branch, in any kind of event.
 const BRANCH: [&str; 10] = [
     "/ref",
     "/pull_request/head/ref",
@@ -38,6 +44,8 @@ const BRANCH: [&str; 10] = [
 pub struct Webhook {
     pub secret_source: VariableName,
     pub senders: Vec<String>,
+    /// Names such as `owner/site`. If there are none, only the profile's repository counts.
+    pub repositories: Vec<String>,
     pub events: Vec<String>,
     pub actions: Vec<String>,
     pub labels: Vec<String>,
@@ -46,74 +54,96 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// The run's work unit, or why there is to be no run.
-    pub fn judge(
-        &self,
-        Delivery { event, payload, .. }: &Delivery,
-    ) -> Result<Option<String>, String> {
-        let all = |places: &[&str]| -> Vec<&str> {
-            places.iter().filter_map(|place| payload.pointer(place)?.as_str()).collect()
-        };
+    /// The run's work unit, or why there is to be no run. `repo` is the profile's.
+    pub fn judge(&self, delivery: &Delivery, repo: &RepoUrl) -> Result<Option<String>, String> {
+        self.check_repository(delivery, repo)?;
+        self.check_that_it_is_work(delivery)?;
+
+        if !self.senders.iter().any(|name| name == "*") {
+            check_filter("senders", &self.senders, delivery.sender().as_slice())?;
+        }
+        check_filter("events", &self.events, &delivery.events())?;
+        self.check_labels(delivery)?;
+        check_filter("actions", &self.actions, &delivery.actions())?;
+
+        let Some(path) = &self.work_unit else { return Ok(None) };
+        match delivery.field(path) {
+            Some(Value::String(text)) => Ok(Some(text.clone())),
+            Some(Value::Number(number)) => Ok(Some(number.to_string())),
+            _ => Err(format!("it has no text or number at {path}, for the work unit")),
+        }
+    }
+
+    pub fn check_repository(&self, delivery: &Delivery, repo: &RepoUrl) -> Result<(), String> {
+        match delivery.foreign_repository(&self.repositories, repo) {
+            Some(name) => Err(format!(
+                "it is about another repository, {name}; to take its events, list it in the \
+                 webhook's repositories"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn check_labels(&self, delivery: &Delivery) -> Result<(), String> {
+        let checked = check_filter("labels", &self.labels, &delivery.labels_that_count());
+        if checked.is_err() && delivery.label_change.is_some() {
+            return Err("its sender has added none of the profile's labels".into());
+        }
+        checked
+    }
+
+    fn check_that_it_is_work(&self, delivery: &Delivery) -> Result<(), &'static str> {
+        let Delivery { event, payload, .. } = delivery;
+        let is_push = delivery.events().contains(&"push");
+
         // Gitea's test delivery is a push of nothing.
         let moves_nothing = payload["after"].is_string() && payload["before"] == payload["after"];
-        if event == "ping" || event == "push" && moves_nothing {
-            return Err("it is a ping".into());
+        if event == "ping" || is_push && moves_nothing {
+            return Err("it is a ping");
         }
+
         if event == "status" && !payload["branches"].is_array() {
-            return Err("it names no branch, and so may be about one of agentd's own".into());
+            return Err("it names no branch, and so may be about one of agentd's own");
         }
-        // A status lists every branch that contains its commit.
-        let listed = payload["branches"].as_array().into_iter().flatten();
-        let tips = listed.filter(|branch| branch["commit"]["sha"] == payload["sha"]);
-        let mut branches =
-            all(&BRANCH).into_iter().chain(tips.filter_map(|tip| tip["name"].as_str()));
-        if branches.any(|name| name.trim_start_matches("refs/heads/").starts_with("agentd/")) {
-            return Err("it is about a branch of agentd's own".into());
+        if is_about_own_branch(delivery) {
+            return Err("it is about a branch of agentd's own");
         }
-        let (senders, anyone) = (all(&SENDER), self.senders.iter().any(|name| name == "*"));
-        for (key, wanted, found) in [
-            (
-                "senders",
-                if anyone { &[] } else { &self.senders[..] },
-                &senders[..senders.len().min(1)],
-            ),
-            ("events", &self.events, &[event.as_str()]),
-            ("actions", &self.actions, &all(&ACTION)),
-            ("labels", &self.labels, &labels(payload)),
-        ] {
-            let is_wanted = |found: &&str| {
-                wanted.iter().any(|name| name.to_lowercase() == found.to_lowercase())
-            };
-            if !wanted.is_empty() && !found.iter().any(is_wanted) {
-                return Err(format!("the profile's {key} have none of {found:?}"));
-            }
+
+        let is_zero = |commit: &str| commit.bytes().all(|digit| digit == b'0');
+        let pushes_nothing =
+            payload["deleted"] == true || payload["after"].as_str().is_some_and(is_zero);
+        let wants_deletions = self.events.iter().any(|name| is_same_name(name, "delete"));
+        if is_push && pushes_nothing || event == "delete" && !wants_deletions {
+            return Err("it deletes a branch or a tag");
         }
-        let field = |path: &String| match payload.pointer(&format!("/{}", path.replace('.', "/"))) {
-            Some(Value::String(text)) => Ok(text.clone()),
-            Some(Value::Number(number)) => Ok(number.to_string()),
-            _ => Err(format!("it has no text or number at {path}, for the work unit")),
-        };
-        self.work_unit.as_ref().map(field).transpose()
+
+        if delivery.relabels_what_is_closed() {
+            return Err("it changes the labels of a closed issue or pull request");
+        }
+        Ok(())
     }
 }
 
-/// A change of labels counts only for those that it adds, or each would start the work again.
-fn labels(payload: &Value) -> Vec<&str> {
-    let names = |place: &str| -> Vec<&str> {
-        let list = payload.pointer(place).and_then(Value::as_array).into_iter().flatten();
-        list.filter_map(|label| label["name"].as_str().or(label["title"].as_str())).collect()
-    };
-    let changes = &payload["changes"];
-    match payload["action"].as_str() {
-        Some("labeled") => payload["label"]["name"].as_str().into_iter().collect(),
-        Some("unlabeled") => Vec::new(),
-        Some("label_updated") if changes.is_object() => names("/changes/added_labels"),
-        _ if changes["labels"].is_object() => {
-            let (mut added, before) =
-                (names("/changes/labels/current"), names("/changes/labels/previous"));
-            added.retain(|name| !before.contains(name));
-            added
-        }
-        _ => LABELS.into_iter().flat_map(names).collect(),
+fn is_about_own_branch(delivery: &Delivery) -> bool {
+    // A status lists every branch that contains its commit.
+    let payload = &delivery.payload;
+    let listed = payload["branches"].as_array().into_iter().flatten();
+    let tips = listed.filter(|branch| branch["commit"]["sha"] == payload["sha"]);
+
+    let mut branches = delivery.texts(&BRANCH);
+    branches.extend(tips.filter_map(|tip| tip["name"].as_str()));
+    branches.iter().any(|name| name.trim_start_matches("refs/heads/").starts_with("agentd/"))
+}
+
+fn check_filter(key: &str, wanted: &[String], found: &[impl AsRef<str>]) -> Result<(), String> {
+    let found: Vec<&str> = found.iter().map(AsRef::as_ref).collect();
+    let is_wanted = |found: &&str| wanted.iter().any(|name| is_same_name(name, found));
+    if wanted.is_empty() || found.iter().any(is_wanted) {
+        return Ok(());
     }
+    Err(format!("the profile's {key} have none of {found:?}"))
+}
+
+fn is_same_name(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
 }

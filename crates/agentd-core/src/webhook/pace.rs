@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Delivery, Webhook};
-use crate::names::ProfileName;
+use crate::names::{ProfileName, SessionId};
 use crate::units::Timestamp;
 
 const MOST_RUNS_A_MINUTE: usize = 60;
@@ -45,9 +45,17 @@ impl Cause {
     }
 }
 
+struct Run {
+    profile: ProfileName,
+    cause: Cause,
+    time: Timestamp,
+    /// The delivery that told of the same thing again. There is only one, so the next is news.
+    echo: Option<SessionId>,
+}
+
 /// The runs that were let through lately.
 #[derive(Default)]
-pub struct Pace(Vec<(ProfileName, Cause, Timestamp)>);
+pub struct Pace(Vec<Run>);
 
 impl Pace {
     pub fn admit(
@@ -56,31 +64,38 @@ impl Pace {
         delivery: &Delivery,
         now: Timestamp,
     ) -> Result<(), Excess> {
-        self.0.retain(|(_, cause, time)| {
-            let memory = if matches!(cause, Cause::Comment(_)) { DAY } else { MINUTE };
-            *time <= now && now.since(*time) < memory
+        self.0.retain(|run| {
+            let memory = if matches!(run.cause, Cause::Comment(_)) { DAY } else { MINUTE };
+            run.time <= now && now.since(run.time) < memory
         });
-        let own = || self.0.iter().filter(|(name, ..)| name == profile);
-        let count = |wanted| own().filter(|(_, cause, _)| *cause == wanted).count();
-        let (cause, wants_label) = (Cause::of(delivery), !webhook.labels.is_empty());
-        match cause {
-            // An issue that is made with a label is delivered as both, in either order.
-            Cause::Opening(number) if wants_label && count(Cause::Label(number)) > 0 => {
-                Err(Excess::Echo)
-            }
-            Cause::Label(number) if wants_label && count(Cause::Opening(number)) > 0 => {
-                Err(Excess::Echo)
-            }
-            Cause::Comment(_) if count(cause) >= MOST_COMMENTS_A_DAY => Err(Excess::Loop),
-            _ if own().filter(|(.., time)| now.since(*time) < MINUTE).count()
-                >= MOST_RUNS_A_MINUTE =>
-            {
-                Err(Excess::Flood)
-            }
-            _ => {
-                self.0.push((profile.clone(), cause, now));
-                Ok(())
-            }
+        let cause = Cause::of(delivery);
+
+        if !webhook.labels.is_empty() && self.is_echo(profile, cause, delivery.session_id(profile))
+        {
+            return Err(Excess::Echo);
         }
+
+        let own = || self.0.iter().filter(|run| run.profile == *profile);
+        let is_comment = matches!(cause, Cause::Comment(_));
+        if is_comment && own().filter(|run| run.cause == cause).count() >= MOST_COMMENTS_A_DAY {
+            return Err(Excess::Loop);
+        }
+        if own().filter(|run| now.since(run.time) < MINUTE).count() >= MOST_RUNS_A_MINUTE {
+            return Err(Excess::Flood);
+        }
+
+        self.0.push(Run { profile: profile.clone(), cause, time: now, echo: None });
+        Ok(())
+    }
+
+    /// An issue that is made with a label is delivered as both, in either order.
+    fn is_echo(&mut self, profile: &ProfileName, cause: Cause, id: SessionId) -> bool {
+        let twin = match cause {
+            Cause::Opening(number) => Cause::Label(number),
+            Cause::Label(number) => Cause::Opening(number),
+            Cause::Comment(_) | Cause::Other => return false,
+        };
+        let run = self.0.iter_mut().find(|run| run.profile == *profile && run.cause == twin);
+        run.is_some_and(|run| *run.echo.get_or_insert(id) == id)
     }
 }

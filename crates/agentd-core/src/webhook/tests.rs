@@ -7,20 +7,36 @@ use super::*;
 const SECRET: &str = "It's a Secret to Everybody";
 const SIGNATURE: &str = "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
 
-fn check(headers: &[(&str, &str)], body: &str) -> Result<Delivery, Fault> {
-    let header = |name: &str| headers.iter().find(|(key, _)| *key == name).map(|(_, value)| *value);
-    Delivery::check(header, body.as_bytes(), SECRET)
+/// The first second of 2030.
+const NOW_SECONDS: i64 = 1_893_456_000;
+
+fn at(seconds: i64) -> crate::units::Timestamp {
+    chrono::DateTime::from_timestamp(seconds, 0).unwrap().into()
 }
 
-fn trusted(headers: &[(&str, &str)], body: &str) -> Delivery {
+pub(super) fn repo(address: &str) -> RepoUrl {
+    address.to_owned().try_into().unwrap()
+}
+
+pub(super) fn site() -> RepoUrl {
+    repo("https://forge.test/owner/site.git")
+}
+
+fn check(headers: &[(&str, &str)], body: &str) -> Result<Delivery, Fault> {
+    let header = |name: &str| headers.iter().find(|(key, _)| *key == name).map(|(_, value)| *value);
+    Delivery::check(header, body.as_bytes(), SECRET, at(NOW_SECONDS))
+}
+
+pub(super) fn trusted(headers: &[(&str, &str)], body: &str) -> Delivery {
     check(&[headers, &[("x-gitlab-token", SECRET)]].concat(), body).unwrap()
 }
 
-fn open_hook() -> Webhook {
+pub(super) fn open_hook() -> Webhook {
     let (secret_source, senders) = ("S".parse().unwrap(), vec!["*".into()]);
     Webhook {
         secret_source,
         senders,
+        repositories: vec![],
         events: vec![],
         actions: vec![],
         labels: vec![],
@@ -43,6 +59,29 @@ fn each_forges_proof_is_checked_before_the_body_is_read() {
     }
     assert_eq!(check(&[("x-hub-signature-256", &hub)], "{}").unwrap_err(), Fault::NotSigned);
     assert_eq!(check(&[], "{}").unwrap_err(), Fault::NotSigned);
+}
+
+#[test]
+fn a_standard_signature_covers_the_id_the_time_and_the_body_and_lasts_five_minutes() {
+    // Made with the specification's own library, standardwebhooks.
+    let secret = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
+    let signatures = "v1,b3RoZXI= v1,u5dZ/3FULpdw14cePx1hSU+3Q5L4bL0skc3KCanyvuw=";
+    let fault = |id, time, body: &str, seconds_later: i64| {
+        let header = |name: &str| match name {
+            "webhook-id" => Some(id),
+            "webhook-timestamp" => Some(time),
+            "webhook-signature" => Some(signatures),
+            _ => None,
+        };
+        Delivery::check(header, body.as_bytes(), secret, at(NOW_SECONDS + seconds_later)).err()
+    };
+
+    assert_eq!(fault("msg-1", "1893456000", "{}", 300), None);
+    assert_eq!(fault("msg-1", "1893456000", "{}", 301), Some(Fault::Stale));
+    assert_eq!(fault("msg-1", "1893456000", "{}", -301), Some(Fault::Stale));
+    assert_eq!(fault("msg-2", "1893456000", "{}", 0), Some(Fault::NotSigned));
+    assert_eq!(fault("msg-1", "1893456001", "{}", 0), Some(Fault::NotSigned));
+    assert_eq!(fault("msg-1", "1893456000", "{ }", 0), Some(Fault::NotSigned));
 }
 
 #[test]
@@ -88,7 +127,7 @@ fn filters_read_each_forges_payload() {
     let judge = |change: fn(&mut Value)| {
         let mut payload = github.clone();
         change(&mut payload);
-        hook.judge(&trusted(&[("x-github-event", "issues")], &payload.to_string()))
+        hook.judge(&trusted(&[("x-github-event", "issues")], &payload.to_string()), &site())
     };
     assert_eq!(judge(|_| {}), Ok(Some("7".into())));
     assert!(
@@ -113,11 +152,11 @@ fn filters_read_each_forges_payload() {
         "object_attributes": { "action": "open", "iid": 9 },
     });
     let hook = Webhook { work_unit: Some("object_attributes.iid".into()), ..hook.clone() };
-    assert_eq!(hook.judge(&trusted(&[], &gitlab.to_string())), Ok(Some("9".into())));
-    assert!(open_hook().judge(&trusted(&[("x-github-event", "ping")], "{}")).is_err());
+    assert_eq!(hook.judge(&trusted(&[], &gitlab.to_string()), &site()), Ok(Some("9".into())));
+    assert!(open_hook().judge(&trusted(&[("x-github-event", "ping")], "{}"), &site()).is_err());
 }
 
-fn event(name: &str, payload: Value) -> Delivery {
+pub(super) fn event(name: &str, payload: Value) -> Delivery {
     trusted(&[("x-github-event", name)], &payload.to_string())
 }
 
@@ -136,13 +175,17 @@ fn only_the_added_label_counts_on_each_forge() {
         (json!({ "changes": { "labels": { "previous": [bug], "current": [agent, bug] } } }), true),
     ] {
         payload["issue"] = json!({ "labels": [agent, bug] });
-        assert_eq!(hook.judge(&event("issues", payload.clone())).is_ok(), runs, "{payload}");
+        assert_eq!(
+            hook.judge(&event("issues", payload.clone()), &site()).is_ok(),
+            runs,
+            "{payload}"
+        );
     }
 }
 
 #[test]
 fn a_test_push_and_a_status_of_our_own_commit_start_nothing() {
-    let runs = |name, payload| open_hook().judge(&event(name, payload)).is_ok();
+    let runs = |name, payload| open_hook().judge(&event(name, payload), &site()).is_ok();
     assert!(!runs("push", json!({ "before": "a", "after": "a" })));
     assert!(runs("push", json!({ "before": "a", "after": "b" })));
     let branches = json!([{ "name": "agentd/x", "commit": { "sha": "b" } }, { "name": "main", "commit": { "sha": "a" } }]);
@@ -177,6 +220,22 @@ fn floods_loops_and_echoes_are_held_back_until_their_time_is_up() {
     assert_eq!(admit("issue_comment", "created", 1, "02T01:00"), Ok(()));
 }
 
+#[test]
+fn a_label_that_is_added_again_right_after_the_opening_is_no_echo() {
+    let hook = Webhook { labels: vec!["agent".into()], ..open_hook() };
+    let (mut pace, profile) = (Pace::default(), "dev".parse().unwrap());
+    let mut admit = |action: &str, delivery_id| {
+        let headers = [("x-github-event", "issues"), ("x-github-delivery", delivery_id)];
+        let payload = json!({ "action": action, "issue": { "number": 1 } });
+        pace.admit((&profile, &hook), &trusted(&headers, &payload.to_string()), at(NOW_SECONDS))
+    };
+
+    assert_eq!(admit("opened", "first"), Ok(()));
+    assert_eq!(admit("labeled", "second"), Err(Excess::Echo));
+    assert_eq!(admit("labeled", "second"), Err(Excess::Echo));
+    assert_eq!(admit("labeled", "third"), Ok(()));
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
     #[test]
@@ -188,7 +247,7 @@ proptest! {
         let judge = |branch: String| {
             let wrap = |inner: Value, key: &str| json!({ key: inner });
             let payload = place[1..].rsplit('/').fold(json!(branch), wrap);
-            open_hook().judge(&trusted(&[], &payload.to_string()))
+            open_hook().judge(&trusted(&[], &payload.to_string()), &site())
         };
         let (own, other) = (judge(format!("{prefix}agentd/{name}")), judge(format!("{prefix}my-agentd/{name}")));
         prop_assert!(own.is_err() && other.is_ok());

@@ -3,10 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use agentd_core::api::{Ignored, Input, RunRequest, SkippedFire};
+use agentd_core::config::Profile;
 use agentd_core::names::ProfileName;
 use agentd_core::summary::Trigger;
 use agentd_core::text::shorten;
-use agentd_core::webhook::{Delivery, Excess, Fault, INPUT_NAME, MAX_BODY_BYTES, Pace, Webhook};
+use agentd_core::webhook::{
+    Delivery, Excess, Fault, INPUT_NAME, MAX_BODY_BYTES, Pace, Webhook, has_proof,
+};
 use axum::body::HttpBody;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
@@ -16,7 +19,7 @@ use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::{Web, header};
+use super::{Web, gitea, header};
 use crate::daemon::api::{ApiError, Describe, Shared, json_of, read_body};
 use crate::daemon::metrics::Refused;
 use crate::daemon::{Daemon, credentials};
@@ -57,17 +60,23 @@ pub async fn deliver(
     let verdict = async {
         let config = daemon.config();
         let profile = config.profiles.iter().find(|profile| profile.name.as_str() == name);
-        let (profile, webhook) = profile
-            .and_then(|profile| Some((&profile.name, profile.webhook.as_ref()?)))
-            .ok_or_else(|| {
-                ApiError::new(StatusCode::NOT_FOUND, "no profile of this name has a webhook")
-            })?;
-        let delivery = receive(&web, webhook, request).await?;
-        match webhook.judge(&delivery) {
-            Ok(work_unit) => start(&daemon, &web, (profile, webhook), delivery, work_unit).await,
+        let Some(profile @ Profile { name, webhook: Some(webhook), repo: Some(repo), .. }) =
+            profile
+        else {
+            let problem = "no profile of this name has a webhook";
+            return Err(ApiError::new(StatusCode::NOT_FOUND, problem));
+        };
+
+        let mut delivery = receive(&web, webhook, request).await?;
+        if webhook.check_repository(&delivery, repo).is_ok() {
+            gitea::clarify(&web.label_memory, profile, webhook, &mut delivery).await?;
+        }
+
+        match webhook.judge(&delivery, repo) {
+            Ok(work_unit) => start(&daemon, &web, (name, webhook), delivery, work_unit).await,
             Err(reason) => {
                 let reason = shorten(&reason, 300).into_owned();
-                tracing::info!(event = "webhook.ignored", %profile, reason, "delivery ignored");
+                tracing::info!(event = "webhook.ignored", profile = %name, reason, "delivery ignored");
                 Ok(Verdict::Ignored(Ignored { ignored: reason }))
             }
         }
@@ -82,7 +91,7 @@ async fn receive(web: &Web, webhook: &Webhook, request: Request) -> Result<Deliv
             "the signature or token is missing or wrong; give the hook the secret of secret_source";
         ApiError::new(StatusCode::UNAUTHORIZED, problem)
     };
-    if !Delivery::PROOFS.iter().any(|name| head.headers.contains_key(*name)) {
+    if !has_proof(&|name: &str| header(&head.headers, name)) {
         return Err(not_signed());
     }
     let is_large = body.size_hint().upper().is_none_or(|bytes| bytes > SMALL_BODY_BYTES);
@@ -103,10 +112,20 @@ async fn receive(web: &Web, webhook: &Webhook, request: Request) -> Result<Deliv
             "the daemon lacks the variable of secret_source; see its log",
         )
     })?;
-    let check =
-        move || Delivery::check(|name| header(&head.headers, name), &body, secret.expose().trim());
+    let check = move || {
+        Delivery::check(
+            |name: &str| header(&head.headers, name),
+            &body,
+            secret.expose().trim(),
+            now(),
+        )
+    };
     agentd_host::blocking(check).await.map_err(|fault| match fault {
         Fault::NotSigned => not_signed(),
+        Fault::Stale => ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "the signature is for a time over five minutes away; check both clocks",
+        ),
         Fault::NotJson => {
             ApiError::new(StatusCode::BAD_REQUEST, "the payload is not a JSON object")
         }

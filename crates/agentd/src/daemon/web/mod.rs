@@ -2,6 +2,7 @@
 
 mod access;
 mod assets;
+mod gitea;
 mod hooks;
 
 use std::net::SocketAddr;
@@ -49,6 +50,7 @@ pub struct Web {
     pub token: Token,
     listener: TcpListener,
     hooks: hooks::Limits,
+    label_memory: gitea::LabelMemory,
 }
 
 impl Web {
@@ -67,6 +69,7 @@ impl Web {
             },
             token: Token::open(state.web_token()).context("cannot keep the dashboard's token")?,
             hooks: hooks::Limits::default(),
+            label_memory: gitea::LabelMemory::at(state.root().join("labelled")),
             listener,
         })
     }
