@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::api::Say;
 use crate::rate::LastMinute;
 use crate::units::Timestamp;
 
@@ -78,6 +79,19 @@ impl Conversation {
 
     pub fn knows(&self, id: Uuid) -> bool {
         self.answers.contains_key(&id) || self.questions.iter().any(|(open, _)| *open == id)
+    }
+
+    /// The oldest question that waits, unless `say` is meant for the inbox or for another.
+    pub fn answered_by(&self, say: &Say) -> Result<Option<&(Uuid, String)>, String> {
+        let oldest = if say.to_inbox { None } else { self.questions.first() };
+        let (id, text) = oldest.map(|(id, text)| (*id, text)).unzip();
+
+        let means_other_id = say.question_id.is_some() && say.question_id != id;
+        let means_other_text = say.question.is_some() && say.question.as_ref() != text;
+        if means_other_id || means_other_text {
+            return Err("that question no longer waits for an answer".into());
+        }
+        Ok(oldest)
     }
 
     /// Whether the session may say one more thing now.

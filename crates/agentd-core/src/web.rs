@@ -11,11 +11,6 @@ pub fn is_same_secret(given: &[u8], expected: &[u8]) -> bool {
     Sha256::digest(given)[..].ct_eq(&Sha256::digest(expected)[..]).into()
 }
 
-/// A browser shows its cookie to every port of the host, so it must not lead back to the token.
-pub fn reading_pass(token: &str) -> String {
-    hex::encode(Sha256::digest(format!("agentd cookie {token}")))
-}
-
 /// Where the dashboard is.
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -56,7 +51,7 @@ impl Site {
             ) || url.host() == public)
     }
 
-    /// Another port of the same host counts as foreign, though a browser sends it our cookie.
+    /// Another port of the same host counts as foreign.
     pub fn is_foreign(&self, Provenance { host, origin, fetch_site }: Provenance) -> bool {
         let public = self.public_url.as_ref().map(|url| url.origin().ascii_serialization());
         let is_own = |origin: &str| {

@@ -1,6 +1,7 @@
 //! A real Chromium, over WebDriver.
 
 use std::net::TcpStream;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -22,6 +23,13 @@ const OPTIONS: [&str; 9] = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
+
+/// In the window, in pixels.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Place {
+    pub x: i64,
+    pub y: i64,
+}
 
 pub struct Browser {
     session: String,
@@ -61,6 +69,11 @@ impl Browser {
         self.try_command(path, &body).unwrap()
     }
 
+    #[track_caller]
+    fn devtools(&self, method: &str, params: Value) {
+        self.command("goog/cdp/execute", json!({ "cmd": method, "params": params }));
+    }
+
     pub fn open(&self, url: &str) {
         self.command("url", json!({ "url": url }));
     }
@@ -69,12 +82,8 @@ impl Browser {
         let screen =
             json!({ "width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false });
         let media = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
-        for (name, params) in [("setDeviceMetricsOverride", screen), ("setEmulatedMedia", media)] {
-            self.command(
-                "goog/cdp/execute",
-                json!({ "cmd": format!("Emulation.{name}"), "params": params }),
-            );
-        }
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
+        self.devtools("Emulation.setEmulatedMedia", media);
     }
 
     #[track_caller]
@@ -105,6 +114,33 @@ impl Browser {
             "click",
             json!({}),
         )
+    }
+
+    /// The middle of an element, once there is one.
+    #[track_caller]
+    pub fn place_of(&self, xpath: &str) -> Place {
+        let first = format!("document.evaluate({}, document).iterateNext()", json!(xpath));
+        eventually(xpath, || {
+            let area = self.evaluate(&format!("{first}?.getBoundingClientRect()"));
+            let middle = |start: &str, length: &str| {
+                Some((area[start].as_f64()? + area[length].as_f64()? / 2.0) as i64)
+            };
+            Some(Place { x: middle("x", "width")?, y: middle("y", "height")? })
+        })
+    }
+
+    /// Clicks whatever is there. `number` is 2 for the second half of a double click.
+    pub fn click_at(&self, Place { x, y }: Place, number: u32) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            let click =
+                json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": number });
+            self.devtools("Input.dispatchMouseEvent", click);
+        }
+    }
+
+    pub fn save_downloads_in(&self, folder: &Path) {
+        let behavior = json!({ "behavior": "allow", "downloadPath": folder });
+        self.devtools("Browser.setDownloadBehavior", behavior);
     }
 
     #[track_caller]

@@ -1,7 +1,7 @@
 // Shows the page that the address names.
 
-import { request, TOKEN_KEY } from "./lib/api.js";
 import { fill, find } from "./lib/dom.js";
+import { logOut, storedToken } from "./lib/login.js";
 import { historyPage } from "./pages/history.js";
 import { logIn, loginPage } from "./pages/login.js";
 import { overviewPage } from "./pages/overview.js";
@@ -20,7 +20,7 @@ function show(name, page) {
   const isFirst = shownPage === undefined;
   [leaving, shownPage] = [new AbortController(), name];
   find("nav").hidden = find(".tools").hidden = name === "login";
-  find("#trouble").hidden = true;
+  find("#paused").hidden = true;
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
   fill(find("main"), page(leaving.signal));
   document.title = `${find("h1").textContent} · agentd`;
@@ -44,6 +44,7 @@ async function route() {
     shownPage = undefined;
     if (problem) return showLogin(problem);
   }
+  if (!storedToken()) return showLogin();
   const [path, search = ""] = location.hash.slice(2).split("?");
   const id = path.match(/^sessions\/([\w-]+)/)?.[1];
   if (id) show(`sessions/${id}`, (signal) => sessionPage(signal, id));
@@ -53,16 +54,17 @@ async function route() {
 
 addEventListener("hashchange", route);
 addEventListener("logged-out", () => showLogin());
-addEventListener("trouble", (event) => {
-  const { detail } = /** @type {CustomEvent<string>} */ (event);
-  find("#trouble").hidden = !detail;
-  find("#trouble").textContent = detail && `${detail} Trying again…`;
-});
+// The second click of a double click would land on whatever the first has put under the pointer.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !(event.target instanceof Element)) return;
+    if (!event.target.closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 find("#run").onclick = () => attempt(openRunDialog);
-find("#log-out").onclick = () =>
-  attempt(async () => {
-    await request("logout", { method: "POST" });
-    localStorage.removeItem(TOKEN_KEY);
-    showLogin();
-  });
+find("#log-out").onclick = logOut;
 route();

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use chrono::NaiveDate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::lifecycle::State;
 use crate::names::{ProfileName, SessionId};
@@ -41,6 +42,9 @@ pub struct Session {
     /// Those of its questions that have no answer yet, oldest first.
     #[serde(default)]
     pub questions: Vec<String>,
+    /// In the same order. Two questions with the same words have different ids.
+    #[serde(default)]
+    pub question_ids: Vec<Uuid>,
     pub stalled: bool,
     pub publication: Option<Publication>,
 }
@@ -166,12 +170,18 @@ pub struct Reloaded {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Say {
     pub text: String,
     /// If given, the text is refused unless it would answer this very question.
     pub question: Option<String>,
+    /// The same, by one of the session's `question_ids`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question_id: Option<Uuid>,
+    /// The text goes to the inbox even if a question waits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub to_inbox: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

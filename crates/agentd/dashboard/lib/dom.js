@@ -35,7 +35,7 @@ export function find(selector) {
 const shown = new WeakMap();
 
 /**
- * Fills `element` if `data` has changed. The keyboard's focus and what was typed stay.
+ * Fills `element` if `data` has changed. The keyboard's focus stays.
  * @template Data
  * @param {Element} element @param {Data} data @param {(data: Data) => Child} render
  */
@@ -43,18 +43,14 @@ export function update(element, data, render) {
   const state = JSON.stringify(data);
   if (shown.get(element) === state) return;
   shown.set(element, state);
-  const controls = () => [...element.querySelectorAll("a, button, input")];
+  const controls = () => [...element.querySelectorAll("a, button")];
   /** @param {Element} control */
   const identity = (control) => control.getAttribute("name") ?? control.getAttribute("href");
-  const [focused, old] = [document.activeElement, controls()];
+  const focused = controls().find((control) => control === document.activeElement);
+  const name = focused && identity(focused);
   fill(element, render(data));
-  for (const control of controls()) {
-    const twin = old.find((before) => identity(before) && identity(before) === identity(control));
-    if (twin instanceof HTMLInputElement) control.replaceWith(twin);
-    const kept = twin instanceof HTMLInputElement ? twin : control;
-    if (twin && twin === focused && kept instanceof HTMLElement)
-      kept.focus({ preventScroll: true });
-  }
+  const twin = name && controls().find((control) => identity(control) === name);
+  if (twin instanceof HTMLElement) twin.focus({ preventScroll: true });
 }
 
 /**

@@ -53,7 +53,9 @@ export function visible(text) {
 }
 
 /** @param {Api["Session"]} session @returns {{ label: string, tone: string }} */
-export function status({ outcome, state, waiting, stalled }) {
+export function status({ outcome, state, waiting, stalled, publication }) {
+  if (publication?.status === "failed") return { label: "push failed", tone: "bad" };
+  if (publication?.status === "withheld") return { label: "push withheld", tone: "wait" };
   if (outcome) {
     const isQuiet = ["blocked", "nothing_ready", "cancelled"].includes(outcome);
     const tone = outcome === "success" ? "good" : isQuiet ? "idle" : "bad";

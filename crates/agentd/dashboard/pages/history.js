@@ -1,7 +1,8 @@
 // Every session, newest first. The filters and the page are in the address, so Back works.
 
-import { get, poll, query } from "../lib/api.js";
+import { get, query } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
+import { poll } from "../lib/poll.js";
 import { loading, sessionTable } from "../parts/common.js";
 
 /** @import { Api } from "../lib/api.js" */

@@ -1,12 +1,13 @@
-import { ApiError, request, TOKEN_KEY } from "../lib/api.js";
+import { ApiError, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { keepToken } from "../lib/login.js";
 
-/** Keeps the token for actions, and gets a cookie for reading. @param {string} token @returns {Promise<string>} The problem, if any. */
+/** Keeps the token if the daemon takes it. @param {string} token @returns {Promise<string>} The problem, if any. */
 export async function logIn(token) {
   const wrong = "That token is wrong, or has been replaced.";
   if (!/^\w+$/.test(token)) return wrong;
-  return request("login", { method: "POST", headers: { authorization: `Bearer ${token}` } }).then(
-    () => (localStorage.setItem(TOKEN_KEY, token), ""),
+  return get("pause", { token }).then(
+    () => (keepToken(token), ""),
     (error) => (error instanceof ApiError && error.status === 401 ? wrong : error.message),
   );
 }

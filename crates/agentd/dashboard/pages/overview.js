@@ -1,11 +1,13 @@
 // What runs, what waits for a person, what fires next, and what has happened and been spent.
 
-import { get, poll, post, query } from "../lib/api.js";
-import { h, update } from "../lib/dom.js";
+import { get, post, query } from "../lib/api.js";
+import { find, h, update } from "../lib/dom.js";
 import { count, dollars, duration, moment } from "../lib/format.js";
-import { button, needs } from "../parts/actions.js";
+import { poll } from "../lib/poll.js";
+import { button } from "../parts/actions.js";
 import { legend, spendingChart, timeline, utcDay } from "../parts/charts.js";
 import { card, empty, loading, sessionTable } from "../parts/common.js";
+import { waitingList } from "../parts/waiting.js";
 
 /** @import { Api } from "../lib/api.js" */
 /** @import { Child } from "../lib/dom.js" */
@@ -16,43 +18,44 @@ const HOURS = { "24 hours": 24, "7 days": 168 };
 
 /** @param {AbortSignal} signal @returns {Child} */
 export function overviewPage(signal) {
-  const [tiles, notice] = [h("dl", "tiles"), h("div", { hidden: true })];
-  const [waiting, active, recent, fires, spent] = Array.from({ length: 5 }, loading);
+  const [tiles, waiting] = [h("dl", "tiles"), waitingList()];
+  const [active, recent, fires, spent] = Array.from({ length: 4 }, loading);
   const pauseAll = h("div", "end");
   const onchange = () => dispatchEvent(new Event("changed"));
   const spans = Object.entries(HOURS).map(([name, hours]) =>
     h("option", { value: String(hours) }, name),
   );
   const span = h("select", { ariaLabel: "Length of the timeline", onchange }, spans);
-  const waitingCard = Object.assign(card("Waiting for you", waiting), { hidden: true });
+  // Below the buttons, which must not move when it appears.
+  const notice = h("p", "note wait below", "Every schedule and webhook is paused.");
+  notice.hidden = true;
 
   poll(signal, 3, async () => {
     const hours = Number(span.value);
     const since = new Date(Date.now() - hours * 3600e3).toISOString();
-    /** @type {[Api["Overview"], Api["Session"][], Api["Spending"][]]} */
-    const [overview, lately, sealedSpending] = await Promise.all([
+    /** @type {[Api["Overview"], Api["Session"][], Api["Spending"][], Api["Session"][]]} */
+    const [overview, lately, sealedSpending, unpublished] = await Promise.all([
       get("overview"),
       get(`sessions?${query({ since, limit: MOST_IN_TIMELINE })}`),
       get("spending"),
+      get("unpublished"),
     ]);
+    if (signal.aborted) return;
     const { sessions, queued, approvals, profiles, paused } = overview;
     const spending = [...sealedSpending, ...sessions.flatMap(spendingSoFar)];
     const today = spending
       .filter(({ day }) => day === utcDay(0))
       .reduce((sum, { usd }) => sum + usd, 0);
-    const wants = needs(sessions, approvals);
+    const waits = waiting.show([...sessions, ...unpublished], approvals);
     const running = sessions.filter(({ state }) => state !== "queued").length;
 
-    update(tiles, { running, queued, waits: wants.count, today }, (figures) => [
+    update(tiles, { running, queued, waits, today }, (figures) => [
       tile("Running", String(figures.running), figures.running ? "live" : ""),
       tile("Queued", figures.queued.toLocaleString(), ""),
       tile("Waiting for you", String(figures.waits), figures.waits ? "wait" : ""),
       tile("Spent today (UTC)", dollars(figures.today), ""),
     ]);
-    notice.hidden = !paused.all;
-    update(notice, null, () => h("p", "note wait", "Every schedule and webhook is paused."));
-    waitingCard.hidden = !wants.count;
-    update(waiting, wants.state, wants.render);
+    notice.hidden = find("#paused").hidden = !paused.all;
     update(active, [sessions, running && Date.now()], () => [
       sessionTable(sessions, "Nothing is running or queued."),
       sessions.length < running + queued &&
@@ -70,15 +73,14 @@ export function overviewPage(signal) {
 
   return [
     h("h1", "unseen", "Overview"),
-    notice,
     tiles,
-    waitingCard,
+    waiting.element,
     card("Running and queued", active),
     card("Recent sessions", recent, h("div", "row end", legend(), span)),
     h(
       "div",
       "columns",
-      card("Next fires and webhooks", fires, pauseAll),
+      card("Next fires and webhooks", [fires, notice], pauseAll),
       card("Spend by day", spent),
     ),
   ];

@@ -1,13 +1,16 @@
 // One session: what it says and does, and what can be done about it.
 
-import { ApiError, get, poll, post } from "../lib/api.js";
+import { ApiError, get, isEditedRecord, post } from "../lib/api.js";
 import { fill, h, update } from "../lib/dom.js";
-import { button, messageForm, needs, openResumeDialog, openStopDialog } from "../parts/actions.js";
+import { poll } from "../lib/poll.js";
+import { button, openResumeDialog, openStopDialog, sendForm } from "../parts/actions.js";
 import { badge, card, loading } from "../parts/common.js";
 import { conversationView } from "../parts/conversation.js";
 import { diffView } from "../parts/diff.js";
-import { details, hosts, notes, phases, seal, spent } from "../parts/facts.js";
+import { details, hosts, notes, phases, spent } from "../parts/facts.js";
 import { outputView } from "../parts/output.js";
+import { sealCheck } from "../parts/seal.js";
+import { waitingList } from "../parts/waiting.js";
 
 /** @import { Api } from "../lib/api.js" */
 /** @import { Child } from "../lib/dom.js" */
@@ -16,16 +19,19 @@ import { outputView } from "../parts/output.js";
 export function sessionPage(signal, id) {
   const title = h("h1", {}, `Session ${id.slice(0, 8)}`);
   const [heading, rest] = [h("div", "row"), h("div", "stack", loading())];
-  const [remarks, waiting, message] = [h("div", "stack"), h("div"), h("div")];
-  const [facts, times, usage, reached, verdict] = Array.from({ length: 5 }, loading);
-  const waitingCard = card("Waiting for you", waiting);
+  const [remarks, waiting, seal] = [h("div", "stack"), waitingList(), sealCheck(signal)];
+  // It must not answer a question that arrives while it is typed.
+  const message = sendForm("Leave the session a message", "Send", (text) =>
+    post(`sessions/${id}/say`, { text, to_inbox: true }),
+  );
+  const [facts, times, usage, reached] = Array.from({ length: 4 }, loading);
   const views = tabs(signal);
   const side = [
     card("Details", facts),
     card("Phases", times),
     card("Usage", usage),
     card("Hosts", reached),
-    card("Seal", verdict),
+    card("Seal", seal.verdict),
   ];
   const columns = h(
     "div",
@@ -54,13 +60,16 @@ export function sessionPage(signal, id) {
     // The file of events can be long, so a new step within one state may show a little late.
     const isDue = session.state === "running" && ++polls % 5 === 0;
     if (isDue || session.state !== eventsState || session.state === "preparing") {
-      [events, eventsState] = [await get(`sessions/${id}/events`), session.state];
+      events = await get(`sessions/${id}/events`).catch((error) => {
+        if (!isEditedRecord(error)) throw error;
+        return [];
+      });
+      eventsState = session.state;
     }
     const approvals = await get("approvals");
     const own = approvals.filter(
       (/** @type {Api["Approval"]} */ { session_id }) => session_id === id,
     );
-    const wants = needs([session], own);
 
     title.textContent = `${session.profile} · ${id.slice(0, 8)}`;
     update(heading, [session.state, session.waiting, session.stalled, session.publication], () => [
@@ -69,16 +78,14 @@ export function sessionPage(signal, id) {
     ]);
     update(remarks, session, notes);
     remarks.hidden = !remarks.children.length;
-    waitingCard.hidden = !wants.count;
-    update(waiting, wants.state, wants.render);
+    waiting.show([session], own);
     message.hidden = session.state !== "running" || Boolean(session.questions?.length);
-    update(message, id, () => messageForm(id, "Leave the session a message", "Send"));
     update(facts, session, details);
     update(times, [events, session.end_timestamp ?? Date.now()], () => phases(session, events));
     update(usage, session, spent);
     update(reached, session, hosts);
-    update(verdict, session.sequence ?? null, () => seal(session));
-    if (!columns.isConnected) fill(rest, remarks, waitingCard, columns);
+    seal.show(session);
+    if (!columns.isConnected) fill(rest, seal.alarm, remarks, waiting.element, columns);
     views.show(session);
   });
   heading.style.flex = "1";
@@ -87,7 +94,7 @@ export function sessionPage(signal, id) {
 
 /** @param {Api["Session"]} session @returns {Child} */
 function controls(session) {
-  const { state, session_id, publication } = session;
+  const { state } = session;
   if (state !== "sealed") {
     return (
       state !== "sealing" &&
@@ -95,11 +102,7 @@ function controls(session) {
       button("Stop", async () => openStopDialog(session), "danger")
     );
   }
-  return [
-    publication?.status === "failed" &&
-      button("Push again", () => post(`sessions/${session_id}/publish`)),
-    button("Resume", async () => openResumeDialog(session)),
-  ];
+  return button("Resume", async () => openResumeDialog(session));
 }
 
 /**
@@ -133,7 +136,7 @@ function tabs(signal) {
       leaving = new AbortController();
       const until = AbortSignal.any([signal, leaving.signal]);
       return current === "diff"
-        ? diffView(shown)
+        ? diffView(until, shown)
         : current === "output"
           ? outputView(until, id)
           : conversationView(until, id, () => known?.state === "sealed");

@@ -1,9 +1,8 @@
-// What a person can do: run, stop, resume, answer, approve and deny.
+// What a person can do: buttons, dialogs and forms.
 
-import { get, post } from "../lib/api.js";
+import { download, get, post } from "../lib/api.js";
 import { find, h } from "../lib/dom.js";
-import { visible } from "../lib/format.js";
-import { sessionLink } from "./common.js";
+import { starter } from "./starting.js";
 
 /** @import { Api } from "../lib/api.js" */
 /** @import { Child } from "../lib/dom.js" */
@@ -12,7 +11,7 @@ import { sessionLink } from "./common.js";
 let fading;
 
 /** @param {string} text */
-function toast(text) {
+export function toast(text) {
   find("#toast").textContent = text;
   clearTimeout(fading);
   fading = setTimeout(() => (find("#toast").textContent = ""), 6000);
@@ -36,6 +35,11 @@ export function button(label, action, kind = "") {
   const control = h("button", { type: "button", className: kind, name: label }, label);
   control.onclick = () => attempt(action, control);
   return control;
+}
+
+/** @param {string} label @param {string} path @param {string} name Of the file. @returns {HTMLElement} */
+export function downloadButton(label, path, name) {
+  return button(label, () => download(path, name), "link");
 }
 
 /** @param {string} title @param {Child} fields @param {string} verb @param {() => Promise<unknown>} action */
@@ -68,11 +72,6 @@ function openDialog(title, fields, verb, action) {
   dialog.showModal();
 }
 
-/** @param {Api["Session"]} session */
-function goTo({ session_id }) {
-  location.hash = `#/sessions/${session_id}`;
-}
-
 /** @returns {Promise<void>} */
 export async function openRunDialog() {
   /** @type {Api["Overview"]} */
@@ -98,12 +97,13 @@ export async function openRunDialog() {
       h("label", {}, "Branch, tag or commit (optional)", ref),
     ),
   ];
+  const start = starter("sessions");
   openDialog("New run", fields, "Run", () => {
     const given = [profile, request, unit, ref].map(({ name, value }) => [
       name,
       value.trim() || undefined,
     ]);
-    return post("sessions", Object.fromEntries(given)).then(goTo);
+    return start(Object.fromEntries(given));
   });
 }
 
@@ -114,10 +114,9 @@ export function openResumeDialog({ session_id, request: earlier }) {
     h("p", "dim", "A new session starts from this one's work."),
     h("label", {}, "Request", request),
   ];
+  const start = starter(`sessions/${session_id}/resume`);
   openDialog("Resume the session", fields, "Resume", () =>
-    post(`sessions/${session_id}/resume`, { request: request.value.trim() || undefined }).then(
-      goTo,
-    ),
+    start({ request: request.value.trim() || undefined }),
   );
 }
 
@@ -127,20 +126,10 @@ export function openStopDialog({ session_id }) {
   openDialog("Stop the session?", text, "Stop", () => post(`sessions/${session_id}/stop`));
 }
 
-/**
- * @param {string} id @param {string} label @param {string} verb
- * @param {string} [question] The one that the text must answer.
- * @returns {HTMLElement}
- */
-export function messageForm(id, label, verb, question) {
-  const name = `${verb} ${id}`;
-  const submit = h(
-    "button",
-    { className: question ? "primary" : "", name: `submit ${name}` },
-    verb,
-  );
+/** @param {string} label @param {string} verb @param {(text: string) => Promise<unknown>} send @returns {HTMLElement} */
+export function sendForm(label, verb, send) {
+  const submit = h("button", "primary", verb);
   const field = h("input", {
-    name,
     required: true,
     placeholder: label,
     ariaLabel: label,
@@ -149,67 +138,11 @@ export function messageForm(id, label, verb, question) {
   const form = h("form", "row", field, submit);
   form.onsubmit = (event) => {
     event.preventDefault();
-    // An update may have put the field that was being typed in here.
-    const typed = form.querySelector("input") ?? field;
     attempt(async () => {
-      await post(`sessions/${id}/say`, { text: typed.value, question });
-      typed.value = "";
+      await send(field.value);
+      field.value = "";
       toast("Sent.");
     }, submit);
   };
   return form;
-}
-
-/**
- * Everything that waits for a person.
- * @param {Api["Session"][]} sessions @param {Api["Approval"][]} approvals
- * @returns {{ count: number, state: unknown, render: () => Child }}
- */
-export function needs(sessions, approvals) {
-  const asking = sessions
-    .filter(({ questions, stalled }) => questions?.length || stalled)
-    .map(({ session_id, profile, questions }) => ({
-      session_id,
-      profile,
-      question: questions?.[0],
-    }));
-  /** @param {{ session_id: string, profile: string }} who @param {Child[]} rest */
-  const line = ({ session_id, profile }, ...rest) =>
-    h("div", "row", sessionLink(session_id), h("b", {}, profile), rest);
-  /** @param {Api["Approval"]} approval */
-  const decision = (approval) => {
-    const wish =
-      approval.kind === "connection"
-        ? ["wants to reach ", h("code", {}, `${approval.host}:${approval.port}`)]
-        : [
-            "wants to push ",
-            h("a", { href: `#/sessions/${approval.session_id}/diff` }, "its changes"),
-            " to a branch",
-          ];
-    const answers = ["Deny", "Approve"].map((verb) => {
-      const send = () => post(`approvals/${approval.number}/${verb.toLowerCase()}`);
-      return Object.assign(button(verb, send, verb === "Deny" ? "" : "primary"), {
-        name: `${verb} ${approval.number}`,
-      });
-    });
-    return h("li", {}, line(approval, h("p", "prose", wish), h("div", "row end", answers)));
-  };
-  const render = () =>
-    h(
-      "ul",
-      "list",
-      asking.map(({ question, ...who }) =>
-        question
-          ? h(
-              "li",
-              "stack",
-              line(who, "asks:"),
-              h("p", "prose", visible(question)),
-              messageForm(who.session_id, "Your answer", "Answer", question),
-            )
-          : h("li", {}, line(who, "has stalled: it has had no output and no traffic for a while")),
-      ),
-      approvals.map(decision),
-    );
-  return { count: asking.length + approvals.length, state: [asking, approvals], render };
 }

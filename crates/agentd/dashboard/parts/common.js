@@ -1,7 +1,9 @@
 // Pieces that more than one page has.
 
-import { h } from "../lib/dom.js";
+import { isEditedRecord } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
 import { cost, dollars, duration, elapsed, moment, status, visible } from "../lib/format.js";
+import { poll } from "../lib/poll.js";
 
 /** @import { Api } from "../lib/api.js" */
 /** @import { Child } from "../lib/dom.js" */
@@ -19,6 +21,20 @@ export function empty(text) {
 /** @returns {HTMLElement} */
 export function loading() {
   return h("div", "stack", empty("Loading…"));
+}
+
+/**
+ * Polls a part of a record. If that has been edited, the refusal takes the place of `view`'s content.
+ * @param {AbortSignal} signal @param {HTMLElement} view @param {() => Promise<"done" | void>} load
+ */
+export function pollRecord(signal, view, load) {
+  poll(signal, 1, () =>
+    load().catch((error) => {
+      if (!isEditedRecord(error)) throw error;
+      fill(view, h("p", "note bad prose", `Not shown: ${visible(error.message)}.`));
+      return "done";
+    }),
+  );
 }
 
 /** @param {Api["Session"]} session @returns {HTMLElement} */

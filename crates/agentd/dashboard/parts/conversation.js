@@ -1,9 +1,9 @@
 // The built-in agent's conversation, as it goes on.
 
-import { get, poll } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { following, h } from "../lib/dom.js";
 import { visible } from "../lib/format.js";
-import { empty } from "./common.js";
+import { empty, pollRecord } from "./common.js";
 
 /** @import { Api } from "../lib/api.js" */
 /** @import { Child } from "../lib/dom.js" */
@@ -22,9 +22,9 @@ export function conversationView(signal, id, isSealed) {
   const note = empty("The conversation has not begun.");
   /** @type {Map<string, HTMLElement>} */
   const calls = new Map();
-  let [from, isWhole] = [0, false];
-  poll(signal, 1, async () => {
-    if (isWhole) return;
+  const view = h("div", {}, note, box);
+  let from = 0;
+  pollRecord(signal, view, async () => {
     const isLast = isSealed();
     for (let before = -1; from !== before && !signal.aborted;) {
       /** @type {Api["Conversation"]} */
@@ -39,9 +39,9 @@ export function conversationView(signal, id, isSealed) {
         while (box.childElementCount > MOST_LINES) box.firstChild?.remove();
       });
     }
-    isWhole = isLast;
+    if (isLast) return "done";
   });
-  return h("div", {}, note, box);
+  return view;
 }
 
 /** @param {string} title @param {string} subject @param {string} text @returns {HTMLElement} */

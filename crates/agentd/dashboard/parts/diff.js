@@ -1,9 +1,10 @@
 // What a session changed, file by file.
 
-import { request } from "../lib/api.js";
+import { texts } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { visible } from "../lib/format.js";
-import { empty, loading } from "./common.js";
+import { downloadButton } from "./actions.js";
+import { empty, loading, pollRecord } from "./common.js";
 
 /** @import { Api } from "../lib/api.js" */
 
@@ -12,66 +13,54 @@ const MOST_FILES = 1000;
 /** Files after this many lines start closed, and are drawn only when opened. */
 const MOST_OPEN_LINES = 3000;
 
-/** @param {Api["Session"]} session @returns {HTMLElement} */
-export function diffView({ session_id: id, changes }) {
+/** @param {AbortSignal} signal @param {Api["Session"]} session @returns {HTMLElement} */
+export function diffView(signal, { session_id: id, changes }) {
   if (!changes) return empty("The changes are saved when the session ends.");
   if (!changes.refs.length)
     return empty(
       changes.kept_checkout ? "No changes could be saved." : "The session changed nothing.",
     );
   const view = loading();
-  const whole = h(
-    "a",
-    { href: `v1/sessions/${id}/diff`, download: `${id}.patch` },
-    "download the patch",
-  );
-  start(id).then(
-    ({ text, isCut }) => {
-      // Only a line feed ends a line: ^ would also follow a carriage return in the session's text.
-      const sections = text.split(/(?<=\n)(?=diff --git |# )/);
-      let lines = 0;
-      fill(
-        view,
-        (isCut || sections.length > MOST_FILES) &&
-          h("p", "note wait", "This is only the start of the changes."),
-        h(
-          "div",
-          {},
-          sections
-            .slice(0, MOST_FILES)
-            .map((section) =>
-              file(section, (lines += section.split("\n").length) < MOST_OPEN_LINES),
-            ),
-        ),
-        h(
-          "p",
-          "dim",
-          "Run ",
-          h("code", {}, `agentd apply ${id.slice(0, 8)}`),
-          " in your clone, or ",
-          whole,
-          ".",
-        ),
-      );
-    },
-    (error) => fill(view, h("p", "note bad", error.message)),
-  );
+  const whole = downloadButton("download the patch", `sessions/${id}/diff`, `${id}.patch`);
+  pollRecord(signal, view, async () => {
+    const { text, isCut } = await start(signal, id);
+    // Only a line feed ends a line: ^ would also follow a carriage return in the session's text.
+    const sections = text.split(/(?<=\n)(?=diff --git |# )/);
+    let lines = 0;
+    fill(
+      view,
+      (isCut || sections.length > MOST_FILES) &&
+        h("p", "note wait", "This is only the start of the changes."),
+      h(
+        "div",
+        {},
+        sections
+          .slice(0, MOST_FILES)
+          .map((section) => file(section, (lines += section.split("\n").length) < MOST_OPEN_LINES)),
+      ),
+      h(
+        "p",
+        "dim",
+        "Run ",
+        h("code", {}, `agentd apply ${id.slice(0, 8)}`),
+        " in your clone, or ",
+        whole,
+        ".",
+      ),
+    );
+    return "done";
+  });
   return view;
 }
 
-/** @param {string} id @returns {Promise<{ text: string, isCut: boolean }>} */
-async function start(id) {
-  const reader = (await request(`sessions/${id}/diff`)).body
-    ?.pipeThrough(new TextDecoderStream())
-    .getReader();
+/** @param {AbortSignal} signal @param {string} id @returns {Promise<{ text: string, isCut: boolean }>} */
+async function start(signal, id) {
   let text = "";
-  while (reader && text.length < MOST_CHARACTERS) {
-    const { value, done } = await reader.read();
-    if (done) return { text, isCut: false };
-    text += value;
+  for await (const piece of texts(`sessions/${id}/diff`, { signal })) {
+    text += piece;
+    if (text.length >= MOST_CHARACTERS) return { text, isCut: true };
   }
-  reader?.cancel();
-  return { text, isCut: true };
+  return { text, isCut: false };
 }
 
 /** @param {string} section @param {boolean} open @returns {HTMLElement} */

@@ -1,7 +1,6 @@
 // What is known about one session.
 
-import { get } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import {
   cost,
   count,
@@ -53,8 +52,7 @@ export function notes(session) {
         "wait",
         "Masking is incomplete: the credentials were no longer known when the files were searched.",
       ),
-    publication &&
-      "reason" in publication &&
+    publication?.status === "withheld" &&
       note("bad", `The work is not published: ${publication.reason}`),
   ];
 }
@@ -165,25 +163,4 @@ export function hosts(session) {
     h("table", "hosts", h("tbody", {}, rows)),
     all.length > MOST_HOSTS && h("p", "dim", "agentd show lists the rest."),
   ];
-}
-
-/** @param {Api["Session"]} session @returns {Child} */
-export function seal({ session_id, sequence }) {
-  if (!sequence) return h("p", "dim", "The record is sealed when the session ends.");
-  const view = h("div", "stack", h("p", "dim", "Checking…"));
-  get(`sessions/${session_id}/verification`).then(
-    (/** @type {Api["Verification"]} */ { ok, problems }) =>
-      fill(
-        view,
-        h(
-          "div",
-          "row",
-          h("span", `badge ${ok ? "good" : "bad"}`, ok ? "verifies" : "does not verify"),
-          h("span", "dim", `number ${sequence} in the chain`),
-        ),
-        problems.map((problem) => h("p", "prose", visible(problem))),
-      ),
-    (error) => fill(view, h("p", "note bad", `It could not be checked: ${error.message}`)),
-  );
-  return view;
 }

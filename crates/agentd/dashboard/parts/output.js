@@ -1,8 +1,10 @@
 // A session's output as it comes.
 
+import { events, isEditedRecord } from "../lib/api.js";
 import { following, h } from "../lib/dom.js";
 import { size } from "../lib/format.js";
-import { empty } from "./common.js";
+import { downloadButton } from "./actions.js";
+import { empty, pollRecord } from "./common.js";
 
 /** A browser grows slow on much more. */
 const MOST_BYTES = 500_000;
@@ -23,7 +25,7 @@ export function outputView(signal, id) {
   });
   const [note, whole] = [
     empty("No output yet."),
-    h("a", { href: `v1/sessions/${id}/output`, download: `${id}.log` }, "Download all of it"),
+    downloadButton("Download all of it", `sessions/${id}/output`, `${id}.log`),
   ];
   const trouble = h("p", { className: "note bad", role: "alert", hidden: true });
   let [position, characters] = [0, 0];
@@ -48,40 +50,51 @@ export function outputView(signal, id) {
     if (arrived.push(h("span", kind, text)) === 1) setTimeout(draw, 50);
   };
 
-  /** @type {EventSource | undefined} */
-  let source;
-  let [isSealed, pause] = [false, 1000];
-  // A browser has six connections to a host, so a tab that is out of view gives its own back.
-  const connect = () => {
-    source?.close();
-    if (signal.aborted || document.hidden || isSealed) return;
-    source = new EventSource(`v1/sessions/${id}/stream?from=${position}&tail=${MOST_BYTES}`);
-    source.addEventListener("output", ({ data }) => {
-      const chunk = JSON.parse(data);
-      if (chunk.position > position)
-        add("gap", `${size(chunk.position - position)} of output are not shown here.`);
-      position = chunk.end;
-      add(chunk.is_stderr ? "stderr" : "", chunk.text.replace(CONTROL, "").replaceAll("\r", "\n"));
-    });
-    source.addEventListener("progress", ({ data }) => (note.textContent = `${JSON.parse(data)}…`));
-    source.addEventListener("seal_failed", ({ data }) => {
-      [trouble.hidden, trouble.textContent, pause] = [false, JSON.parse(data), 10_000];
-    });
-    source.addEventListener("sealed", () => {
-      source?.close();
-      isSealed = trouble.hidden = true;
-      note.textContent = "The session printed nothing.";
-      dispatchEvent(new Event("changed"));
-    });
-    // The browser's own retry gives up at a proxy's error page.
-    source.onerror = () => {
-      source?.close();
-      setTimeout(connect, pause);
-    };
+  /** @param {AbortSignal} until @returns {Promise<"done" | void>} */
+  const follow = async (until) => {
+    const path = `sessions/${id}/stream?from=${position}&tail=${MOST_BYTES}`;
+    for await (const { name, data } of events(path, until)) {
+      switch (name) {
+        case "output":
+          if (data.position > position)
+            add("gap", `${size(data.position - position)} of output are not shown here.`);
+          position = data.end;
+          add(
+            data.is_stderr ? "stderr" : "",
+            data.text.replace(CONTROL, "").replaceAll("\r", "\n"),
+          );
+          break;
+        case "progress":
+          note.textContent = `${data}…`;
+          break;
+        case "seal_failed":
+          [trouble.hidden, trouble.textContent] = [false, data];
+          break;
+        case "sealed":
+          trouble.hidden = true;
+          note.textContent = "The session printed nothing.";
+          dispatchEvent(new Event("changed"));
+          return "done";
+      }
+    }
   };
+
   whole.hidden = true;
-  signal.addEventListener("abort", connect);
-  document.addEventListener("visibilitychange", connect, { signal });
-  connect();
-  return h("div", "stack", trouble, note, box, whole);
+  const view = h("div", "stack", trouble, note, box, whole);
+  pollRecord(signal, view, async () => {
+    // A browser has six connections to a host, so a tab that is out of view gives its own back.
+    if (document.hidden) return;
+    const leaving = new AbortController();
+    const until = AbortSignal.any([signal, leaving.signal]);
+    document.addEventListener("visibilitychange", () => leaving.abort(), { signal: until });
+    try {
+      return await follow(until);
+    } catch (error) {
+      // The session's own polling raises the banner. This one could not lower it until the seal.
+      if (isEditedRecord(error)) throw error;
+    } finally {
+      leaving.abort();
+    }
+  });
+  return view;
 }

@@ -64,7 +64,7 @@ fn report_push(Session { summary, publication, .. }: &Session) -> Result<()> {
 }
 
 pub async fn say(client: &Client, id: &str, text: String) -> Result<()> {
-    match client.post_once(&["sessions", id, "say"], &Say { text, question: None }).await? {
+    match client.post_once(&["sessions", id, "say"], &Say { text, ..Say::default() }).await? {
         Said { answers: Some(question) } => {
             print(format!("Answered: {}", printable(&shorten(&question, 200))))
         }

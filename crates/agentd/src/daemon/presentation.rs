@@ -19,11 +19,14 @@ impl Daemon {
         let mut waiting: Vec<String> =
             push.map(|publication| publication.sentence(&summary)).collect();
         waiting.extend(live.iter().flat_map(|_| self.waits_of(summary.session_id, &status)));
+        let (question_ids, questions) =
+            status.talk.iter().flat_map(|talk| talk.questions()).unzip();
         Session {
             record: self.record_of(&summary).path().into(),
             state: phase.state(),
             so_far: status.passage.map(|passage| passage.activity()),
-            questions: status.talk.map(|talk| talk.questions()).unwrap_or_default(),
+            questions,
+            question_ids,
             stalled: status.is_stalled,
             waiting,
             publication,
@@ -44,7 +47,7 @@ impl Daemon {
             .talk
             .iter()
             .flat_map(|talk| talk.questions())
-            .map(|question| format!("asks: {question}"));
+            .map(|(_, question)| format!("asks: {question}"));
         let connections =
             self.gateway.approvals.list().into_iter().filter(|approval| approval.session_id == id);
         questions

@@ -52,19 +52,12 @@ fn local(table: Table) -> Table {
         .add("POST /v1/web", "Socket only: replace the token", operator::web::<true>)
 }
 
-#[rustfmt::skip]
-fn logins(table: Table) -> Table {
-    table
-        .add("POST /v1/login", "TCP only: set the cookie with which a browser can read", web::log_in)
-        .add("POST /v1/logout", "TCP only: remove that cookie", web::log_out)
-}
-
 fn hooks(table: Table) -> Table {
     table.add("POST /hooks/{profile}", "TCP only: a forge's signed delivery", web::deliver)
 }
 
 fn description() -> Value {
-    hooks(logins(local(common(Table::new())))).description()
+    hooks(local(common(Table::new()))).description()
 }
 
 fn with_description(table: Table) -> Router<Arc<Daemon>> {
@@ -84,7 +77,7 @@ pub fn for_socket() -> Router<Arc<Daemon>> {
 }
 
 pub fn for_token_holders() -> Router<Arc<Daemon>> {
-    with_description(logins(common(Table::new())))
+    with_description(common(Table::new()))
 }
 
 pub fn for_forges() -> Router<Arc<Daemon>> {

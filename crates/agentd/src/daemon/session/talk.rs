@@ -15,6 +15,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use uuid::Uuid;
 
 use super::{Live, Session};
 use crate::daemon::Daemon;
@@ -79,32 +80,20 @@ impl Talk {
         self.conversation.borrow().is_some()
     }
 
-    pub fn questions(&self) -> Vec<String> {
-        self.conversation
-            .borrow()
-            .iter()
-            .flat_map(|conversation| &conversation.questions)
-            .map(|(_, text)| text.clone())
-            .collect()
+    /// Those that wait, oldest first, with their ids.
+    pub fn questions(&self) -> Vec<(Uuid, String)> {
+        let conversation = self.conversation.borrow();
+        conversation.iter().flat_map(|conversation| conversation.questions.clone()).collect()
     }
 
-    /// Returns the question that `text` answers: the oldest, if any waits.
-    pub fn say(
-        &self,
-        Say { text, question: meant }: Say,
-        uid: u32,
-    ) -> Result<Option<String>, String> {
-        check_text(&text)?;
+    /// Returns the question that it answers, if any.
+    pub fn say(&self, say: Say, uid: u32) -> Result<Option<String>, String> {
+        check_text(&say.text)?;
         self.change(|conversation| {
-            let (answers, question) = conversation.questions.first().cloned().unzip();
-            if meant.is_some() && meant != question {
-                return Err("that question no longer waits for an answer".into());
-            }
-            self.record(
-                conversation,
-                TalkEvent::Message { text: self.masker().text(&text), uid, answers },
-            )
-            .map(|()| question)
+            let (answers, question) = conversation.answered_by(&say)?.cloned().unzip();
+            let text = self.masker().text(&say.text);
+            self.record(conversation, TalkEvent::Message { text, uid, answers })?;
+            Ok(question)
         })
     }
 

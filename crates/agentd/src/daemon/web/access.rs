@@ -1,10 +1,11 @@
-//! The token, the login's cookie, and the checks before every request.
+//! The token, and the checks before every request. There is no cookie, because a browser would
+//! send that to every port of the host.
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agentd_core::web::{Provenance, is_same_secret, reading_pass};
+use agentd_core::web::{Provenance, is_same_secret};
 use agentd_host::file;
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -14,11 +15,10 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::watch;
 
 use super::{Web, header};
-use crate::daemon::api::{ApiError, Describe, Shared};
+use crate::daemon::api::{ApiError, Shared};
 use crate::daemon::metrics::Refused;
 
 const TOKEN_BYTES: usize = 32;
-const COOKIE_SECONDS: u32 = 30 * 86_400;
 
 pub struct Token {
     path: PathBuf,
@@ -63,9 +63,9 @@ impl Token {
     }
 }
 
-/// A browser keeps one set of cookies for all the ports of a host.
-fn cookie_name(web: &Web) -> String {
-    format!("agentd-{}", web.site.listens_at.port())
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header(headers, "authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 fn provenance(headers: &HeaderMap) -> Provenance<'_> {
@@ -98,26 +98,9 @@ pub async fn require_token(
     request: Request,
     next: Next,
 ) -> Response {
-    let (headers, token, name) = (request.headers(), web.token.expose(), cookie_name(&web));
-    let is = |given: &str, secret: &str| is_same_secret(given.trim().as_bytes(), secret.as_bytes());
-    let bearer = header(headers, "authorization")
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let lists = headers
-        .get_all(header::COOKIE)
-        .iter()
-        .filter_map(|value| str::from_utf8(value.as_bytes()).ok());
-    let cookies =
-        lists.flat_map(|list| list.split(';')).filter_map(|pair| pair.trim().split_once('='));
-    let is_known = match bearer {
-        Some((_, given)) => is(given, &token),
-        None => {
-            request.method().is_safe()
-                && cookies
-                    .filter(|(key, _)| *key == name)
-                    .any(|(_, given)| is(given, &reading_pass(&token)))
-        }
-    };
+    let headers = request.headers();
+    let is_known = bearer(headers)
+        .is_some_and(|given| is_same_secret(given.as_bytes(), web.token.expose().as_bytes()));
     if !is_known {
         daemon.metrics.refused(Refused::Login);
         let error =
@@ -129,36 +112,4 @@ pub async fn require_token(
     } else {
         next.run(request).await
     }
-}
-
-pub struct SetCookie(String);
-
-impl IntoResponse for SetCookie {
-    fn into_response(self) -> Response {
-        (StatusCode::NO_CONTENT, [(header::SET_COOKIE, self.0)]).into_response()
-    }
-}
-
-impl Describe for SetCookie {
-    fn describe(operation: &mut serde_json::Value, _: &mut schemars::SchemaGenerator) {
-        operation["responses"]["204"] = serde_json::json!({ "description": "Done" });
-    }
-}
-
-fn with_cookie(web: &Web, headers: &HeaderMap, value: &str, seconds: u32) -> SetCookie {
-    let is_secure = header(headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
-    // Without a path, it goes only to the API's folder, wherever a proxy has put that.
-    SetCookie(format!(
-        "{}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict{}",
-        cookie_name(web),
-        if is_secure { "; Secure" } else { "" }
-    ))
-}
-
-pub async fn log_in(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> SetCookie {
-    with_cookie(&web, &headers, &reading_pass(&web.token.expose()), COOKIE_SECONDS)
-}
-
-pub async fn log_out(Extension(web): Extension<Arc<Web>>, headers: HeaderMap) -> SetCookie {
-    with_cookie(&web, &headers, "", 0)
 }

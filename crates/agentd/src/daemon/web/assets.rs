@@ -8,7 +8,7 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../../dashboard/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 18] = files![
+const FILES: [(&str, &str); 23] = files![
     "index.html",
     "icon.svg",
     "style.css",
@@ -16,6 +16,8 @@ const FILES: [(&str, &str); 18] = files![
     "lib/api.js",
     "lib/dom.js",
     "lib/format.js",
+    "lib/login.js",
+    "lib/poll.js",
     "pages/history.js",
     "pages/login.js",
     "pages/overview.js",
@@ -27,6 +29,9 @@ const FILES: [(&str, &str); 18] = files![
     "parts/diff.js",
     "parts/facts.js",
     "parts/output.js",
+    "parts/seal.js",
+    "parts/starting.js",
+    "parts/waiting.js",
 ];
 
 pub fn routes<State: Clone + Send + Sync + 'static>() -> Router<State> {

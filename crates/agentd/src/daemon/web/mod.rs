@@ -23,7 +23,6 @@ use super::Daemon;
 use super::api::{self, Caller};
 use super::state_dir::StateDir;
 use access::Token;
-pub use access::{log_in, log_out};
 pub use hooks::deliver;
 
 /// Further ones wait, so that strangers cannot take the descriptors that sessions need.

@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
 use agentd_testkit::{Image, Process, Rig, Signal, until};
+use sha2::{Digest, Sha256};
 
 use super::Site;
 
@@ -39,7 +40,7 @@ fn every_path_but_the_page_and_the_hooks_needs_the_token() {
             .keys()
             .map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    let others = ["GET /v1/openapi.json", "POST /v1/login", "GET /nothing", "DELETE /v1/sessions"];
+    let others = ["GET /v1/openapi.json", "GET /nothing", "DELETE /v1/sessions"];
     let (almost, cookie) = (site.bearer() + "0", format!("Cookie: agentd={}", site.token));
     for request in requests.chain(others.map(String::from)) {
         for headers in
@@ -55,27 +56,18 @@ fn every_path_but_the_page_and_the_hooks_needs_the_token() {
 }
 
 #[test]
-fn a_cookie_only_reads_and_only_from_the_page_and_only_under_our_own_names() {
+fn the_token_counts_only_from_the_page_and_only_under_our_own_names() {
     let mut rig = Rig::default();
     rig.daemon_keys.insert("public_url", "https://agentd.test".into());
     rig.profile("dev", Image::Busybox, "");
     let site = Site::of(rig);
     assert_eq!(site.rig.cli(&["web"]).text(), format!("https://agentd.test/#token={}", site.token));
-    let head = site
-        .send("POST /v1/login", &[&site.bearer(), "Origin: https://agentd.test"], "")
-        .is(204)
-        .head;
-    let set = head.lines().find_map(|line| line.strip_prefix("set-cookie: ")).unwrap();
-    assert!(set.ends_with("httponly; samesite=strict; secure"), "{set}");
-    let cookie = format!("Cookie: other=1; {}", set.split(';').next().unwrap());
-    let pass = set.split(['=', ';']).nth(1).unwrap();
-    site.send("GET /v1/sessions", &[&format!("Authorization: Bearer {pass}")], "").is(401);
     site.send("POST /v1/pause", &[&site.bearer(), "Origin: http://127.0.0.1:1"], "").is(403);
     let own = format!("Origin: {}", site.url.trim_end_matches('/'));
     for (request, header, status) in [
         ("GET /v1/sessions", "Accept: */*", 200),
-        ("POST /v1/pause", &own, 401),
-        ("POST /v1/login", "Origin: https://agentd.test", 401),
+        ("POST /v1/pause", &own, 200),
+        ("POST /v1/pause", "Origin: https://agentd.test", 200),
         ("GET /v1/sessions", "Origin: http://127.0.0.1:1", 403),
         ("GET /metrics", "Host: any-name.test", 200),
         ("GET /v1/sessions", "Sec-Fetch-Site: same-site", 403),
@@ -84,8 +76,21 @@ fn a_cookie_only_reads_and_only_from_the_page_and_only_under_our_own_names() {
         ("GET /", "Host: rebound.test", 403),
         ("GET /", "Sec-Fetch-Site: cross-site", 200),
     ] {
-        assert_eq!(site.send(request, &[&cookie, header], "").status, status, "{request} {header}");
+        assert_eq!(
+            site.send(request, &[&site.bearer(), header], "").status,
+            status,
+            "{request} {header}"
+        );
     }
+}
+
+#[test]
+fn a_cookie_that_the_first_release_left_in_a_browser_reads_nothing() {
+    let site = Site::with(Image::Busybox, "");
+    let port = site.url.trim_end_matches('/').rsplit(':').next().unwrap();
+    let pass = hex::encode(Sha256::digest(format!("agentd cookie {}", site.token)));
+
+    site.send("GET /v1/sessions", &[&format!("Cookie: agentd-{port}={pass}")], "").is(401);
 }
 
 #[test]

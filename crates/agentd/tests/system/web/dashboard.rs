@@ -7,12 +7,6 @@ use super::Site;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><b id=injected>";
 
-fn logged_in(site: &Site) -> Browser {
-    let browser = Browser::at(&site.rig.cli(&["web"]).text());
-    browser.sees("Spent today");
-    browser
-}
-
 /// No markup took effect, no rule of the content security policy was hit, and a phone needs no
 /// scrolling sideways.
 #[track_caller]
@@ -53,9 +47,35 @@ fn logging_in_and_out_and_the_empty_and_error_states() {
 }
 
 #[test]
+fn another_port_of_the_host_gets_no_credential_and_downloads_work_without_one() {
+    let site = Site::with(Image::Busybox, "");
+    let session = site.rig.run("seq 100000; echo new > file");
+    let browser = site.logged_in();
+
+    let neighbour = Server::start(axum::Router::new().fallback(async || "A neighbour"), None);
+    browser.open(&format!("http://127.0.0.1:{}/v1/sessions", neighbour.port));
+    browser.sees("A neighbour");
+    let heard = neighbour.requests().concat();
+    assert!(!heard.contains("cookie") && !heard.contains("authorization"), "{heard}");
+    assert_eq!(browser.evaluate("localStorage.length + sessionStorage.length"), 0);
+
+    let downloads = site.rig.dir.join("downloads");
+    let has_saved = |extension: &str, content: String| {
+        let path = downloads.join(format!("{}.{extension}", session.id));
+        until("the download", || std::fs::read_to_string(&path).is_ok_and(|it| it == content));
+    };
+    browser.open(&format!("{}#/sessions/{}", site.url, session.id));
+    browser.save_downloads_in(&downloads);
+    browser.sees("99999\n").click("Download all of it");
+    has_saved("log", session.output());
+    browser.click("Diff").click("download the patch");
+    has_saved("patch", session.read("agentd/changes.patch"));
+}
+
+#[test]
 fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
     let mut site = Site::with(Image::Busybox, "");
-    let browser = logged_in(&site);
+    let browser = site.logged_in();
     let script = format!(
         "m='{MARKUP}'; echo \"$m\" | tee \"$m\"; printf 'a\\r# b\\nnot hidden\\n' >> \"$m\"; echo got $(agentd ask \"$m?\"); until [ -e .runa/go ]; do sleep 0.02; done; seq 3 | xargs; sleep 600"
     );
@@ -137,7 +157,7 @@ fn the_agents_conversation_is_shown_and_its_wishes_are_answered() {
     );
     rig.profile("dev", Image::Busybox, &profile);
     let site = Site::of(rig);
-    let browser = logged_in(&site);
+    let browser = site.logged_in();
     browser.sees("Feb 29").click("Pause").sees("paused");
     site.rig.cli(&["ps"]).says("Paused: dev");
     browser.click("Unpause").click("New run").click("Run");
@@ -168,7 +188,7 @@ fn the_history_has_filters_and_pages() {
     site.rig.session(&["run", "other", "--request", "exit 5"]).ended("work_failed");
     let first = site.rig.paused("dev", "pause");
     (0..55).for_each(|number| drop(site.rig.detach("dev", &format!("task {number}."))));
-    let browser = logged_in(&site);
+    let browser = site.logged_in();
     let shows = |rows: usize| {
         until("the rows", || {
             browser.evaluate("document.querySelectorAll('tbody tr').length") == json!(rows)

@@ -3,11 +3,16 @@
 mod access;
 mod api;
 mod dashboard;
+mod decisions;
 mod hooks;
+mod outages;
+mod records;
+mod relay;
 
-use agentd_testkit::{Image, Reply, Rig, free_port, http};
+use agentd_testkit::{Browser, Image, Reply, Rig, free_port, http};
 
-const HOOK_SECRET: &str = "a-secret-of-the-hook";
+/// In the form of GitLab's signing tokens, which the other forges take as any text.
+const HOOK_SECRET: &str = "whsec_YS1zZWNyZXQtb2YtdGhlLWhvb2s=";
 
 struct Site {
     rig: Rig,
@@ -35,6 +40,12 @@ impl Site {
     /// `request` is a method and a path.
     fn send(&self, request: &str, headers: &[&str], body: &str) -> Reply {
         http(&request.replacen(" /", &format!(" {}", self.url), 1), headers, body)
+    }
+
+    fn logged_in(&self) -> Browser {
+        let browser = Browser::at(&self.rig.cli(&["web"]).text());
+        browser.sees("Spent today");
+        browser
     }
 
     fn bearer(&self) -> String {
