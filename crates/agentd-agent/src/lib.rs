@@ -20,6 +20,7 @@ use anyhow::{Context, Result};
 use agent::Agent;
 use briefing::Briefing;
 use journal::Journal;
+use model::Windows;
 use tools::Servers;
 
 /// What an agent and its subagents share.
@@ -30,16 +31,29 @@ struct Session {
     servers: Servers,
     journal: Journal,
     http: reqwest::Client,
+    windows: Windows,
 }
 
 /// How a conversation ends.
 #[derive(Debug, thiserror::Error)]
-#[error("{1}")]
-struct End(Outcome, String);
+#[error("{text}")]
+struct End {
+    outcome: Outcome,
+    /// The answer or the error.
+    text: String,
+    /// What the model gave to `end_session`.
+    evidence: Option<String>,
+}
+
+impl End {
+    fn new(outcome: Outcome, text: impl Into<String>) -> Self {
+        Self { outcome, text: text.into(), evidence: None }
+    }
+}
 
 impl From<anyhow::Error> for End {
     fn from(error: anyhow::Error) -> Self {
-        Self(Outcome::InfrastructureFailure, format!("{error:#}"))
+        Self::new(Outcome::InfrastructureFailure, format!("{error:#}"))
     }
 }
 
@@ -53,20 +67,21 @@ pub fn run() -> Result<ExitCode> {
         // A server could write for a read-only agent.
         let wanted = settings.mcp.iter().filter(|_| !settings.read_only);
         let (servers, briefing) = (Servers::start(wanted).await, Briefing::read());
-        let session = Session { id, settings, briefing, servers, journal, http: model::client()? };
-        Ok(Agent::main(Rc::new(session), earlier)?.work(briefing::task()).await)
+        let (http, windows) = (model::client()?, Windows::default());
+        let session = Session { id, settings, briefing, servers, journal, http, windows };
+        Ok(Agent::main(Rc::new(session), earlier).await?.work(briefing::task()).await)
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ended: Result<End> = tokio::task::LocalSet::new().block_on(&runtime, converse);
     runtime.shutdown_background();
 
-    let End(outcome, text) = ended.unwrap_or_else(End::from);
+    let End { outcome, text, evidence } = ended.unwrap_or_else(End::from);
     let code = (0..=6).find(|code| Outcome::of_exit_code(*code) == outcome).unwrap_or(1);
     match outcome {
         Outcome::UsageError | Outcome::InfrastructureFailure => journal::warn(&text),
         _ => writeln!(std::io::stdout(), "{text}")?,
     }
-    let conclusion = serde_json::to_vec(&Conclusion { session_id: id, outcome, text })?;
+    let conclusion = serde_json::to_vec(&Conclusion { session_id: id, outcome, text, evidence })?;
     agentd_host::file::replace(&runa.join(CONCLUSION_FILE), &conclusion)?;
     Ok(code.into())
 }

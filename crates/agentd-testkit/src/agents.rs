@@ -40,6 +40,8 @@ pub fn rig_for_example(agent: &str, model: &Server, authority: &Authority) -> Ri
     if let Some(built_in) = profile.get_mut("agent") {
         (built_in["base_url"], built_in["api_key_source"]) =
             (format!("https://{host}").into(), "KEY".into());
+        // The example's own host implies this.
+        built_in.as_table_mut().unwrap().insert("api".into(), "messages".into());
     } else {
         let script = profile["command"][2].as_str().unwrap();
         profile["command"][2] = Value::from(format!(

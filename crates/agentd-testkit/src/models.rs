@@ -26,6 +26,8 @@ pub struct Turn {
     pub breaks_off: bool,
     /// A status, a `Retry-After` and a message.
     pub error: Option<(u16, &'static str, &'static str)>,
+    /// A status and a body, in place of all the above.
+    pub raw: Option<(u16, String)>,
 }
 
 impl Turn {
@@ -39,6 +41,15 @@ impl Turn {
 
     pub fn bash(command: &str) -> Self {
         Self::call("bash", json!({ "command": command }))
+    }
+
+    /// The built-in agent's `end_session`.
+    pub fn end(outcome: &str, evidence: &str) -> Self {
+        Self::call("end_session", json!({ "outcome": outcome, "evidence": evidence }))
+    }
+
+    pub fn raw(status: u16, body: impl ToString) -> Self {
+        Self { raw: Some((status, body.to_string())), ..Self::default() }
     }
 
     pub fn and(mut self, name: &str, arguments: Value) -> Self {
@@ -104,6 +115,9 @@ pub fn scripted_model(commands: Vec<String>) -> Router {
 }
 
 fn reply(request: &Value, turn: &Turn, (whole, mut events): (Value, Vec<Value>)) -> Response {
+    if let Some((status, body)) = turn.raw.clone() {
+        return (StatusCode::from_u16(status).unwrap(), body).into_response();
+    }
     if let Some((status, retry_after, message)) = turn.error {
         let (status, error) =
             (StatusCode::from_u16(status).unwrap(), json!({ "error": { "message": message } }));

@@ -12,26 +12,73 @@ use crate::End;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-/// How Anthropic, OpenAI, vLLM, llama.cpp and Gemini say that a prompt does not fit.
-const TOO_LONG: [&str; 7] = [
-    "prompt is too long",
+/// How servers say that a prompt does not fit. Like all signs here, these are in lower case.
+const TOO_LONG: [&str; 19] = [
     "context_length_exceeded",
     "context length",
     "context window",
+    "context_window_exceeded",
     "context limit",
     "context size",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "input too long",
     "maximum number of tokens",
+    "maximum prompt length",
+    "maximum input length",
+    "range of input length",
+    "prompt token count",
+    "input tokens exceed",
+    "model token limit",
+    "reduce the length of the messages",
+    "`inputs` tokens + `max_new_tokens`",
 ];
 
-/// In an event, where there is no status to go by.
-const LASTING: [&str; 6] =
-    ["invalid_", "authentication", "permission", "not_found", "billing", "insufficient_quota"];
+/// How Groq, Ollama and llama.cpp say that the model wrote a call which they cannot read.
+const GARBLED: [&str; 5] = [
+    "tool_use_failed",
+    "output_parse_failed",
+    "error parsing tool call",
+    "failed to parse tool call",
+    "failed to parse input at pos",
+];
+
+/// In the type or the code of an error in an event, where there is no status to go by.
+const LASTING_KINDS: [&str; 13] = [
+    "invalid_",
+    "authentication",
+    "permission",
+    "not_found",
+    "billing",
+    "insufficient_quota",
+    "unsupported",
+    "image",
+    "data_residency",
+    "policy",
+    "content_filter",
+    "moderation",
+    "data_inspection",
+];
+
+/// The same, in its message.
+const LASTING_WORDS: [&str; 5] =
+    ["usage polic", "content polic", "filtering polic", "management polic", "safety system"];
+
+/// A `finish_reason` that is the server's failure, and not the model's choice.
+const FAILED_FINISHES: [&str; 4] =
+    ["error", "network_error", "insufficient_system_resource", "abort"];
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {
-    Passing { message: String, wait: Option<Duration> },
+    Passing {
+        message: String,
+        wait: Option<Duration>,
+    },
     TooLong(String),
     Refused(String),
+    /// The model's mistake, of which it must hear.
+    Garbled(String),
 }
 
 impl Failure {
@@ -53,7 +100,7 @@ impl Failure {
                 .ok()
         };
         let wait = seconds("retry-after-ms", 1e-3).or(seconds("retry-after", 1.0)).or_else(date);
-        let may_pass = matches!(status, 408 | 409 | 429 | 500..)
+        let may_pass = is_passing(status.into())
             && header("x-should-retry") != Some("false")
             && !body.contains("insufficient_quota");
         let said = serde_json::from_str(body).ok().and_then(|json| message_in(&json));
@@ -61,43 +108,93 @@ impl Failure {
             "the model's server answered {status}: {}",
             shorten(said.as_deref().unwrap_or(body).trim(), 800)
         );
-        match may_pass {
-            true if status < 500 || !is_too_long(body) => {
-                Self::Passing { message, wait: wait.map(|wait| wait.min(LONGEST_WAIT)) }
-            }
-            _ if status == 413 || is_too_long(body) => Self::TooLong(message),
-            _ => Self::Refused(message),
+        let wait = wait.map(|wait| wait.min(LONGEST_WAIT));
+
+        // A limit on tokens a minute is worded much like one on the prompt.
+        if may_pass && status < 500 {
+            Self::Passing { message, wait }
+        } else if has_sign(body, &GARBLED) {
+            Self::Garbled(message)
+        } else if status == 413 || has_sign(body, &TOO_LONG) {
+            Self::TooLong(message)
+        } else if may_pass {
+            Self::Passing { message, wait }
+        } else {
+            Self::Refused(message)
         }
     }
 
     pub fn of_event(event: &Value) -> Option<Self> {
-        let bare = Some(event).filter(|event| event["type"] == "error");
-        let error = [&event["error"], &event["response"]["error"]]
-            .into_iter()
-            .find(|error| !error.is_null());
-        let error = error.or(bare)?;
+        let error = error_in(event)?;
         let whole = error.to_string();
-        let message = format!(
-            "the model's server failed: {}",
-            shorten(&message_in(error).unwrap_or(whole.clone()), 800)
-        );
+        let said = message_in(error).unwrap_or(whole.clone());
+        let message = format!("the model's server failed: {}", shorten(&said, 800));
+
         let kind = format!("{} {}", error["type"], error["code"]);
-        Some(match LASTING.iter().any(|sign| kind.contains(sign)) {
-            _ if is_too_long(&whole) => Self::TooLong(message),
-            true => Self::Refused(message),
-            false => Self::Passing { message, wait: None },
+        let is_lasting = match status_in(error) {
+            Some(status) if !is_passing(status) => true,
+            _ => has_sign(&kind, &LASTING_KINDS) || has_sign(&said, &LASTING_WORDS),
+        };
+        let is_rate_limit = status_in(error) == Some(429) || kind.contains("rate_limit");
+
+        Some(if is_rate_limit && !is_lasting {
+            Self::Passing { message, wait: None }
+        } else if has_sign(&whole, &GARBLED) {
+            Self::Garbled(message)
+        } else if has_sign(&whole, &TOO_LONG) {
+            Self::TooLong(message)
+        } else if is_lasting {
+            Self::Refused(message)
+        } else {
+            Self::Passing { message, wait: None }
         })
     }
 }
 
-fn is_too_long(text: &str) -> bool {
-    TOO_LONG.iter().any(|sign| text.to_lowercase().contains(sign))
+fn is_passing(status: u64) -> bool {
+    matches!(status, 408 | 409 | 429 | 500..)
+}
+
+fn has_sign(text: &str, signs: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    signs.iter().any(|sign| text.contains(sign))
+}
+
+fn error_in(event: &Value) -> Option<&Value> {
+    let choice = &event["choices"][0];
+    let places =
+        [&event["error"], &event["response"]["error"], &choice["error"], &event["x_groq"]["error"]];
+    if let Some(error) = places.into_iter().find(|error| !error.is_null() && *error != "") {
+        return Some(error);
+    }
+    if event["type"] == "error" || event["type"] == "response.failed" || event["object"] == "error"
+    {
+        return Some(event);
+    }
+    let reason = &choice["finish_reason"];
+    FAILED_FINISHES.iter().any(|failed| reason == failed).then_some(reason)
+}
+
+/// Routers put the status that they would have answered into the error, as a number or as text.
+fn status_in(error: &Value) -> Option<u64> {
+    let number = |value: &Value| value.as_u64().or_else(|| value.as_str()?.parse().ok());
+    let mut numbers =
+        ["code", "status", "status_code"].iter().filter_map(|key| number(&error[key]));
+    numbers.find(|status| (400..600).contains(status))
 }
 
 fn message_in(json: &Value) -> Option<String> {
-    let places =
-        [&json["error"]["message"], &json["message"], &json["error"], &json["detail"], json];
-    places.into_iter().find_map(|place| place.as_str().map(str::to_owned))
+    // Gemini puts its error into a list.
+    let json = json.get(0).unwrap_or(json);
+    let error = json.get("error").unwrap_or(json);
+    let places = [&error["message"], &json["message"], error, &json["detail"]];
+    let message = places.into_iter().find_map(Value::as_str)?;
+
+    // OpenRouter's own message says only that its provider has failed.
+    match error["metadata"]["raw"].as_str() {
+        Some(cause) => Some(format!("{message}: {cause}")),
+        None => Some(message.into()),
+    }
 }
 
 /// Half a second, doubling up to a minute, less a little so that sessions do not retry in step.
@@ -110,9 +207,10 @@ pub fn back_off(attempt: u32) -> Duration {
 impl From<Failure> for End {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Passing { message, .. } => Self(Outcome::InfrastructureFailure, message),
-            Failure::Refused(message) => Self(Outcome::UsageError, message),
-            Failure::TooLong(message) => Self(
+            Failure::Passing { message, .. } => Self::new(Outcome::InfrastructureFailure, message),
+            Failure::Refused(message) => Self::new(Outcome::UsageError, message),
+            Failure::Garbled(message) => Self::new(Outcome::WorkFailed, message),
+            Failure::TooLong(message) => Self::new(
                 Outcome::UsageError,
                 format!(
                     "the task and its instructions alone do not fit the model's context: {message}"
@@ -132,6 +230,7 @@ mod tests {
         match failure {
             Failure::Passing { wait, .. } => format!("again {wait:?}"),
             Failure::TooLong(_) => "too long".into(),
+            Failure::Garbled(_) => "garbled".into(),
             Failure::Refused(message) => message.rsplit(": ").next().unwrap().into(),
         }
     }
@@ -156,6 +255,63 @@ mod tests {
             let failure = Failure::of_response(status, &headers, body, DateTime::UNIX_EPOCH);
             assert_eq!(verdict(failure), expected);
         }
+    }
+
+    fn in_response(status: u16, body: Value) -> String {
+        let now = DateTime::UNIX_EPOCH;
+        verdict(Failure::of_response(status, &HeaderMap::new(), &body.to_string(), now))
+    }
+
+    fn in_stream(error: Value) -> String {
+        verdict(Failure::of_event(&json!({ "error": error })).unwrap())
+    }
+
+    #[test]
+    fn a_long_prompt_is_known_in_each_servers_words() {
+        for said in [
+            "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+            "Please reduce the length of the messages or completion.",
+            "request (3521 tokens) exceeds the available context size (1024 tokens)",
+            "Input is too long for requested model.",
+            "Your request exceeded model token limit: 262144",
+            "prompt token count of 9 exceeds the limit of 8",
+        ] {
+            assert_eq!(in_response(400, json!({ "error": said })), "too long", "{said}");
+            assert_eq!(in_stream(json!({ "message": said, "code": 400 })), "too long", "{said}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_inside_a_stream_is_not_tried_again() {
+        for code in [json!("bio_policy"), json!("content_filter"), json!(403), json!("400")] {
+            assert_eq!(in_stream(json!({ "code": code, "message": "No" })), "No", "{code}");
+        }
+        let blocked = "Output blocked by content filtering policy";
+        assert_eq!(in_stream(json!({ "type": "api_error", "message": blocked })), blocked);
+        for code in [json!("server_error"), json!(502), json!("1302")] {
+            assert_eq!(in_stream(json!({ "code": code, "message": "No" })), "again None", "{code}");
+        }
+        let slow_down = json!({ "code": 429, "message": "maximum number of tokens a minute" });
+        assert_eq!(in_stream(slow_down), "again None");
+    }
+
+    #[test]
+    fn an_unreadable_call_is_the_models_mistake_whatever_it_was_about() {
+        let error = json!({
+            "type": "invalid_request_error", "code": "tool_use_failed",
+            "failed_generation": "grep 'context window'",
+        });
+        assert_eq!(in_response(400, json!({ "error": error })), "garbled");
+        assert_eq!(in_stream(error), "garbled");
+        assert_eq!(in_response(500, json!({ "error": "error parsing tool call" })), "garbled");
+    }
+
+    #[test]
+    fn the_cause_is_found_inside_a_wrapper() {
+        assert_eq!(in_response(400, json!([{ "error": { "message": "Cause" } }])), "Cause");
+        let routed =
+            json!({ "message": "Provider returned error", "metadata": { "raw": "Cause" } });
+        assert_eq!(in_response(400, json!({ "error": routed })), "Cause");
     }
 
     #[test]

@@ -3,10 +3,12 @@
 use agentd_core::agent::{Call, Message, Reply};
 use serde_json::{Value, json};
 
-use super::{Draft, Model, Prompt, Quirk, Stop, text};
+use super::{Draft, Model, Prompt, Quirk, Stop, items, text};
 
 /// The API needs some limit. Every current model allows this one.
 const DEFAULT_OUTPUT_TOKENS: u32 = 32_000;
+/// The smallest budget for thinking that the API takes.
+const LEAST_THINKING_TOKENS: u32 = 1024;
 
 pub fn request(model: &Model, prompt: &Prompt) -> Value {
     let is_reply = |message: &Message| matches!(message, Message::Assistant(_));
@@ -24,16 +26,22 @@ pub fn request(model: &Model, prompt: &Prompt) -> Value {
     let tools = prompt.tools.iter().map(|tool| {
         json!({ "name": tool.name, "description": tool.description, "input_schema": tool.schema })
     });
-    let (thinking, output_config) = match model.settings.reasoning_effort.as_deref() {
+    let max_tokens = model.settings.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+    let (thinking, output_config) = match model.effort() {
         None => (None, None),
         Some("none") => (Some(json!({ "type": "disabled" })), None),
+        Some(effort) if model.has(Quirk::WantsThinkingBudget) => {
+            let share = if effort == "low" { max_tokens / 8 } else { max_tokens / 2 };
+            let budget = share.max(LEAST_THINKING_TOKENS);
+            (Some(json!({ "type": "enabled", "budget_tokens": budget })), None)
+        }
         Some(effort) => (Some(json!({ "type": "adaptive" })), Some(json!({ "effort": effort }))),
     };
     json!({
         "system": [{ "type": "text", "text": prompt.instructions, "cache_control": cached }],
         "messages": turns,
         "tools": tools.collect::<Value>(),
-        "max_tokens": model.settings.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS),
+        "max_tokens": max_tokens,
         "thinking": thinking,
         "output_config": output_config,
     })
@@ -77,17 +85,10 @@ fn blocks(model: &Model, message: &Message) -> Vec<Value> {
 }
 
 /// Blocks come one after the other, so a delta belongs to the last.
-pub fn take(Draft { reply, stop }: &mut Draft, event: &Value) {
+pub fn take(Draft { reply, stop, .. }: &mut Draft, event: &Value) {
     let (delta, begun) = (&event["delta"], &event["content_block"]);
     match (text(&event["type"]), reply.native.last_mut()) {
-        ("content_block_start", _) if begun.is_object() => {
-            reply.calls.extend((begun["type"] == "tool_use").then(|| Call {
-                id: text(&begun["id"]).into(),
-                name: text(&begun["name"]).into(),
-                arguments: String::new(),
-            }));
-            reply.native.push(begun.clone());
-        }
+        ("content_block_start", _) => take_block(reply, begun),
         ("content_block_delta", Some(block)) => {
             for field in ["text", "thinking", "signature"] {
                 match (delta[field].as_str(), block.get_mut(field)) {
@@ -102,19 +103,35 @@ pub fn take(Draft { reply, stop }: &mut Draft, event: &Value) {
                 .into_iter()
                 .for_each(|call| call.arguments += text(&delta["partial_json"]));
         }
-        ("message_delta", _) if delta["stop_reason"].is_string() => {
-            finish(reply);
-            *stop = Some(match text(&delta["stop_reason"]) {
-                "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::CutOff,
-                "refusal" => Stop::Refused,
-                _ => Stop::Done,
-            });
-        }
+        ("message_delta", _) if delta["stop_reason"].is_string() => *stop = Some(stop_of(delta)),
         _ => {}
     }
 }
 
-fn finish(reply: &mut Reply) {
+pub fn take_whole(Draft { reply, stop, .. }: &mut Draft, message: &Value) {
+    items(&message["content"]).for_each(|block| take_block(reply, block));
+    *stop = Some(stop_of(message));
+}
+
+fn take_block(reply: &mut Reply, block: &Value) {
+    if block["type"] == "tool_use" {
+        let [id, name] = ["id", "name"].map(|key| text(&block[key]).into());
+        reply.calls.push(Call { id, name, arguments: String::new() });
+    }
+    if block.is_object() {
+        reply.native.push(block.clone());
+    }
+}
+
+fn stop_of(message: &Value) -> Stop {
+    match text(&message["stop_reason"]) {
+        "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Stop::CutOff,
+        "refusal" => Stop::Refused,
+        _ => Stop::Done,
+    }
+}
+
+pub fn finish(reply: &mut Reply) {
     reply.text = reply.native.iter().map(|block| text(&block["text"])).collect();
     reply.reasoning = reply.native.iter().map(|block| text(&block["thinking"])).collect();
     let uses = reply.native.iter_mut().filter(|block| block["type"] == "tool_use");

@@ -18,8 +18,8 @@ pub fn request(model: &Model, prompt: &Prompt) -> Value {
         "tools": tools.collect::<Value>(),
         "store": false,
         "include": (!model.has(Quirk::HasNoEncryptedReasoning)).then_some(["reasoning.encrypted_content"]),
-        "reasoning": model.settings.reasoning_effort.as_ref().map(|effort| json!({ "effort": effort })),
-        "prompt_cache_key": model.cache_key,
+        "reasoning": model.effort().map(|effort| json!({ "effort": effort })),
+        "prompt_cache_key": model.cache_key(),
         "max_output_tokens": model.settings.max_output_tokens,
     })
 }
@@ -55,23 +55,30 @@ fn input(message: &Message) -> Vec<Value> {
 
 /// Each item comes whole once it is done, so the deltas before that are not needed.
 pub fn take(draft: &mut Draft, event: &Value) {
-    let response = &event["response"];
-    let stop = match text(&event["type"]) {
-        "response.output_item.done" => return take_item(draft, &event["item"]),
-        "response.completed" => Stop::Done,
-        "response.incomplete" if response["incomplete_details"]["reason"] == "content_filter" => {
-            Stop::Refused
-        }
-        "response.incomplete" => Stop::CutOff,
-        _ => return,
-    };
+    match text(&event["type"]) {
+        "response.output_item.done" => take_item(draft, &event["item"]),
+        "response.completed" => take_end(draft, &event["response"], true),
+        "response.incomplete" => take_end(draft, &event["response"], false),
+        _ => {}
+    }
+}
+
+pub fn take_whole(draft: &mut Draft, response: &Value) {
+    take_end(draft, response, response["status"] != "incomplete");
+}
+
+fn take_end(draft: &mut Draft, response: &Value, is_complete: bool) {
     if draft.reply.native.is_empty() {
         items(&response["output"]).for_each(|item| take_item(draft, item));
     }
-    draft.stop = draft.stop.or(Some(stop));
+    draft.stop.get_or_insert(match text(&response["incomplete_details"]["reason"]) {
+        _ if is_complete => Stop::Done,
+        "content_filter" => Stop::Refused,
+        _ => Stop::CutOff,
+    });
 }
 
-fn take_item(Draft { reply, stop }: &mut Draft, item: &Value) {
+fn take_item(Draft { reply, stop, .. }: &mut Draft, item: &Value) {
     let parts = || items(&item["summary"]).chain(items(&item["content"]));
     match text(&item["type"]) {
         "reasoning" => reply.reasoning.extend(parts().map(|part| text(&part["text"]))),
@@ -87,7 +94,9 @@ fn take_item(Draft { reply, stop }: &mut Draft, item: &Value) {
             reply
                 .text
                 .extend(parts().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]));
-            *stop = stop.or(parts().any(|part| part["type"] == "refusal").then_some(Stop::Refused));
+            if parts().any(|part| part["type"] == "refusal") {
+                *stop = Some(Stop::Refused);
+            }
         }
     }
     reply.native.push(item.clone());

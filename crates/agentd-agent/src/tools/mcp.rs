@@ -82,8 +82,8 @@ impl Servers {
         let calling = timeout(CALL_PATIENCE, self.running[*server].0.call_tool(request));
         let result = calling.await.context("the server gave no answer")??;
         let (output, mut image) = (outputs.open()?, None);
-        for block in result.content.iter().map(serde_json::to_value) {
-            let block = block?;
+        let blocks = serde_json::to_value(&result.content)?;
+        for block in blocks.as_array().into_iter().flatten() {
             let field = |name| block[name].as_str().unwrap_or_default().to_owned();
             let text = match (field("type").as_str(), block["resource"]["text"].as_str()) {
                 ("text", _) => field("text"),
@@ -97,12 +97,32 @@ impl Servers {
             };
             output.push((text + "\n").as_bytes());
         }
-        if result.content.is_empty() {
-            output.push(result.structured_content.unwrap_or("Done.".into()).to_string().as_bytes());
+        match result.structured_content {
+            Some(data) if !repeats(&data, &blocks) => output.push(data.to_string().as_bytes()),
+            _ if result.content.is_empty() => output.push(b"Done."),
+            _ => {}
         }
         ensure!(result.is_error != Some(true), "{}", output.shown());
         Ok((output.shown(), image))
     }
+}
+
+/// Many servers send the same twice: as `blocks` of content, and as `data`, bare or in one field.
+fn repeats(data: &Value, blocks: &Value) -> bool {
+    let only_field = data.as_object().and_then(|fields| match fields.len() {
+        1 => fields.values().next(),
+        _ => None,
+    });
+    let is_in = |data: &Value, block: &Value| {
+        let text = block["text"].as_str().unwrap_or_default();
+        data == text || serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data)
+    };
+    let all_blocks = || blocks.as_array().into_iter().flatten();
+
+    [Some(data), only_field]
+        .into_iter()
+        .flatten()
+        .any(|data| all_blocks().any(|block| data == blocks || is_in(data, block)))
 }
 
 /// One schema that a provider refuses fails every request. The server checks the arguments anyway.
@@ -145,6 +165,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn structured_content_is_left_out_only_if_the_text_says_the_same() {
+        let said = |text: &str| json!([{ "type": "text", "text": text }]);
+        assert!(repeats(&json!({ "a": 1, "b": 2 }), &said(r#"{ "b": 2, "a": 1 }"#)));
+        assert!(repeats(&json!({ "result": "hello" }), &said("hello")));
+        assert!(repeats(&json!({ "content": said("hello") }), &said("hello")));
+        assert!(!repeats(&json!({ "rows": [1, 2] }), &said("Found 2 rows.")));
+        assert!(!repeats(&json!({ "rows": [] }), &json!([])));
+    }
 
     #[test]
     fn every_schema_becomes_an_object_with_properties() {

@@ -1,5 +1,6 @@
 //! What the model can do. A tool's doc comment is its description for the model.
 
+mod catalogue;
 mod confinement;
 mod files;
 mod jobs;
@@ -22,6 +23,7 @@ use crate::agent::Agent;
 use crate::briefing::Role;
 use crate::model::ToolSpec;
 use crate::{End, Session, journal};
+use catalogue::Catalogue;
 use jobs::{Jobs, Kind};
 pub use mcp::Servers;
 use output::Outputs;
@@ -58,19 +60,49 @@ enum Tool {
     /// Ask the operator, who may be away, and wait for at most timeout_seconds (3600 by default).
     /// Use it only for what you cannot find out or decide yourself.
     AskOperator { question: String, timeout_seconds: Option<u32> },
-    /// End the session without success: blocked if something outside your reach is in the way,
-    /// nothing_ready if there is nothing to do, work_failed if you tried and failed. evidence says
-    /// what you saw.
+    /// End the session: success if the task is done, blocked if something outside your reach is in
+    /// the way, nothing_ready if there is nothing to do, work_failed if you tried and failed.
+    /// evidence is your answer to the operator: what you did, and what you saw.
     EndSession { outcome: Verdict, evidence: String },
+    /// Get the descriptions and the schemas of further tools, by a name or by a few words. Use
+    /// them through call_tool.
+    FindTools { query: String },
+    /// Call a tool that find_tools has described. arguments is a JSON object, as text.
+    #[serde(rename = "call_tool")]
+    CallFound {
+        name: String,
+        #[schemars(with = "String")]
+        arguments: Value,
+    },
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
-enum Verdict {
+pub enum Verdict {
+    Success,
     Blocked,
     NothingReady,
     WorkFailed,
+}
+
+impl Verdict {
+    /// If `words` are the name of one, and no more.
+    pub fn named_by(words: &str) -> Option<Self> {
+        let name = words.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        serde_json::from_value(name.into()).ok()
+    }
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Success => Self::Success,
+            Verdict::Blocked => Self::Blocked,
+            Verdict::NothingReady => Self::NothingReady,
+            Verdict::WorkFailed => Self::WorkFailed,
+        }
+    }
 }
 
 enum Done {
@@ -80,7 +112,10 @@ enum Done {
 }
 
 pub struct Toolbox {
+    /// What the model is offered.
     pub specs: Vec<ToolSpec>,
+    /// The MCP tools that it is not offered, and finds with `find_tools`.
+    catalogue: Catalogue,
     pub jobs: Jobs,
     session: Rc<Session>,
     outputs: Outputs,
@@ -99,7 +134,7 @@ impl Toolbox {
             "read_image" => vision,
             "bash" => shell.is_some(),
             "delegate" | "ask_operator" | "end_session" => is_main,
-            _ => true,
+            name => !catalogue::OWN_TOOLS.contains(&name),
         });
         if let Some(delegate) = specs.iter_mut().find(|spec| spec.name == "delegate") {
             for (name, role) in &session.briefing.roles {
@@ -108,32 +143,67 @@ impl Toolbox {
                     &format!("\nRole {name}{mark}: {}", role.description.trim());
             }
         }
-        specs.extend(session.servers.specs().filter(|_| !read_only));
+
+        let mut catalogue = Catalogue::default();
+        if !read_only {
+            catalogue.offer_or_keep(session.servers.specs(), &mut specs, context_window);
+        }
         let outputs = Outputs::new(context_window)?;
-        Ok(Self { specs, jobs: Jobs::default(), session, outputs, shell })
+        let mut toolbox = Self { specs, catalogue, jobs: Jobs::default(), session, outputs, shell };
+        toolbox.offer_catalogue();
+        Ok(toolbox)
+    }
+
+    /// Moves every MCP tool into the catalogue, and says whether any was on offer.
+    pub fn shelve_mcp_tools(&mut self) -> bool {
+        let servers = &self.session.servers;
+        let shelved: Vec<_> = self.specs.extract_if(.., |spec| servers.has(&spec.name)).collect();
+        let has_moved = !shelved.is_empty();
+        self.catalogue.tools.extend(shelved);
+        self.offer_catalogue();
+        has_moved
+    }
+
+    fn offer_catalogue(&mut self) {
+        if self.catalogue.tools.is_empty() {
+            return;
+        }
+        self.specs.retain(|spec| !catalogue::OWN_TOOLS.contains(&spec.name.as_str()));
+        for mut spec in built_in() {
+            if spec.name == "find_tools" {
+                spec.description += &format!(" They are: {}", self.catalogue.names());
+            }
+            if catalogue::OWN_TOOLS.contains(&spec.name.as_str()) {
+                self.specs.push(spec);
+            }
+        }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.specs.iter().map(|spec| spec.name.as_str()).collect()
     }
 
     pub fn specs_bytes(&self) -> usize {
-        self.specs.iter().map(|spec| spec.description.len() + spec.schema.to_string().len()).sum()
+        self.specs.iter().map(ToolSpec::bytes).sum()
     }
 
     /// Whatever goes wrong is the model's to correct.
     pub async fn run(&mut self, call: &Call) -> (ToolResult, Option<End>) {
-        let done = self.try_run(call).await;
+        let done = self.try_run(&call.name, &call.arguments).await;
         let is_error = done.is_err();
         let (text, image, end) = match done {
             Ok(Done::Text(text)) => (text, None, None),
             Ok(Done::Image(text, image)) => (text, Some(image), None),
-            Ok(Done::End(end)) => ("The session ends.".into(), None, Some(end)),
+            Ok(Done::End(end)) => ("The outcome is noted.".into(), None, Some(end)),
             Err(error) => (format!("Error: {error:#}"), None, None),
         };
         (ToolResult { call_id: call.id.clone(), text, is_error, image }, end)
     }
 
-    async fn try_run(&mut self, Call { name, arguments, .. }: &Call) -> Result<Done> {
-        let Some(spec) = self.specs.iter().find(|spec| spec.name == *name) else {
-            let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-            bail!("there is no tool {name:?}; yours are {}", names.join(", "));
+    async fn try_run(&mut self, name: &str, arguments: &str) -> Result<Done> {
+        let mut known = self.specs.iter().chain(&self.catalogue.tools);
+        let Some(spec) = known.find(|spec| spec.name == name) else {
+            bail!("there is no tool {name:?}; yours are {}", self.names().join(", "));
         };
         let wrong = |error| {
             anyhow!("the arguments are not valid: {error}. Their schema is {}", spec.schema)
@@ -192,12 +262,14 @@ impl Toolbox {
                 bail!("the evidence is empty; say what you saw")
             }
             Tool::EndSession { outcome, evidence } => {
-                let outcome = match outcome {
-                    Verdict::Blocked => Outcome::Blocked,
-                    Verdict::NothingReady => Outcome::NothingReady,
-                    Verdict::WorkFailed => Outcome::WorkFailed,
-                };
-                return Ok(Done::End(End(outcome, evidence)));
+                return Ok(Done::End(End::new(outcome.into(), evidence)));
+            }
+            Tool::FindTools { query } => self.catalogue.find(&query, self.outputs.shown_bytes),
+            Tool::CallFound { name, arguments } => {
+                anyhow::ensure!(self.session.servers.has(&name), "find_tools has no {name:?}");
+                // Models give the object itself too.
+                let text = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+                return Box::pin(self.try_run(&name, &text)).await;
             }
         }))
     }
@@ -217,10 +289,10 @@ impl Toolbox {
             None => &plain,
         };
         let (output, own_task) = (self.outputs.open()?, task.clone());
-        let subagent = Agent::new(Rc::clone(&self.session), Some(output.id()), role)?;
+        let subagent = Agent::new(Rc::clone(&self.session), Some(output.id()), role).await?;
         let report = output.clone();
         let work = async move {
-            let End(outcome, text) = Box::pin(subagent.work(own_task)).await;
+            let End { outcome, text, .. } = Box::pin(subagent.work(own_task)).await;
             report.push(text.as_bytes());
             if outcome == Outcome::Success { "done".into() } else { "failed".into() }
         };

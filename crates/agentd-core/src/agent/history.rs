@@ -5,6 +5,7 @@ use super::{Call, Message, Reply, Speaker};
 
 /// Code and JSON take more tokens than prose, and an estimate had better be high.
 const BYTES_PER_TOKEN: u64 = 3;
+const USUAL_BYTES_PER_TOKEN: u64 = 4;
 const MOST_BYTES_PER_TOKEN: u64 = 5;
 const IMAGE_TOKENS: u64 = 2000;
 
@@ -73,6 +74,14 @@ impl History {
         // Where the task alone nearly fills the window, a summary in every round would gain nothing.
         let gain = size.saturating_sub(fixed + before.map(estimate).sum::<u64>());
         self.has_replies() && size >= window * 8 / 10 && gain >= window / 10
+    }
+
+    /// The size of the next request. Unlike the estimate for a summary, this does not lean high.
+    pub fn likely_tokens(&self, fixed_bytes: usize) -> u64 {
+        self.counted.unwrap_or_else(|| {
+            let bytes = self.messages.iter().map(estimate).sum::<u64>() * BYTES_PER_TOKEN;
+            (fixed_bytes as u64 + bytes) / USUAL_BYTES_PER_TOKEN
+        })
     }
 
     /// The size of the last prompt, if the longer one that `reply` answers was counted no larger.

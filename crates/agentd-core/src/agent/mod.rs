@@ -1,6 +1,7 @@
 //! What the daemon and the built-in agent share: its settings, its transcript and its ending.
 
 mod history;
+mod markup;
 mod rut;
 mod transcript;
 
@@ -13,6 +14,7 @@ use crate::names::SessionId;
 use crate::outcome::{Ending, Outcome};
 use crate::text::shorten;
 pub use history::History;
+pub use markup::{holds_call, without_thinking};
 pub use rut::{Depth, Rut};
 pub use transcript::{Call, Image, Line, Message, Reply, Speaker, TRANSCRIPT_VERSION, ToolResult};
 
@@ -72,15 +74,19 @@ impl Api {
 pub struct Conclusion {
     pub session_id: SessionId,
     pub outcome: Outcome,
-    /// The answer, the evidence or the error.
+    /// The answer or the error.
     pub text: String,
+    /// What the model gave for the outcome, if it stated one.
+    #[serde(default)]
+    pub evidence: Option<String>,
 }
 
 impl Conclusion {
     /// The summary's `answer`. If the agent's exit decided `ending`, this becomes its reason too.
     pub fn explain(&self, ending: &mut Ending) -> Option<String> {
         if ending.outcome == self.outcome && self.outcome != Outcome::Success {
-            ending.reason = Some(shorten(&self.text, 1000).into());
+            let reason = self.evidence.as_ref().unwrap_or(&self.text);
+            ending.reason = Some(shorten(reason, 1000).into());
         }
         let is_error = matches!(self.outcome, Outcome::UsageError | Outcome::InfrastructureFailure);
         (!is_error).then(|| shorten(&self.text, MAX_ANSWER_CHARACTERS).into())
@@ -95,8 +101,12 @@ mod tests {
     fn a_conclusion_explains_only_the_ending_that_it_caused() {
         let explained = |concluded, ended| {
             let mut ending = Ending::because(ended, "as before");
-            let conclusion =
-                Conclusion { session_id: SessionId::nil(), outcome: concluded, text: "why".into() };
+            let conclusion = Conclusion {
+                session_id: SessionId::nil(),
+                outcome: concluded,
+                text: "why".into(),
+                evidence: None,
+            };
             (conclusion.explain(&mut ending).is_some(), ending.reason.unwrap())
         };
         assert_eq!(explained(Outcome::Blocked, Outcome::Blocked), (true, "why".into()));

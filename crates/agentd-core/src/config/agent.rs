@@ -40,7 +40,7 @@ pub(super) fn read(profile: &mut Table, host: &Host, seen: &mut Seen) -> Option<
             servers.entries(|name, command| Ok((server_name(name)?, argv(command)?)))
         });
         let (url, endpoint) = url?;
-        let api = api.unwrap_or(Api::Chat);
+        let api = api.unwrap_or_else(|| usual_api(&url));
         let settings = Settings {
             base_url: without_endpoint(&url, api),
             model: model?,
@@ -83,6 +83,26 @@ fn base_url(text: &str) -> Result<(Url, Target), String> {
     Ok((url, endpoint))
 }
 
+/// The API that the URL names, or else the best that its provider has. OpenAI's newer models take
+/// no tools over Chat Completions, and Anthropic caches nothing there.
+fn usual_api(url: &Url) -> Api {
+    let path = url.path().trim_end_matches('/');
+    let apis = [Api::Chat, Api::Responses, Api::Messages];
+    if let Some(named) = apis.into_iter().find(|api| path.ends_with(api.path())) {
+        return named;
+    }
+
+    let host = format!(".{}", url.host_str().unwrap_or_default().trim_end_matches('.'));
+    let is_openai_at_azure = host.ends_with(".openai.azure.com") && path == "/openai/v1";
+    if host.ends_with(".api.openai.com") || is_openai_at_azure {
+        Api::Responses
+    } else if host == ".api.anthropic.com" || path.ends_with("/anthropic") {
+        Api::Messages
+    } else {
+        Api::Chat
+    }
+}
+
 /// People paste the whole endpoint too. Anthropic's own clients add the `/v1` themselves.
 fn without_endpoint(url: &Url, api: Api) -> String {
     let path = url.path().trim_end_matches('/');
@@ -109,6 +129,23 @@ fn server_name(name: &str) -> Result<String, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_api_follows_from_the_base_url() {
+        for (written, api) in [
+            ("https://API.openai.com/v1/", Api::Responses),
+            ("https://eu.api.openai.com", Api::Responses),
+            ("https://ours.openai.azure.com/openai/v1", Api::Responses),
+            ("https://api.openai.com/v1/chat/completions", Api::Chat),
+            ("https://api.anthropic.com", Api::Messages),
+            ("https://a.test/anthropic", Api::Messages),
+            ("https://a.test/v1/responses", Api::Responses),
+            ("https://api.openai.com.a.test/openai/v1", Api::Chat),
+            ("http://localhost:11434", Api::Chat),
+        ] {
+            assert_eq!(usual_api(&base_url(written).unwrap().0), api, "{written}");
+        }
+    }
 
     #[test]
     fn a_base_url_is_understood_as_people_paste_it() {

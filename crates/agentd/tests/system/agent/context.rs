@@ -32,6 +32,32 @@ fn the_model_gets_both_agents_files_and_an_index_of_the_skills() {
 }
 
 #[test]
+fn the_model_hears_of_instructions_and_skills_wherever_other_agents_keep_them() {
+    let stage = Stage::playing("", [Turn::say("Done.")]);
+    let files = r"cd origin; mkdir -p web/app docs node_modules/other .agents/skills/tidy .claude/skills/ship
+        echo Use tabs. > CLAUDE.md; echo Not yet. | tee web/AGENTS.md web/CLAUDE.md web/app/CLAUDE.md node_modules/other/AGENTS.md
+        printf -- '---\ndescription: Use for chores: imports\n---\n' > .agents/skills/tidy/SKILL.md
+        printf -- '---\ndescription: Ships\n---\n' > .claude/skills/ship/SKILL.md
+        ln -s ../../.agents/skills/tidy .claude/skills/tidy; ln -s .. docs/loop; git add -f .; git commit -qm more";
+    stage.rig.sh(files).exits(0);
+    stage.run().ended("success");
+
+    let request = stage.last_request();
+    let instructions = request["messages"][0]["content"].as_str().unwrap();
+    assert_has(instructions, &["(CLAUDE.md)\n\nUse tabs."]);
+    let listed: Vec<&str> = instructions.lines().filter(|line| line.starts_with("- ")).collect();
+    assert_eq!(
+        listed,
+        [
+            "- web/AGENTS.md",
+            "- web/app/CLAUDE.md",
+            "- tidy (.agents/skills/tidy/SKILL.md): Use for chores: imports",
+            "- ship (.claude/skills/ship/SKILL.md): Ships",
+        ]
+    );
+}
+
+#[test]
 fn a_full_context_is_summarised_and_the_task_is_kept() {
     let using =
         |input_tokens, command| Turn { input_tokens: Some(input_tokens), ..Turn::bash(command) };

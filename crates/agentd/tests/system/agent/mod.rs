@@ -1,13 +1,17 @@
 //! The built-in agent, in real sessions, with a scripted model.
 
 mod context;
+mod endings;
+mod mcp;
 mod models;
+mod servers;
 mod subagents;
 mod tools;
 
 use std::sync::{Arc, Mutex};
 
 use agentd_testkit::{Image, Rig, Server, Session, Turn, model};
+use axum::Router;
 use serde_json::Value;
 
 const KEY: &str = "sk-real-4Hq8Zt1Vb6Nc3Xd5";
@@ -16,30 +20,43 @@ const APIS: [&str; 3] = ["chat", "responses", "messages"];
 struct Stage {
     rig: Rig,
     server: Server,
-    requests: Arc<Mutex<Vec<Value>>>,
+    requests: Requests,
 }
+
+type Requests = Arc<Mutex<Vec<Value>>>;
+
+trait Script: Fn(&Value) -> Turn + Send + Sync + 'static {}
+impl<T: Fn(&Value) -> Turn + Send + Sync + 'static> Script for T {}
 
 impl Stage {
     /// The model takes its turns in order.
     fn playing(settings: &str, turns: impl IntoIterator<Item = Turn>) -> Self {
-        let turns = Mutex::new(Vec::from_iter(turns).into_iter());
-        Self::new(Image::Busybox, settings, move |_| {
-            turns.lock().unwrap().next().unwrap_or(Turn::fail(400, "", "the script has ended"))
-        })
+        Self::new(Image::Busybox, settings, in_order(turns))
     }
 
     /// `settings` are further lines of `[profiles.agent]`. The methodology is the folder `method`.
-    fn new(
-        image: Image,
-        settings: &str,
-        script: impl Fn(&Value) -> Turn + Send + Sync + 'static,
-    ) -> Self {
-        let requests = Arc::<Mutex<Vec<Value>>>::default();
-        let seen = Arc::clone(&requests);
-        let routes = model(move |request| {
-            seen.lock().unwrap().push(request.clone());
-            script(request)
+    fn new(image: Image, settings: &str, script: impl Script) -> Self {
+        Self::beside(Router::new(), image, settings, script)
+    }
+
+    /// The server has `routes` too. Asked for the outcome of a plain reply, the model says
+    /// `success`, and the script does not hear of that.
+    fn beside(routes: Router, image: Image, settings: &str, script: impl Script) -> Self {
+        let (requests, script) = recording(script);
+        let model = model(move |request| match asks_for_outcome(request) {
+            true => Turn::end("success", "As I said."),
+            false => script(request),
         });
+        Self::serving(routes.merge(model), requests, image, settings)
+    }
+
+    /// Like [`Self::playing`], but the question about the outcome takes a turn too.
+    fn playing_to_the_end(settings: &str, turns: impl IntoIterator<Item = Turn>) -> Self {
+        let (requests, script) = recording(in_order(turns));
+        Self::serving(model(script), requests, Image::Busybox, settings)
+    }
+
+    fn serving(routes: Router, requests: Requests, image: Image, settings: &str) -> Self {
         let (mut rig, server) = (Rig::default(), Server::start(routes, None));
         let agent = format!(
             "methodology_dir = \"method\"\nnetwork.mode = \"allowlist\"\nbudget.tokens = 9000000\n[profiles.agent]\n\
@@ -50,6 +67,14 @@ impl Stage {
         rig.env.insert("KEY", KEY.into());
         rig.profile("dev", image, &agent).start();
         Self { rig, server, requests }
+    }
+
+    /// Changes a part of the config.
+    fn reconfigure(&mut self, old: &str, new: &str) {
+        assert_has(&self.rig.profiles, &[old]);
+        self.rig.profiles = self.rig.profiles.replace(old, new);
+        self.rig.write_config();
+        self.rig.cli(&["reload"]).exits(0);
     }
 
     fn run(&self) -> Session {
@@ -63,6 +88,35 @@ impl Stage {
     fn last_request(&self) -> Value {
         self.requests().pop().unwrap()
     }
+}
+
+fn in_order(turns: impl IntoIterator<Item = Turn>) -> impl Script {
+    let turns = Mutex::new(Vec::from_iter(turns).into_iter());
+    move |_: &Value| {
+        turns.lock().unwrap().next().unwrap_or(Turn::fail(400, "", "the script has ended"))
+    }
+}
+
+fn recording(script: impl Script) -> (Requests, impl Script) {
+    let requests = Requests::default();
+    let seen = Arc::clone(&requests);
+    let script = move |request: &Value| {
+        seen.lock().unwrap().push(request.clone());
+        script(request)
+    };
+    (requests, script)
+}
+
+/// As JSON, in any of the APIs.
+fn last_message(request: &Value) -> String {
+    let messages = request.get("messages").unwrap_or(&request["input"]);
+    messages.as_array().unwrap().last().unwrap().to_string()
+}
+
+fn asks_for_outcome(request: &Value) -> bool {
+    let message = last_message(request);
+    // The request for a summary quotes earlier questions.
+    message.contains("Which outcome was that?") && !message.contains("[you]")
 }
 
 /// What the tools returned, in a request of Chat Completions.

@@ -28,7 +28,11 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
         assert_eq!(ran.stdout, "All done.\n");
         let session = stage.rig.wait("last");
         assert_eq!(session.json["answer"], "All done.");
-        assert_eq!(session.json["usage"]["input_tokens"], CALL_USAGE[0] * 3);
+        assert_eq!(
+            session.json["usage"]["input_tokens"],
+            CALL_USAGE[0] * 4,
+            "one asks for the outcome"
+        );
         stage.rig.cli(&["diff", "last"]).says("+a \"quoted\" line");
         let log = stage.rig.cli(&["logs", "last"]).text();
         assert_has(
@@ -145,9 +149,7 @@ fn a_bad_key_or_model_fails_at_once_and_an_outage_in_the_end() {
 fn a_budget_stops_the_agent_and_so_does_max_rounds() {
     let mut stage = Stage::new(Image::Busybox, "max_rounds = 3", |_| Turn::bash("true"));
     stage.run().ended("work_failed").because("after 3 rounds");
-    stage.rig.profiles = stage.rig.profiles.replace("9000000", "200");
-    stage.rig.write_config();
-    stage.rig.cli(&["reload"]).exits(0);
+    stage.reconfigure("9000000", "200");
     stage.run().ended("budget_exceeded");
 }
 

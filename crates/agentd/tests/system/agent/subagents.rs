@@ -68,6 +68,29 @@ fn a_subagent_has_a_fresh_context_its_roles_model_and_no_delegate() {
 }
 
 #[test]
+fn a_role_of_another_agent_loads_and_writes_only_if_it_lists_a_writing_tool() {
+    let stage =
+        Stage::new(Image::Busybox, "", |request| match (task(request), results(request).len()) {
+            ("Do the task", 0) => {
+                Turn::call("delegate", json!({ "task": "reviewed", "role": "reviewer" }))
+                    .and("delegate", json!({ "task": "fixed", "role": "fixer" }))
+            }
+            (file, 0) => Turn::bash(&format!("echo x > {file}")),
+            _ => Turn::say("Done."),
+        });
+    let roles = r"mkdir -p method/agents method/.claude/agents; cd method
+        printf -- '---\ndescription: Use for: reviews\ntools: Read, Grep, Bash\nmodel: sonnet\ncolor: red\n---\n' > agents/reviewer.md
+        printf -- '---\ntools: [Read, Edit, Bash]\n---\n' > .claude/agents/fixer.md";
+    stage.rig.sh(roles).exits(0);
+    let session = stage.run().ended("success");
+
+    assert_has(stage.last_request(), &["Role reviewer (read-only): Use for: reviews"]);
+    assert_eq!(session.json["changes"]["files"], 1);
+    stage.rig.cli(&["diff", "last"]).says("b/fixed");
+    assert!(stage.requests().iter().all(|request| request["model"] == "m"));
+}
+
+#[test]
 fn a_read_only_agents_subagents_are_read_only_too() {
     let stage = Stage::new(Image::Busybox, "read_only = true", |request| {
         match (task(request), results(request).len()) {

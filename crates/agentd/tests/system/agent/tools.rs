@@ -14,7 +14,7 @@ fn a_malformed_call_gets_an_error_that_says_how_to_mend_it() {
         .and("bash", json!({ "command": "mkfifo /tmp/fifo" }))
         .and("read_file", json!({ "path": "/tmp/fifo" }))
         .and("read_image", json!({ "path": "README" }))
-        .and("end_session", json!({ "outcome": "success", "evidence": "none" }));
+        .and("end_session", json!({ "outcome": "done", "evidence": "none" }));
     mistakes.calls.push(("bash".into(), "{\"command\": ".into()));
     let mended =
         Turn::call("edit_file", json!({ "path": "README", "old_text": "ll", "new_text": "LL" }))
@@ -29,7 +29,7 @@ fn a_malformed_call_gets_an_error_that_says_how_to_mend_it() {
         "[exit code 0]",
         "not a regular file",
         "there is no tool",
-        "expected one of `blocked`",
+        "expected one of `success`, `blocked`",
         "Their schema is",
         "Edited.",
         "1\theLLo\n",

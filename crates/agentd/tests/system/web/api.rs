@@ -45,7 +45,7 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
     let script = |request: &Value| match request["messages"].as_array().unwrap().len() {
         2 => Turn::bash("echo $HELD; nc refused.test 443 < /dev/null"),
         4 => Turn::bash("touch .runa/waits; until [ -e .runa/go ]; do sleep 0.02; done"),
-        _ => Turn::say("Done."),
+        _ => Turn { text: "Done.".into(), ..Turn::end("success", "It ran.") },
     };
     let (mut rig, model) = (Rig::default(), Server::start(model(script), None));
     rig.env.insert("HELD", "the-held-secret".into());

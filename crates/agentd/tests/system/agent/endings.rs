@@ -1,0 +1,110 @@
+//! How a session comes to its outcome and its answer.
+
+use agentd_testkit::Turn;
+use serde_json::json;
+
+use super::{APIS, Stage, asks_for_outcome, assert_has, last_message};
+
+#[test]
+fn a_model_that_gives_up_in_a_plain_reply_has_failed_and_nothing_is_published() {
+    for api in APIS {
+        let turns = [
+            Turn::bash("echo half > work"),
+            Turn::say("I could not do this."),
+            Turn::end("work_failed", "The tests still fail."),
+        ];
+        let mut stage = Stage::playing_to_the_end(&format!("api = \"{api}\""), turns);
+        stage.reconfigure("[profiles.agent]", "publish = \"branch\"\n[profiles.agent]");
+
+        let session = stage.run().ended("work_failed").because("The tests still fail.");
+        assert_eq!(session.json["answer"], "I could not do this.");
+        assert!(asks_for_outcome(&stage.last_request()));
+        assert_eq!(stage.rig.sh("git -C origin branch --list 'agentd/*'").text(), "");
+    }
+}
+
+#[test]
+fn a_stated_success_ends_the_session_at_once() {
+    let turns = [
+        Turn::end("success", "The tests pass."),
+        Turn { text: "I mended it.".into(), ..Turn::end("success", "The tests pass.") },
+    ];
+    let stage = Stage::playing_to_the_end("", turns);
+    assert_eq!(stage.run().ended("success").json["answer"], "The tests pass.");
+    assert_eq!(stage.run().ended("success").json["answer"], "I mended it.\n\nThe tests pass.");
+    assert_eq!(stage.requests().len(), 2);
+}
+
+#[test]
+fn a_second_plain_reply_is_a_success_unless_it_is_an_outcomes_name() {
+    let turns = ["All done.", "Yes, it is.", "I have no key.", "`blocked`"].map(Turn::say);
+    let stage = Stage::playing_to_the_end("max_rounds = 1", turns);
+    assert_eq!(stage.run().ended("success").json["answer"], "All done.");
+    assert_eq!(stage.requests().len(), 2);
+    stage.run().ended("blocked").because("I have no key.");
+}
+
+#[test]
+fn a_model_that_was_not_done_goes_on_and_is_asked_again() {
+    let turns = [
+        Turn::say("Now I will run the tests."),
+        Turn::bash("false"),
+        Turn::say("They fail."),
+        Turn::end("failure", "A slip."),
+        Turn::end("work_failed", "Exit code 1."),
+    ];
+    let stage = Stage::playing_to_the_end("", turns);
+    assert_eq!(stage.run().ended("work_failed").json["answer"], "They fail.");
+}
+
+#[test]
+fn a_model_that_never_states_an_outcome_is_asked_three_times() {
+    let turns = [Turn::say("Done."), Turn::bash("true")].into_iter().cycle().take(20);
+    let stage = Stage::playing_to_the_end("", turns);
+    stage.run().ended("success");
+    assert_eq!(stage.requests().iter().filter(|request| asks_for_outcome(request)).count(), 3);
+}
+
+#[test]
+fn the_question_outlasts_a_summary() {
+    let turns = [
+        Turn { input_tokens: Some(9000), ..Turn::say("I could not do this.") },
+        Turn::say("Notes."),
+        Turn::end("blocked", "No key."),
+    ];
+    let stage = Stage::playing_to_the_end("context_window = 10000", turns);
+    assert_eq!(stage.run().ended("blocked").json["answer"], "I could not do this.");
+    assert_has(last_message(&stage.last_request()), &["Notes.", "Which outcome"]);
+}
+
+#[test]
+fn a_success_is_not_final_before_the_model_has_seen_its_results() {
+    let turns = [
+        Turn::end("success", "The tests will pass.").and("bash", json!({ "command": "false" })),
+        Turn::call("bash", json!({ "command": "sleep 600", "background": true })),
+        Turn::end("success", "The job will pass."),
+        Turn::end("work_failed", "They did not."),
+    ];
+    let stage = Stage::playing_to_the_end("", turns);
+    stage.run().ended("work_failed").because("They did not.");
+    assert_has(stage.last_request(), &["[exit code 1]", "by itself", "These jobs still run"]);
+}
+
+#[test]
+fn bare_thinking_and_a_call_left_as_text_are_no_answer() {
+    let call = r#"<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>"#;
+    let turns = ["<think>I should look.</think>", call, "<think>That is all.</think>\n\nDone."];
+    let stage = Stage::playing("", turns.map(Turn::say));
+    assert_eq!(stage.run().ended("success").json["answer"], "Done.");
+
+    let requests = stage.requests();
+    assert_has(last_message(&requests[1]), &["empty or unreadable"]);
+    assert_has(last_message(&requests[2]), &["a tool call as text"]);
+}
+
+#[test]
+fn a_model_whose_calls_are_always_text_fails() {
+    let call = r#"{"name": "bash", "parameters": {"command": "ls"}}"#;
+    let stage = Stage::playing("", vec![Turn::say(call); 20]);
+    stage.run().ended("work_failed").because("can read its tool calls");
+}
