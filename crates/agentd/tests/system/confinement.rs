@@ -25,7 +25,8 @@ fn a_sessions_processes_are_the_first_to_be_killed_for_memory_and_init_is_not() 
 #[test]
 fn shared_memory_takes_200_mib() {
     let rig = Rig::with(Image::Busybox, "");
-    let script = "dd if=/dev/zero of=/dev/shm/file bs=1M count=200 2>/dev/null; wc -c </dev/shm/file";
+    let script =
+        "dd if=/dev/zero of=/dev/shm/file bs=1M count=200 2>/dev/null; wc -c </dev/shm/file";
     assert_eq!(rig.run(script).output(), format!("{}\n", 200 << 20));
 }
 

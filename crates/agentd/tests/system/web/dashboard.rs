@@ -146,7 +146,7 @@ fn the_agents_conversation_is_shown_and_its_wishes_are_answered() {
                 );
                 Turn { text: MARKUP.into(), ..Turn::bash(&fetch) }
             }
-            _ => Turn::say("All is done."),
+            _ => Turn { text: "All is done.".into(), ..Turn::end("success", "Both were tried.") },
         };
     let (mut rig, model) = (Rig::default(), Server::start(model(script), None));
     rig.profiles += "[prices]\nm = { input = 1000, output = 0, cache_read = 0 }\n";
