@@ -1,5 +1,6 @@
 //! What init is told to run.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::agent::SETTINGS_VARIABLE;
@@ -14,6 +15,7 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 
 /// curl reads only the lower-case `http_proxy`.
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
 const CA_VARIABLES: [&str; 6] = [
     "SSL_CERT_FILE",
     "GIT_SSL_CAINFO",
@@ -28,6 +30,9 @@ const CERTIFICATE_PLACES: [&str; 4] = [
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 ];
+
+/// The session's authorities, as Java reads them.
+pub const JAVA_TRUST_STORE: &str = "/agentd/ca-bundle.jks";
 
 /// While no daemon is connected, init holds this much output before it makes writers wait.
 const BACKLOG_BYTES: u64 = 64 << 20;
@@ -51,7 +56,7 @@ pub fn job(
         let proxy = format!("http://{PROXY_ADDRESS}");
         for (names, value) in [
             (&PROXY_VARIABLES[..], proxy.as_str()),
-            (&["NO_PROXY", "no_proxy"], "localhost,127.0.0.1,::1,0.0.0.0"),
+            (&NO_PROXY_VARIABLES, "localhost,127.0.0.1,::1,0.0.0.0"),
             (&CA_VARIABLES, container::CA_BUNDLE),
         ] {
             env.extend(names.iter().map(|name| (name.to_string(), value.to_owned())));
@@ -65,6 +70,12 @@ pub fn job(
             .map(|name| (name.to_string(), placeholder(name, summary.session_id))),
     );
     env.extend(profile.env.iter().map(|(name, value)| (name.to_string(), value.clone())));
+    let has_brokered_hosts = summary.network.intercepted().next().is_some();
+    if has_brokered_hosts {
+        // First, so that a store which the image or the profile names wins.
+        let options = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+        *options = format!("-Djavax.net.ssl.trustStore={JAVA_TRUST_STORE} {options}").trim().into();
+    }
     env.extend(summary.agent.iter().map(|settings| {
         (SETTINGS_VARIABLE.into(), serde_json::to_string(settings).expect("they are plain data"))
     }));
@@ -86,6 +97,7 @@ pub fn job(
         steps: profile.steps(),
         env,
         image_certificates,
+        has_brokered_hosts,
         credentials,
         timeout: Duration::from_secs_f64(summary.timeout_seconds),
         // The backlog counts against the container's memory.
@@ -94,5 +106,18 @@ pub fn job(
             .resources
             .memory
             .map_or(BACKLOG_BYTES, |memory| BACKLOG_BYTES.min(memory / 4)),
+    }
+}
+
+/// Has tools connect to `host` by themselves, and not through the gateway's proxy.
+pub fn bypass_proxy(env: &mut BTreeMap<String, String>, host: &str) {
+    for name in NO_PROXY_VARIABLES {
+        let hosts = env.entry(name.into()).or_default();
+        match hosts.trim() {
+            // It means every host only while it stands alone.
+            "*" => {}
+            "" => *hosts = host.into(),
+            others => *hosts = format!("{others},{host}"),
+        }
     }
 }

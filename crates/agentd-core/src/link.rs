@@ -60,6 +60,9 @@ pub struct Job {
     pub timeout: Duration,
     /// Set if the session uses the gateway: the image's own `SSL_CERT_FILE`, or a usual place.
     pub image_certificates: Option<Vec<String>>,
+    /// Whether the gateway ends TLS for any host, so that every tool must trust it.
+    #[serde(default)]
+    pub has_brokered_hosts: bool,
     /// How much output init may hold while no daemon is connected.
     pub backlog_bytes: u64,
 }

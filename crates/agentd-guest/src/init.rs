@@ -172,8 +172,8 @@ impl Init {
             match (link.receive(), &mut self.stage) {
                 (Ok(None), _) => return,
                 (Err(_), _) => self.link = None,
-                (Ok(Some(ToInit::SetUp(job))), stage @ Stage::Waiting) => {
-                    *stage = Stage::SetUp(setup::prepare(&job).map(|()| job))
+                (Ok(Some(ToInit::SetUp(mut job))), stage @ Stage::Waiting) => {
+                    *stage = Stage::SetUp(setup::prepare(&mut job).map(|()| job))
                 }
                 (Ok(Some(ToInit::Start)), stage @ Stage::SetUp(_)) => {
                     link.resume_at(0);

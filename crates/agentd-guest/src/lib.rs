@@ -13,6 +13,7 @@ mod processes;
 mod setup;
 mod shortage;
 mod talk;
+mod trust;
 
 pub use handover::{Shell, Sockets, fetch_sockets, fetch_terminal};
 pub use init::run;

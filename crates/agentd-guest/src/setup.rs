@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use agentd_core::accounts;
 use agentd_core::container::{self, User};
+use agentd_core::job::bypass_proxy;
 use agentd_core::link::Job;
 use agentd_core::network::DNS_ADDRESS;
 use agentd_host::file::{optional, set_mode};
@@ -16,24 +17,27 @@ use agentd_host::tree;
 use anyhow::{Context, Result};
 use caps::CapSet;
 
-pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
+use crate::trust;
+
+pub fn prepare(job: &mut Job) -> Result<()> {
+    let user = &job.user.clone();
     edit("/etc/passwd", 0o644, |file| accounts::passwd_with(file, user))?;
     edit("/etc/group", 0o644, |file| accounts::group_with(file, user))?;
+
+    let host_name = fs::read_to_string("/proc/sys/kernel/hostname")?;
+    let host_name = host_name.trim();
     // In a container with a network of its own, the engine's file has this already.
-    let own_names = format!(
-        "127.0.0.1 localhost {}::1 localhost\n",
-        fs::read_to_string("/proc/sys/kernel/hostname")?
-    );
+    let own_names = format!("127.0.0.1 localhost {host_name}\n::1 localhost\n");
     edit("/etc/hosts", 0o644, |file| format!("{file}\n{own_names}"))?;
-    if let Some(places) = image_certificates {
+
+    if let Some(places) = &job.image_certificates {
         // It is often a link into /run, which is empty here.
         remove("/etc/resolv.conf");
         edit("/etc/resolv.conf", 0o644, |_| format!("nameserver {}\n", DNS_ADDRESS.ip()))?;
-        let of_image =
-            places.iter().find_map(|place| fs::read_to_string(place).ok()).unwrap_or_default();
-        let ours = fs::read_to_string(Path::new(container::GUEST).join(container::TRUST_FILE))?;
-        edit(container::CA_BUNDLE, 0o644, |_| ours + "\n" + &of_image)?;
+        trust::install(job, places)?;
+        bypass_proxy(&mut job.env, host_name);
     }
+
     let needs_loader = Path::new(container::GUEST).join(container::LOADER).exists();
     remove(container::TALK_COMMAND);
     edit(container::TALK_COMMAND, 0o755, |_| container::launcher(needs_loader))?;
@@ -47,7 +51,7 @@ pub fn prepare(Job { user, image_certificates, .. }: &Job) -> Result<()> {
 }
 
 /// Whether the operator has mounted a folder of the host over `path`.
-fn is_in_a_mount(path: &str) -> bool {
+pub fn is_in_a_mount(path: &str) -> bool {
     let mut folders =
         Path::new(path).ancestors().skip(1).filter(|folder| folder.parent().is_some());
     folders.any(is_mount_point)
@@ -71,7 +75,7 @@ fn remove(path: &str) {
 }
 
 /// `mode` is for a file that is new.
-fn edit(path: &str, mode: u32, change: impl FnOnce(&str) -> String) -> Result<()> {
+pub fn edit(path: &str, mode: u32, change: impl FnOnce(&str) -> String) -> Result<()> {
     if is_in_a_mount(path) {
         return Ok(());
     }

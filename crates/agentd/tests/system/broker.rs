@@ -315,3 +315,63 @@ fn a_model_key_is_brokered_by_default_and_opens_no_host() {
 
     assert_eq!(run("holder"), "[masked:ANTHROPIC_API_KEY] 200");
 }
+
+/// Gives sessions the machine's settings of Java and Chromium, and the rig's folder `own` at `target`.
+fn mount_settings(rig: &mut Rig, target: &str) {
+    let settings =
+        rig.sh("mkdir -p own; ls -d /etc/java* /etc/chromium.d /etc/fonts || true").stdout;
+    for (source, target) in settings.lines().map(|folder| (folder, folder)).chain([("own", target)])
+    {
+        rig.profiles += &format!("[[profiles.mounts]]\nsource = '{source}'\ntarget = '{target}'\n");
+    }
+    rig.write_config();
+    rig.cli(&["reload"]).exits(0);
+}
+
+#[test]
+fn java_trusts_the_gateway_and_still_what_its_own_store_holds() {
+    const GET: &str = r#"class Get {
+        public static void main(String[] urls) throws Exception {
+            for (String url : urls) {
+                var connection = java.net.URI.create(url).toURL().openConnection();
+                connection.setRequestProperty("x-key", System.getenv("KEY"));
+                connection.getInputStream().transferTo(System.out);
+            }
+        }
+    }"#;
+    let (authority, javas_own) = (Authority::default(), Authority::default());
+    let brokered = Server::start(echo(), Some(&authority));
+    let tunnelled = Server::start(Router::new().fallback(async || "hello\n"), Some(&javas_own));
+    let mut rig = rig(Rig::default(), &authority, &[&brokered, &tunnelled], 1);
+
+    fs::write(rig.dir.join("own.pem"), javas_own.pem()).unwrap();
+    rig.sh("mkdir own; keytool -importcert -noprompt -file own.pem -keystore own/cacerts \
+            -storetype JKS -storepass changeit")
+        .exits(0);
+    mount_settings(&mut rig, "/etc/ssl/certs/java");
+
+    let session = rig.run(&format!(
+        "echo '{GET}' > /tmp/Get.java
+        java /tmp/Get.java $URL https://{HOST}:{} 2>/tmp/errors || cat /tmp/errors",
+        tunnelled.port
+    ));
+    assert_eq!(session.output(), format!("{}\nhello\n", "*".repeat(KEY.len())));
+    assert!(brokered.requests()[0].contains(KEY));
+}
+
+#[test]
+fn chromium_trusts_the_gateway_also_with_a_database_of_the_operators() {
+    let authority = Authority::default();
+    let server =
+        Server::start(Router::new().fallback(async || "from the server"), Some(&authority));
+    for own in ["/elsewhere", "/home/dev/.pki"] {
+        let mut rig = rig(Rig::default(), &authority, &[&server], 1);
+        mount_settings(&mut rig, own);
+
+        let session = rig.run(
+            "$(command -v chromium chromium-browser) --headless --no-sandbox --disable-gpu \
+             --dump-dom $URL 2>/dev/null",
+        );
+        assert!(session.output().contains("from the server"), "{own}: {:.500}", session.output());
+    }
+}

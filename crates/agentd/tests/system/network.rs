@@ -229,3 +229,15 @@ fn a_connection_made_while_the_daemon_is_away_waits_for_the_next() {
     until("the request", || session.record.join("runa/asking").exists());
     assert_eq!(rig.start().wait(&session.id).ended("success").output(), "hello\n".repeat(3));
 }
+
+#[test]
+fn a_sessions_own_server_answers_to_the_containers_name() {
+    let rig = Rig::with(Image::Host, &allowing("allowlist", &[]));
+    let session = rig.run(
+        "/usr/bin/python3 -m http.server 8080 >/dev/null 2>&1 &
+        until curl -fso /dev/null http://localhost:8080; do sleep 0.05; done
+        url=http://$(uname -n):8080/README; curl -sS $url
+        /usr/bin/python3 -c \"import urllib.request as r; print(r.urlopen('$url').status)\"",
+    );
+    assert_eq!(session.output(), "hello\n200\n");
+}

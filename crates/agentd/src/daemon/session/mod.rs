@@ -9,6 +9,7 @@ mod network;
 mod prepare;
 mod rescue;
 mod secrets;
+mod sources;
 mod talk;
 mod teardown;
 mod watch;
@@ -326,7 +327,7 @@ impl Session {
 
     fn note_failure(&mut self, error: &anyhow::Error) -> Duration {
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
-        let cause = format!("{error:#}");
+        let cause = self.masked(&format!("{error:#}"));
         let has_ended = matches!(self.entry.phase, Phase::Ended(_));
         // While the session can still write, it would only take the reserve too.
         if has_ended || self.report.is_some() {

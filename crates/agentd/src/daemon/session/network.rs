@@ -1,8 +1,6 @@
 //! Connects a session to the gateway and to its operator, when it starts and again when it is
 //! adopted.
 
-mod sources;
-
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
@@ -14,8 +12,8 @@ use agentd_host::blocking;
 use anyhow::{Context, Result};
 
 use super::Session;
+use super::sources::KeySources;
 use crate::now;
-use sources::KeySources;
 
 /// A client that keeps trying, or tries many hosts, must not flood the operator.
 const MOST_ANNOUNCED: usize = 20;

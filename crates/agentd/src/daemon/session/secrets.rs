@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Masking;
@@ -51,6 +52,13 @@ impl Session {
             }
         }
         secrets.into_iter().chain(self.repo_token()).collect()
+    }
+
+    /// For an error, which may quote a name that the session chose.
+    pub(super) fn masked(&self, text: &str) -> String {
+        let brokered = self.passage.iter().flat_map(|passage| passage.keys.brokered());
+        let known: Vec<_> = self.credentials.iter().flatten().cloned().chain(brokered).collect();
+        Masker::new(&known).text(text)
     }
 
     pub(super) fn repo_token(&self) -> Option<NamedSecret> {
