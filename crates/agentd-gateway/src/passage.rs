@@ -3,9 +3,8 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use agentd_core::metering::{Budget, Prices};
-use agentd_core::names::{ProfileName, SessionId, VariableName};
+use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::network::{Access, Host, Names, NetworkEvent, Relays, Traffic};
-use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Activity;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -110,11 +109,6 @@ impl Passage {
     /// Where init is to listen, besides the proxy's and the resolver's addresses.
     pub fn relays(&self) -> Relays {
         self.names.lock().unwrap().relays()
-    }
-
-    /// Takes the brokered credentials as they were read for the session's start.
-    pub fn entrust(&self, values: Vec<(VariableName, Result<NamedSecret, String>)>) {
-        self.keys.entrust(values.into_iter().flat_map(|(_, value)| value).collect());
     }
 
     pub fn activity(&self) -> Activity {

@@ -1,6 +1,6 @@
 //! What one call used and cost, over every model that worked on it.
 
-use super::counts::{Iteration, LongWrites};
+use super::counts::{Iteration, LongWrites, Role};
 use super::{Price, Prices, Reading, Tokens, tidy};
 
 #[derive(Debug, PartialEq)]
@@ -23,8 +23,9 @@ impl Reading {
         for part in self.iterations.iter().chain([&self.beyond_iterations(tokens)]) {
             let price = part.model.as_deref().and_then(|model| prices.find(model));
             // A server may answer with its own spelling of the model that was asked for.
-            let is_another = part.model.is_some() && part.model != self.model;
-            if price.is_none() && is_another {
+            let is_own = part.role != Role::Fallback
+                && part.model.as_deref().is_none_or(|model| own_models().any(|own| own == model));
+            if price.is_none() && !is_own {
                 bill.unpriced.clone_from(&part.model);
             }
 
@@ -38,7 +39,7 @@ impl Reading {
     /// What the reply's own counts hold that no iteration does. Without iterations, that is all.
     fn beyond_iterations(&self, mut tokens: Tokens) -> Iteration {
         let LongWrites { mut for_1h, mut for_12h } = self.long_writes;
-        for turn in self.iterations.iter().filter(|iteration| iteration.is_turn) {
+        for turn in self.iterations.iter().filter(|iteration| iteration.role != Role::Aside) {
             tokens = tokens.combine(turn.tokens, u64::saturating_sub);
             for_1h = for_1h.saturating_sub(turn.long_writes.for_1h);
             for_12h = for_12h.saturating_sub(turn.long_writes.for_12h);
@@ -47,7 +48,7 @@ impl Reading {
             model: None,
             tokens,
             long_writes: LongWrites { for_1h, for_12h },
-            is_turn: true,
+            role: Role::Turn,
         }
     }
 }
@@ -126,6 +127,21 @@ mod tests {
             bill(&[json!({ "input_tokens": 4, "output_tokens": 2, "iterations": iterations })]);
         assert_eq!(bill.usd, Some(39.0));
         assert_eq!(bill.unpriced.as_deref(), Some("new"));
+    }
+
+    #[test]
+    fn a_fallback_needs_its_own_price_and_another_spelling_of_the_model_does_not() {
+        let unpriced = |kind| {
+            let usage =
+                json!({ "output_tokens": 1, "iterations": [iteration(kind, Some("new"), 0, 1)] });
+            let mut meter = Meter::default();
+            meter.push(json!({ "model": "new", "usage": usage }).to_string().as_bytes());
+            meter.finish();
+            let prices = Prices([("asked".into(), Price::new(1.0, 1.0))].into());
+            meter.reading().bill(Tokens::default(), Some("asked"), &prices).unpriced
+        };
+        assert_eq!(unpriced("fallback_message").as_deref(), Some("new"));
+        assert_eq!(unpriced("message"), None);
     }
 
     #[test]

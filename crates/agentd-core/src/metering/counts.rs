@@ -49,8 +49,16 @@ pub struct Iteration {
     pub model: Option<String>,
     pub tokens: Tokens,
     pub long_writes: LongWrites,
-    /// Whether the reply's own counts may include this. They never include the other kinds.
-    pub is_turn: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Turn,
+    /// A turn of the model that took over from the one that was asked for.
+    Fallback,
+    /// A compaction or an advisor, which the reply's own counts never include.
+    Aside,
 }
 
 /// Counts are totals so far, and a later event may leave some out, or give them as zero.
@@ -106,7 +114,11 @@ impl Counts {
             model: counts.model.as_deref().map(|model| crate::text::shorten(model, 200).into()),
             tokens: counts.tokens(Tokens::default()).unwrap_or_default(),
             long_writes: counts.long_writes(LongWrites::default()),
-            is_turn: matches!(counts.kind.as_deref(), Some("message" | "fallback_message")),
+            role: match counts.kind.as_deref() {
+                Some("message") => Role::Turn,
+                Some("fallback_message") => Role::Fallback,
+                _ => Role::Aside,
+            },
         };
         self.iterations.iter().flatten().map(read).collect()
     }

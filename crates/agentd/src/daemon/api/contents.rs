@@ -87,8 +87,7 @@ pub async fn conversation(
     // The file is masked only at the seal.
     let talk =
         daemon.board.live(summary.session_id).and_then(|live| live.status.borrow().talk.clone());
-    let masker =
-        talk.map(|talk| talk.masker.clone()).or(summary.seal.as_ref().map(|_| Masker::new(&[])));
+    let masker = talk.map(|talk| talk.masker()).or(summary.seal.as_ref().map(|_| Masker::new(&[])));
     let Some(masker) = masker else {
         return Ok(Json(Conversation { lines: Vec::new(), next: from }));
     };

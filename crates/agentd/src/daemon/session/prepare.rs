@@ -134,15 +134,13 @@ impl Session {
             brokered.iter().find(|secret| secret.value.expose().trim().contains(char::is_control))
         {
             bail!(
-                "the credential {} has several lines, so it cannot go into a header; remove its \
-                 hosts",
+                "the credential {} has several lines, so it cannot go into a header; write \
+                 hosts = [] to give it to the session",
                 secret.name
             );
         }
         let passage = self.open_passage();
-        passage.entrust(
-            brokered.into_iter().map(|secret| (secret.name.clone(), Ok(secret))).collect(),
-        );
+        passage.keys.entrust(brokered);
         let launched = self.launch(plan);
         let connected = async {
             let link = self.link(launched).await?;

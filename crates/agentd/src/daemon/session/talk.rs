@@ -30,7 +30,6 @@ pub struct Talk {
     session_id: SessionId,
     profile: ProfileName,
     record: Record,
-    pub masker: Masker,
     passage: Arc<Passage>,
     last_sign_of_life: Arc<Mutex<Instant>>,
     /// `None` once the session has ended, so that nothing is written to a record being sealed.
@@ -53,7 +52,6 @@ impl Session {
             session_id: self.id(),
             profile: self.entry.summary.profile.clone(),
             record: self.record.clone(),
-            masker: passage.keys.masker(),
             passage,
             last_sign_of_life: Arc::clone(&self.last_sign_of_life),
             conversation: watch::Sender::new(Some(conversation)),
