@@ -5,6 +5,7 @@
 //! daemon. It is one thread around one `poll`.
 
 mod backlog;
+mod git;
 mod handover;
 mod init;
 mod link;

@@ -20,6 +20,7 @@ use nix::pty::{OpenptyResult, Winsize, openpty};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
+use crate::git::GitNotes;
 use crate::handover::Shell;
 use crate::output::Output;
 use crate::shortage::{Counts, OomScore};
@@ -32,6 +33,7 @@ pub struct Processes {
     main: Main,
     counts_before_step: Counts,
     oom_score: Rc<OomScore>,
+    git_notes: GitNotes,
     halt: Option<Halt>,
     /// The deadline, and after a halt the end of the grace.
     alarm: Option<Instant>,
@@ -58,6 +60,7 @@ impl Processes {
             step: 0,
             main,
             counts_before_step,
+            git_notes: GitNotes::new(Rc::clone(&oom_score)),
             oom_score,
             halt: None,
             alarm,
@@ -70,7 +73,7 @@ impl Processes {
     }
 
     pub fn alarm(&self) -> Option<Instant> {
-        self.alarm
+        self.alarm.into_iter().chain(self.git_notes.due()).min()
     }
 
     /// Asks every process to end. The first cause stands, and a finished job has none.
@@ -103,10 +106,16 @@ impl Processes {
                 Some(_) => signal_all(Signal::SIGKILL),
             }
         }
+        self.git_notes.refresh_if_due(&self.job);
+
         let Main::Exited(exit) = &self.main else { return None };
         // After a halt, the others get their grace even if the main process was quick.
-        if self.halt.is_none() || !any_left {
+        if self.halt.is_none() || !any_left || self.git_notes.is_finished() {
             signal_all(Signal::SIGKILL);
+        }
+        if !any_left && !self.git_notes.is_finished() {
+            self.git_notes.finish(&self.job);
+            return self.advance();
         }
         (!any_left).then(|| Report::Finished {
             step: self.step(),
@@ -183,7 +192,7 @@ pub fn signal_all(signal: Signal) {
     let _ = kill(Pid::from_raw(-1), signal);
 }
 
-fn command(job: &Job, words: &[String]) -> Command {
+pub fn command(job: &Job, words: &[String]) -> Command {
     let credentials =
         job.credentials.iter().map(|secret| (secret.name.as_str(), secret.value.expose()));
     let mut command = Command::new(&words[0]);

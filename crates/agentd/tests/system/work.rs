@@ -1,6 +1,6 @@
 //! Work comes back: `diff`, `apply` and `resume`.
 
-use agentd_testkit::{Image, Ran, Rig, Session, Signal, until};
+use agentd_testkit::{Image, Ran, Rig, Session, Signal, podman, until};
 use serde_json::json;
 
 fn rig() -> Rig {
@@ -219,7 +219,7 @@ const CHANGED_IN_THE_WORKTREE: &str = "M\tREADME\nA\tcommitted\nA\tnew\nD\tsrc/a
 #[test]
 fn edits_in_a_linked_worktree_are_saved_on_its_branch() {
     let rig = rig();
-    for folder in ["build/ignored", "not-ignored"] {
+    for folder in ["../beside-the-clone", "build/ignored", "not-ignored"] {
         let add = format!("git worktree add -q -b topic {folder}; cd {folder}");
         let session = rig.run(&format!("{add}; {WORK_IN_A_WORKTREE}"));
 
@@ -260,6 +260,53 @@ fn commits_left_on_a_detached_head_are_saved_unless_a_branch_has_them() {
         {two}; git checkout -q main"
     ));
     assert_eq!(sources(&recovered), ["refs/heads/topic"]);
+}
+
+#[test]
+fn what_the_sessions_own_git_ignores_is_not_work() {
+    let rig = rig();
+    for rules in [
+        "mkdir -p ~/.config/git; echo .env > ~/.config/git/ignore",
+        "git config --global core.excludesFile '~/rules'; echo .env > ~/rules",
+        "git config core.excludesFile ../rules; echo .env > ~/rules",
+        "git config -f ~/more core.excludesFile /tmp/rules; git config --global include.path more
+        echo .env > /tmp/rules",
+        // The setting replaces the usual file, and the repository's own rules come before both.
+        "mkdir -p ~/.config/git; echo file > ~/.config/git/ignore; echo '!file' >> .git/info/exclude
+        git config --global core.excludesFile '~/rules'; printf 'file\\n.env' > ~/rules",
+    ] {
+        let session = rig.run(&format!("{rules}; echo secret > .env; touch file; git status -s"));
+
+        assert_eq!(session.output(), "?? file\n", "{rules}");
+        assert_eq!(changed_files(&rig, &session), "A\tfile", "{rules}");
+    }
+}
+
+#[test]
+fn ignore_rules_that_cannot_be_learned_keep_the_checkout() {
+    let session = rig().run("touch .env; echo '[core] excludesFile = \"' > ~/.gitconfig");
+
+    let reason = session.json["changes"]["kept_checkout"]["reason"].to_string();
+    assert!(reason.contains("ignore rules are not known"), "{reason}");
+}
+
+#[test]
+fn a_container_that_vanishes_leaves_its_ignore_rules_and_its_worktrees_in_the_clone() {
+    let rig = rig();
+    let session = rig.paused(
+        "dev",
+        &format!(
+            "git config --global core.excludesFile '~/rules'; echo .env > ~/rules
+            git worktree add -q --detach /tmp/outer; git worktree add -q -b topic build/w; cd build/w
+            {WORK_IN_A_WORKTREE}; touch .env ~/repo/.env; pause"
+        ),
+    );
+    until("init to note the rules", || rig.sh("grep -r env state/sessions/*/link").code == 0);
+    podman(&["kill", &format!("agentd-{}", session.id)]).exits(0);
+
+    let session = rig.wait(&session.id).ended("interrupted");
+    assert_eq!(changed_files(&rig, &session), CHANGED_IN_THE_WORKTREE);
+    assert_eq!(session.json["left_out"]["entries"][0]["path"], "/tmp/outer");
 }
 
 #[test]
