@@ -99,6 +99,8 @@ pub enum Label {
     Shared,
     /// For this session alone.
     Private,
+    /// For this session alone, and still being written while the container starts.
+    Filling,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

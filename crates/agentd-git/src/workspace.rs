@@ -92,7 +92,9 @@ impl Workspace {
 
     pub(crate) fn create(&self) -> io::Result<()> {
         fs::create_dir(&self.0)?;
-        fs::create_dir(self.repo())
+        fs::create_dir(self.repo())?;
+        // While it is empty, so that no file needs a new label later.
+        agentd_host::selinux::open_to_containers(&self.repo())
     }
 
     pub(crate) fn description(&self) -> Result<Description> {

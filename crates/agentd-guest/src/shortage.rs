@@ -49,8 +49,6 @@ fn write_score(file: &File, score: i32) -> io::Result<()> {
 /// What the container's cgroup has counted so far, in either version of cgroups.
 pub struct Counts {
     killed: Option<u64>,
-    /// Only cgroup v2 has this.
-    at_memory_limit: Option<u64>,
     refused_processes: Option<u64>,
 }
 
@@ -58,11 +56,7 @@ impl Counts {
     pub fn now() -> Self {
         let memory = read("memory.events", "memory/memory.oom_control");
         let processes = read("pids.events", "pids/pids.events");
-        Self {
-            killed: counter(&memory, "oom_kill"),
-            at_memory_limit: counter(&memory, "oom"),
-            refused_processes: counter(&processes, "max"),
-        }
+        Self { killed: counter(&memory, "oom_kill"), refused_processes: counter(&processes, "max") }
     }
 
     /// What the session has run out of since these were taken.
@@ -70,15 +64,12 @@ impl Counts {
         let now = Self::now();
 
         if now.killed > self.killed {
-            let was_under_limit =
-                now.at_memory_limit.is_some() && now.at_memory_limit == self.at_memory_limit;
-            return Some(match limit("memory.max", "memory/memory.limit_in_bytes") {
-                Some(bytes) if !was_under_limit => Shortage::MemoryLimit(bytes),
-                _ => Shortage::MachineMemory,
-            });
+            let limit = number("memory.max", "memory/memory.limit_in_bytes");
+            let peak = number("memory.peak", "memory/memory.max_usage_in_bytes");
+            return Some(cause_of_kill(limit, peak));
         }
         if now.refused_processes > self.refused_processes {
-            return limit("pids.max", "pids/pids.max").map(Shortage::ProcessLimit);
+            return number("pids.max", "pids/pids.max").map(Shortage::ProcessLimit);
         }
         None
     }
@@ -94,8 +85,19 @@ fn counter(file: &str, name: &str) -> Option<u64> {
     file.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
 }
 
-fn limit(in_v2: &str, in_v1: &str) -> Option<u64> {
-    read(in_v2, in_v1).trim().parse().ok().filter(|limit| *limit < LARGEST_LIMIT)
+fn number(in_v2: &str, in_v1: &str) -> Option<u64> {
+    read(in_v2, in_v1).trim().parse().ok()
+}
+
+/// The kernel counts a limit's hits on the cgroup that is full, and with crun that is the one above the
+/// container's, out of sight. So this goes by how near the session came. Older kernels keep no peak.
+fn cause_of_kill(limit: Option<u64>, peak: Option<u64>) -> Shortage {
+    match limit {
+        Some(limit @ ..LARGEST_LIMIT) if peak.is_none_or(|peak| peak >= limit / 4 * 3) => {
+            Shortage::MemoryLimit(limit)
+        }
+        _ => Shortage::MachineMemory,
+    }
 }
 
 #[cfg(test)]
@@ -106,6 +108,14 @@ mod tests {
     fn a_counter_is_not_taken_for_one_whose_name_is_longer() {
         let version_1 = "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n";
         assert_eq!(counter(version_1, "oom_kill"), Some(3));
-        assert_eq!(counter(version_1, "oom"), None);
+    }
+
+    #[test]
+    fn a_kill_is_put_down_to_the_limit_only_if_the_session_came_near_it() {
+        assert_eq!(cause_of_kill(Some(1000), Some(990)), Shortage::MemoryLimit(1000));
+        assert_eq!(cause_of_kill(Some(1000), None), Shortage::MemoryLimit(1000));
+        assert_eq!(cause_of_kill(Some(1000), Some(400)), Shortage::MachineMemory);
+        assert_eq!(cause_of_kill(None, Some(990)), Shortage::MachineMemory);
+        assert_eq!(cause_of_kill(Some(i64::MAX as u64), None), Shortage::MachineMemory);
     }
 }

@@ -17,7 +17,7 @@ const ATTEMPTS: u32 = 4;
 impl Podman {
     /// Starts the container, in which init then waits for its job.
     pub async fn launch(&self, plan: &Plan) -> Result<()> {
-        let mut spec = spec::session(plan, &self.settings, !agentd_host::is_root());
+        let mut spec = spec::session(plan, &self.settings)?;
         spec["seccomp_profile_path"] = json!(self.seccomp_profile().await.and_then(Path::to_str));
         self.create(&spec).await?;
         let path = format!("/containers/{}/start", plan.name);

@@ -34,7 +34,7 @@ pub fn is_crowded(error: &anyhow::Error) -> bool {
 }
 
 /// Words in Podman's errors, and the remedy for each.
-const SIGNS: [(&[&str], &str); 6] = [
+const SIGNS: [(&[&str], &str); 7] = [
     (
         &KEYRING_SIGNS,
         "raise kernel.keys.maxkeys with sysctl; each container takes one, and the default is 200",
@@ -59,6 +59,10 @@ const SIGNS: [(&[&str], &str); 6] = [
         SUBUID_REMEDY,
     ),
     (&["XDG_RUNTIME_DIR", "/run/user/", "sd-bus", "systemd user session"], LINGER_REMEDY),
+    (
+        &["/agentd/guest/ld.so", "/agentd/guest/agentd", "open executable"],
+        "put state_dir on a file system that is not mounted noexec",
+    ),
     (&["hybrid mode", "cgroups in hybrid"], RUNC_REMEDY),
 ];
 
@@ -135,6 +139,7 @@ struct IdRange {
 #[serde(default, rename_all = "camelCase")]
 struct Security {
     seccomp_profile_path: String,
+    selinux_enabled: bool,
     rootless: bool,
 }
 
@@ -256,7 +261,11 @@ impl Podman {
     /// `limits` are those of every profile.
     pub async fn examine(&self, limits: &[Resources]) -> Vec<Finding> {
         let mut findings = match self.info().await {
-            Ok(info) => info.findings(has_hybrid_cgroups(), limits),
+            Ok(info) => {
+                let mut findings = info.findings(has_hybrid_cgroups(), limits);
+                findings.extend(agentd_host::selinux::is_on().then(|| selinux(info)));
+                findings
+            }
             Err(error) => vec![Finding::ok("podman", "does not answer").unless(
                 true,
                 Verdict::Failed,
@@ -268,18 +277,32 @@ impl Podman {
     }
 }
 
-fn lingering() -> Finding {
+/// Whether this user's services run on after a logout.
+pub fn is_lingering() -> bool {
     let user = nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
-    match user.map(|user| std::path::Path::new("/var/lib/systemd/linger").join(user.name).exists())
-    {
-        _ if agentd_host::is_root() => Finding::ok("lingering", "not needed by root"),
-        Some(true) => Finding::ok("lingering", "on"),
-        _ => Finding::ok("lingering", "off: a logout ends the daemon and its sessions").unless(
-            true,
-            Verdict::Warning,
-            LINGER_REMEDY,
-        ),
+    user.is_some_and(|user| {
+        std::path::Path::new("/var/lib/systemd/linger").join(user.name).exists()
+    })
+}
+
+fn lingering() -> Finding {
+    if agentd_host::is_root() {
+        return Finding::ok("lingering", "not needed by root");
     }
+    let is_on = is_lingering();
+    let detail = if is_on { "on" } else { "off: a logout ends the daemon and its sessions" };
+    Finding::ok("lingering", detail).unless(!is_on, Verdict::Warning, LINGER_REMEDY)
+}
+
+fn selinux(info: &Info) -> Finding {
+    let labels = info.host.security.selinux_enabled;
+    let detail =
+        if labels { "each session has a label of its own" } else { "Podman sets no labels" };
+    Finding::ok("selinux", detail).unless(
+        !labels,
+        Verdict::Warning,
+        "remove label = false from containers.conf",
+    )
 }
 
 #[cfg(test)]

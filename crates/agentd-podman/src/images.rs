@@ -40,8 +40,7 @@ impl Warmth {
     }
 
     fn is_ready_for(&self, user: &User) -> bool {
-        !self.id.is_empty()
-            && (agentd_host::is_root() || self.mapped.contains(&(user.uid, user.gid)))
+        self.mapped.contains(&(user.uid, user.gid))
     }
 }
 
@@ -105,7 +104,7 @@ impl Podman {
                 has_own_network: false,
             };
             let _probing = self.probing.read().await;
-            self.create(&spec::session(&plan, &self.settings, true)).await?;
+            self.create(&spec::session(&plan, &self.settings)?).await?;
             self.remove(&plan.name).await?;
             warmth.mapped.insert((image.user.uid, image.user.gid));
         }

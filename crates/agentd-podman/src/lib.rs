@@ -1,8 +1,10 @@
 //! The container engine. This is the only code that knows Podman, and it uses the REST API.
 
+mod access;
 mod client;
 mod containers;
 mod diagnosis;
+mod ids;
 mod images;
 mod seccomp;
 mod service;
@@ -16,8 +18,10 @@ use agentd_core::config::PodmanSockets;
 use agentd_core::names::{ImageName, VariableName};
 use tokio::sync::{Mutex, OnceCell, RwLock};
 
+pub use access::{finish_mounts, open_mounts};
 pub use client::Restarted;
-pub use diagnosis::{Finding, Verdict, is_crowded};
+pub use diagnosis::{Finding, Verdict, is_crowded, is_lingering};
+pub use ids::owner_of_files;
 
 pub struct Settings {
     pub sockets: PodmanSockets,

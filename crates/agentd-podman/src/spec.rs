@@ -1,10 +1,12 @@
 //! A plan as Podman's create request.
 
 use agentd_core::container::{self, Label, Mount, Plan, Resources};
+use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 use serde_json::{Value, json};
 
 use crate::Settings;
+use crate::ids::SpareId;
 
 pub const OWNER_LABEL: &str = "agentd.owner";
 
@@ -32,7 +34,7 @@ pub fn inert(name: &str, image: &str, settings: &Settings) -> Value {
     })
 }
 
-pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
+pub fn session(plan: &Plan, settings: &Settings) -> Result<Value> {
     let user = &plan.image.user;
     let guest = Mount {
         source: settings.guest_folder.clone(),
@@ -64,12 +66,14 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
     for (key, value) in more.as_object().into_iter().flatten() {
         spec[key] = value.clone();
     }
-    if rootless {
+    if let Some(spare) = SpareId::get()? {
+        spec["userns"] = json!({ "nsmode": "private" });
+        spec["idmappings"] = spare.mappings(user);
+        spec["r_limits"] = own_ulimits();
+    } else {
         // The session's files then belong to the daemon's user on the host.
         spec["userns"] =
             json!({ "nsmode": "keep-id", "value": format!("uid={},gid={}", user.uid, user.gid) });
-    } else {
-        spec["r_limits"] = own_ulimits();
     }
     if plan.has_own_network {
         spec["netns"] = json!({});
@@ -81,7 +85,7 @@ pub fn session(plan: &Plan, settings: &Settings, rootless: bool) -> Value {
         spec["use_image_hosts"] = json!(true);
         spec["use_image_resolve_conf"] = json!(true);
     }
-    spec
+    Ok(spec)
 }
 
 /// For root, Podman would raise these, which fails where root itself is confined.
@@ -103,7 +107,7 @@ fn mount(mount: &Mount) -> Value {
     // Not recursive: a mount under a read-only source would be writable.
     let mut options = if mount.read_only { vec!["bind", "ro"] } else { vec!["rbind", "rw"] };
     options.extend(match mount.label {
-        Label::Untouched => None,
+        Label::Untouched | Label::Filling => None,
         Label::Shared => Some("z"),
         Label::Private => Some("Z"),
     });
@@ -139,6 +143,7 @@ mod tests {
             mount(&planned)["options"].clone()
         };
         assert_eq!(options(Label::Untouched), json!(["bind", "ro"]));
+        assert_eq!(options(Label::Filling), json!(["bind", "ro"]));
         assert_eq!(options(Label::Shared), json!(["bind", "ro", "z"]));
         assert_eq!(options(Label::Private), json!(["bind", "ro", "Z"]));
     }

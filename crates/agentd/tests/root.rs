@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use agentd_testkit::{Image, Process, Ran, Rig, until};
+use agentd_testkit::{Image, Process, Ran, Rig, podman, until};
 
 const NOBODY: u32 = 65_534;
 
@@ -45,9 +45,95 @@ fn limits_are_enforced() {
         .output();
     assert!(quota.starts_with("50000"), "{quota}");
     rig.cli(&["run", "dev", "--request", "for n in $(seq 40); do sleep 9 & done"])
-        .says("can't fork");
+        .says("can't fork")
+        .says("limit of 32 processes and threads, so raise limits.pids");
     rig.session(&["run", "dev", "--request", "exec dd if=/dev/zero of=/dev/null bs=200M count=1"])
-        .ended("terminated_by_signal");
+        .ended("terminated_by_signal")
+        .because("memory limit of 64.0 MiB");
+}
+
+#[test]
+fn the_memory_limit_is_named_only_if_it_ended_the_step_that_failed() {
+    let hog = "dd if=/dev/zero of=/dev/null bs=200M count=1";
+    let more = "limits = { memory = \"64MiB\" }\nverify = [\"false\"]";
+    let rig = rig(Image::Busybox, more);
+    let reason =
+        |script: &str| rig.session(&["run", "dev", "--request", script]).json["reason"].take();
+
+    assert_eq!(
+        reason(&format!("{hog}; true")),
+        "the command exited with code 137; a process was killed at the memory limit of 64.0 MiB, \
+         so raise limits.memory"
+    );
+    assert_eq!(reason("kill -9 $$"), "the command was killed by signal 9");
+    assert_eq!(reason(&format!("{hog} || true")), "verify exited with code 1");
+}
+
+#[test]
+fn a_root_daemons_session_hides_its_credentials_from_the_hosts_user_with_its_uid() {
+    let mut rig = Rig::default();
+    rig.env.insert("TOKEN", "a-value-for-the-session".into());
+    rig.profile("dev", Image::Busybox, "credentials = [{ name = \"TOKEN\", source = \"TOKEN\" }]");
+    let session = rig.start().paused("dev", "id -u; pause");
+    let name = format!("agentd-{}", session.id);
+    let init = podman(&["inspect", "--format", "{{.State.Pid}}", &name]).text();
+    let command = rig.sh(&format!("grep -ls '^PPid:.{init}$' /proc/*/status || true")).text();
+    let environ = command.replace("status", "environ");
+    let read_as = |id| Ran::of(Command::new("cat").arg(&environ).uid(id).gid(id));
+
+    read_as(0).says("TOKEN=a-value-for-the-session");
+    read_as(1000).exits(1).says("Permission denied");
+
+    let owner = fs::metadata(&environ).unwrap();
+    rig.sh(&format!("getent passwd {}", owner.uid())).exits(2);
+    rig.sh(&format!("getent group {}", owner.gid())).exits(2);
+    rig.release(&session);
+    assert_eq!(rig.wait(&session.id).ended("success").output(), "1000\n");
+}
+
+#[test]
+fn a_root_daemons_session_owns_what_its_uid_owns_in_mounts() {
+    let mut rig = Rig::default();
+    rig.sh(
+        "mkdir -m 700 cache private; echo mine > private/file; chown -R 1000:1000 cache private",
+    )
+    .exits(0);
+    rig.sh("mkdir -m 700 roots; echo theirs > roots/file").exits(0);
+    let mounts = r#"mounts = [
+        { source = "cache", target = "/cache", read_only = false },
+        { source = "private", target = "/private" },
+        { source = "roots", target = "/roots" },
+    ]"#;
+    rig.profile("dev", Image::Busybox, mounts).start();
+
+    let session = rig.run(
+        "exec 2>&1; touch /cache/new; cat /private/file /roots/file || touch /private/new || true",
+    );
+
+    assert_eq!(
+        session.output(),
+        "mine\ncat: can't open '/roots/file': Permission denied\ntouch: /private/new: Read-only \
+         file system\n"
+    );
+    assert_eq!(rig.sh("stat -c %u:%g cache/new").text(), "1000:1000");
+}
+
+#[test]
+fn doctor_fails_where_no_session_can_start() {
+    let mut rig = Rig::default();
+    rig.sh("mkdir state; mount -t tmpfs -o noexec tmpfs state").exits(0);
+
+    rig.write_config();
+    rig.cli(&["doctor"]).exits(1).says("none can run with an empty image");
+    rig.profile("dev", Image::Busybox, "").write_config();
+    rig.cli(&["doctor"])
+        .exits(1)
+        .says("none can run with the image and limits of dev")
+        .says("noexec");
+
+    rig.sh("mount -o remount,exec state").exits(0);
+    rig.cli(&["doctor"]).exits(0).says("one ran");
+    rig.sh("umount -l state").exits(0);
 }
 
 #[test]

@@ -135,6 +135,16 @@ fn run(program: &str, words: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// Under SELinux, systemd refuses to start a unit that has the label of an ordinary file.
+fn label_unit(unit: &Path) -> Result<()> {
+    if !agentd_host::selinux::is_on() {
+        return Ok(());
+    }
+    // A user's PATH often lacks its folder.
+    run("/usr/sbin/restorecon", &[&unit.to_string_lossy()])
+        .context("cannot give the unit its SELinux label; install policycoreutils")
+}
+
 pub fn service(file: &ConfigFile) -> Result<()> {
     ensure!(
         !agentd_host::is_root(),
@@ -159,12 +169,15 @@ pub fn service(file: &ConfigFile) -> Result<()> {
             .replace("=agentd ", &format!("={command} "))
             .as_bytes(),
     )?;
+    label_unit(&unit)?;
     systemctl(&["daemon-reload"])?;
     if let Err(error) = systemctl(&["enable", "--now", "podman.socket"]) {
         tell(&format!("warning: agentd will start Podman's service itself ({error:#})"));
     }
     let user = nix::unistd::geteuid().to_string();
-    if let Err(error) = run("loginctl", &["--no-ask-password", "enable-linger", &user]) {
+    if !agentd_podman::is_lingering()
+        && let Err(error) = run("loginctl", &["--no-ask-password", "enable-linger", &user])
+    {
         tell(&format!(
             "warning: a logout ends the daemon until you run `sudo loginctl enable-linger $USER` \
              ({error:#})"

@@ -60,6 +60,12 @@ impl Link {
         }
     }
 
+    /// Init's process id on the host, unless the daemon is in a namespace that hides it.
+    pub fn pid(&self) -> Option<u32> {
+        let pid = self.stream.peer_cred().ok()?.pid()?;
+        (pid > 0).then_some(pid as u32)
+    }
+
     /// Queues a message. The next `receive` sends it.
     pub fn send(&mut self, message: ToInit) {
         Frame::Message(message).encode(&mut self.outbox);

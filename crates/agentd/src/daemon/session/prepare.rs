@@ -116,9 +116,9 @@ impl Session {
             lease.claim(&workspace)
         )?;
 
-        // A root daemon has no user namespace to make the session's user the owner of its files.
-        let owner = agentd_host::is_root().then_some((image.user.uid, image.user.gid));
+        let owner = agentd_podman::owner_of_files()?;
         let plan = self.plan(profile, image.clone())?;
+        agentd_podman::open_mounts(&plan).await?;
         let methodology = plan
             .mounts
             .iter()
@@ -141,9 +141,10 @@ impl Session {
         }
         let passage = self.open_passage();
         passage.keys.entrust(brokered);
-        let launched = self.launch(plan);
+        let launched = self.launch(plan.clone());
         let connected = async {
             let link = self.link(launched).await?;
+            agentd_podman::finish_mounts(&plan, link.pid()).await?;
             self.connect(&passage, &credentials).await.map(|()| link)
         };
         let digest = async {
@@ -216,9 +217,11 @@ impl Session {
         let name = &profile.name;
         let own =
             |source, target, read_only| Mount { source, target, read_only, label: Label::Private };
+        let filling =
+            |source, target| Mount { source, target, read_only: false, label: Label::Filling };
         let mut mounts = vec![
-            own(self.folder.workspace().repo(), container::repo(name), false),
-            own(self.record.runa(), container::runa(name), false),
+            filling(self.folder.workspace().repo(), container::repo(name)),
+            filling(self.record.runa(), container::runa(name)),
             own(self.record.input(), container::INPUT.into(), true),
             own(self.folder.link(), container::LINK.into(), false),
         ];
