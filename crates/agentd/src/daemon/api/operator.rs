@@ -171,7 +171,9 @@ pub async fn web<const REPLACES: bool>(
         "the dashboard is off; set listen = \"127.0.0.1:8766\" in [daemon], and restart the daemon";
     let web = daemon.web.as_ref().ok_or_else(|| Refusal::Invalid(off.into()))?;
     if REPLACES {
-        web.token.replace().context("cannot store the new token")?;
+        let web = Arc::clone(web);
+        let replaced = agentd_host::blocking(move || web.token.replace()).await;
+        replaced.context("cannot store the new token")?;
         caller.did("replace_token", None);
     }
     Ok(Json(WebAccess { url: web.site.url(), token: web.token.expose() }))

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use agentd_core::web::{Provenance, is_same_secret};
 use agentd_host::file;
@@ -23,6 +23,8 @@ const TOKEN_BYTES: usize = 32;
 pub struct Token {
     path: PathBuf,
     value: watch::Sender<String>,
+    /// Apart from the value, so that no request waits for the disk.
+    writing: Mutex<()>,
 }
 
 impl Token {
@@ -30,7 +32,7 @@ impl Token {
     pub fn open(path: PathBuf) -> io::Result<Self> {
         let stored = file::optional(std::fs::read(&path))?
             .and_then(|text| hex::decode(text.trim_ascii()).ok());
-        let token = Self { path, value: watch::Sender::default() };
+        let token = Self { path, value: watch::Sender::default(), writing: Mutex::default() };
         match stored.filter(|bytes| bytes.len() == TOKEN_BYTES) {
             Some(bytes) => token.store(&bytes)?,
             None => token.replace()?,
@@ -38,6 +40,7 @@ impl Token {
         Ok(token)
     }
 
+    /// It blocks.
     pub fn replace(&self) -> io::Result<()> {
         let mut bytes = [0; TOKEN_BYTES];
         getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
@@ -45,12 +48,11 @@ impl Token {
     }
 
     fn store(&self, bytes: &[u8]) -> io::Result<()> {
-        let (value, mut stored) = (hex::encode(bytes), Ok(()));
-        self.value.send_if_modified(|current| {
-            stored = file::replace_durably(&self.path, 0o600, value.as_bytes());
-            stored.as_ref().map(|()| *current = value).is_ok()
-        });
-        stored
+        let _turn = self.writing.lock().unwrap();
+        let value = hex::encode(bytes);
+        file::replace_durably(&self.path, 0o600, value.as_bytes())?;
+        self.value.send_replace(value);
+        Ok(())
     }
 
     pub fn expose(&self) -> String {

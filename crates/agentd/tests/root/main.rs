@@ -1,5 +1,7 @@
 //! What only root can set up: a daemon run by root, a full disk, and other users.
 
+mod disks;
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -134,92 +136,6 @@ fn doctor_fails_where_no_session_can_start() {
     rig.sh("mount -o remount,exec state").exits(0);
     rig.cli(&["doctor"]).exits(0).says("one ran");
     rig.sh("umount -l state").exits(0);
-}
-
-#[test]
-fn a_full_disk_refuses_runs_and_the_seal_is_retried() {
-    let mut rig = Rig::default();
-    rig.sh("mkdir audit; mount -t tmpfs -o size=2m tmpfs audit").exits(0);
-    rig.profile("dev", Image::Busybox, "").start();
-    let session = rig.paused("dev", "pause; echo last words; echo work > file");
-    rig.sh("cat /dev/zero > audit/filler").exits(1);
-    rig.cli(&["run", "dev"]).exits(6).says("is full");
-    rig.release(&session);
-    rig.cli(&["wait", &session.id]).exits(6).says("is not sealed").says("No space left");
-    assert!(
-        rig.log().contains("runner.lifecycle_failure")
-            && !session.read("agentd/session.json").contains("outcome")
-    );
-    fs::remove_file(rig.dir.join("audit/filler")).unwrap();
-    until("the seal", || rig.session(&["show", &session.id]).json["state"] == "sealed");
-    let sealed = rig.wait(&session.id).ended("success");
-    assert_eq!(
-        (sealed.output().as_str(), &sealed.json["changes"]["files"]),
-        ("last words\n", &1.into())
-    );
-
-    let silent = rig.paused("dev", "pause; echo work > file");
-    rig.sh("cat /dev/zero > audit/filler").exits(1);
-    rig.release(&silent);
-    rig.cli(&["wait", &silent.id]).exits(6).says("is not sealed");
-    fs::remove_file(rig.dir.join("audit/filler")).unwrap();
-    until("the seal", || rig.session(&["show", &silent.id]).json["state"] == "sealed");
-    rig.cli(&["diff", &silent.id]).says("+work");
-    rig.cli(&["audit", "verify"]).exits(0);
-    rig.sh("umount -l audit").exits(0);
-}
-
-#[test]
-fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
-    let mut rig = Rig::default();
-    rig.sh("mkdir audit; mount -t tmpfs -o size=2m tmpfs audit").exits(0);
-    rig.profile("dev", Image::Busybox, "max_sessions = 1").start();
-    rig.paused("dev", "pause");
-    let queued = rig.detach("dev", "echo ran");
-    rig.sh("cat /dev/zero > audit/filler").exits(1);
-    rig.profiles = rig.profiles.replace("max_sessions = 1", "");
-    rig.write_config();
-    rig.cli(&["reload"]).exits(0);
-    let news = rig.dir.join("news");
-    let mut client =
-        Process::spawn(rig.command(&["wait", &queued]).stderr(fs::File::create(&news).unwrap()));
-    let news = || fs::read_to_string(&news).unwrap();
-    until("the cause", || news().contains("waiting to start") && news().contains("is full"));
-    fs::remove_file(rig.dir.join("audit/filler")).unwrap();
-    assert_eq!(client.exit_code(), 0);
-    assert_eq!(rig.wait(&queued).ended("success").output(), "ran\n");
-    rig.sh("umount -l audit").exits(0);
-}
-
-#[test]
-fn a_set_up_that_fills_the_disk_itself_fails_and_gives_the_space_back() {
-    let mut rig = Rig::default();
-    rig.sh("mkdir audit; mount -t tmpfs -o size=4m tmpfs audit").exits(0);
-    rig.profile("dev", Image::Busybox, "")
-        .start()
-        .run("head -c 2500000 /dev/urandom > .runa/notes");
-    let id = rig.cli(&["resume", "last", "--detach"]).text();
-    until("the seal", || rig.session(&["show", &id]).json["state"] == "sealed");
-    rig.wait(&id).ended("infrastructure_failure").because("No space left");
-    rig.run("true");
-    rig.sh("umount -l audit").exits(0);
-}
-
-#[test]
-fn a_save_that_fills_the_disk_itself_keeps_the_checkout_and_seals() {
-    let mut rig = Rig::default();
-    rig.sh("mkdir disk; mount -t tmpfs tmpfs disk; mkdir disk/state disk/audit; ln -s disk/* .")
-        .exits(0);
-    rig.profile("dev", Image::Busybox, "").start();
-    let session =
-        rig.paused("dev", "for n in $(seq 100); do head -c 50000 /dev/urandom > $n; done; pause");
-    rig.sh("mount -o remount,size=$(($(df --output=used disk | tail -1) + 2000))k disk").exits(0);
-    rig.release(&session);
-    until("the seal", || rig.session(&["show", &session.id]).json["state"] == "sealed");
-    let sealed = rig.wait(&session.id).ended("success");
-    let kept = sealed.json["changes"]["kept_checkout"]["path"].as_str().unwrap();
-    assert_eq!(rig.sh(&format!("cat {kept}/[0-9]* | wc -c")).text(), "5000000");
-    rig.sh("umount -l disk").exits(0);
 }
 
 #[test]
