@@ -39,9 +39,7 @@ export function sealCheck(signal) {
     answered = round;
 
     alarm.hidden = ok;
-    alarm.textContent = ok
-      ? ""
-      : `This record does not verify: ${visible(problems[0])}. What was altered is not shown.`;
+    alarm.textContent = ok ? "" : `This record does not verify: ${visible(problems[0])}.`;
     fill(
       verdict,
       h(

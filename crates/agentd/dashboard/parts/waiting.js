@@ -135,7 +135,7 @@ function draw(row) {
     const end = result ? h("span", `badge ${result.tone}`, result.label) : choices(need, settle);
     const who = [sessionLink(need.session_id), h("b", {}, need.profile)];
     return [
-      h("div", "row", who, h("p", "prose wish", wish(need)), h("div", "row end choices", end)),
+      h("div", "row", who, h("p", "prose", wish(need)), h("div", "row end choices", end)),
       need.kind === "failed push" && !result && h("p", "note bad prose", visible(need.reason)),
       need.kind === "question" && [
         h("p", "prose", visible(need.text)),
