@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use agentd_core::repo::RepoUrl;
+use agentd_host::{blocking, tree};
 use anyhow::{Context, Result};
 
 use crate::command::Git;
@@ -37,7 +38,16 @@ pub async fn fetch(
     if has_lfs {
         extras.lfs_files().await?;
     }
-    Ok(has_submodules || has_lfs)
+    if !has_submodules && !has_lfs {
+        return Ok(false);
+    }
+
+    // From a source on this machine, git and git-lfs link objects instead of copying them. The
+    // session could then write to the operator's own files, and they would keep their SELinux label.
+    let git_folder = workspace.repo().join(".git");
+    let copied = blocking(move || tree::break_hard_links(&git_folder)).await;
+    copied.context("cannot copy the objects of submodules and LFS files")?;
+    Ok(true)
 }
 
 impl Extras<'_> {

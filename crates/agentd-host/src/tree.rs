@@ -165,6 +165,19 @@ pub fn copy_into(source: &Path, target: &Path) -> io::Result<()> {
     })
 }
 
+/// Replaces each file that has other names too, through hard links, with a copy of its own.
+pub fn break_hard_links(root: &Path) -> io::Result<()> {
+    for Entry { path, metadata } in list(root)? {
+        if metadata.is_file() && metadata.nlink() > 1 {
+            let path = root.join(path);
+            let copy = path.with_file_name(format!("copy-of-{}", metadata.ino()));
+            fs::copy(&path, &copy)?;
+            fs::rename(copy, path)?;
+        }
+    }
+    Ok(())
+}
+
 pub fn chown(root: &Path, uid: u32, gid: u32) -> io::Result<()> {
     lchown(root, Some(uid), Some(gid))?;
     walk(root, |Entry { path, metadata }| {

@@ -1,4 +1,4 @@
-//! What a session gets of the machine's memory, and `doctor`'s own session.
+//! What a session gets of the machine's memory and files, and `doctor`'s own session.
 
 use std::fs;
 
@@ -28,6 +28,24 @@ fn shared_memory_takes_200_mib() {
     let script =
         "dd if=/dev/zero of=/dev/shm/file bs=1M count=200 2>/dev/null; wc -c </dev/shm/file";
     assert_eq!(rig.run(script).output(), format!("{}\n", 200 << 20));
+}
+
+#[test]
+fn a_session_cannot_write_to_the_objects_of_a_submodules_local_source() {
+    let rig = Rig::with(Image::Busybox, "");
+    rig.sh("git clone -q --no-hardlinks origin library
+            git -C origin -c protocol.file.allow=always submodule -q add \"$PWD/library\"
+            git -C origin commit -qm 'Add the library'")
+        .exits(0);
+
+    let session = rig.run(
+        "for file in $(find .git/modules/library/objects -type f); do
+             chmod u+w $file; echo spoilt > $file; echo wrote
+         done",
+    );
+
+    assert!(session.output().contains("wrote"));
+    assert_eq!(rig.sh("grep -rl spoilt library/.git || true").text(), "");
 }
 
 #[test]
