@@ -1,13 +1,13 @@
 //! An input's first byte chooses the parser, and its second the size of the pieces.
 #![no_main]
 
-use agentd_core::frame::Frame;
-use agentd_core::link::{FromInit, ToInit};
 use agentd_core::mask::Masker;
 use agentd_core::metering::{Call, Endpoint, Meter};
 use agentd_core::network::{Rule, Target};
 use agentd_core::outcome::Ending;
 use agentd_core::secret::{NamedSecret, Secret};
+use agentd_protocol::frame::Frame;
+use agentd_protocol::link::{FromInit, ToInit};
 use bytes::BytesMut;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

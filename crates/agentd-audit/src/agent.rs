@@ -3,10 +3,10 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use agentd_core::agent::{CONCLUSION_FILE, Conclusion, Line, Message, TRANSCRIPT_FILE};
-use agentd_core::api::Conversation;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_host::file;
+use agentd_protocol::api::Conversation;
 
 use crate::record::Record;
 

@@ -3,12 +3,21 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::config::Overlap;
 use crate::names::{ProfileName, SessionId};
 use crate::units::Timestamp;
 
 /// More runs than this are refused.
 pub const QUEUE_LIMIT: usize = 10_000;
+
+/// What a fire does while the last one still runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Overlap {
+    #[default]
+    Allow,
+    Skip,
+    Queue,
+}
 
 /// A run that is queued or running, as far as admission cares.
 #[derive(Clone, Debug)]

@@ -21,6 +21,9 @@ pub const TRUST_FILE: &str = "trust.pem";
 /// Those and the image's own authorities.
 pub const CA_BUNDLE: &str = "/agentd/ca-bundle.pem";
 
+/// The session's authorities, as Java reads them.
+pub const JAVA_TRUST_STORE: &str = "/agentd/ca-bundle.jks";
+
 /// The session's own `agentd`: a `#!` line that starts the executable with this as its first
 /// argument.
 pub const TALK_COMMAND: &str = "/usr/local/bin/agentd";
@@ -108,6 +111,20 @@ pub struct Resources {
     pub memory: Option<u64>,
     pub cpus: Option<f64>,
     pub pids: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Limits {
+    #[serde(flatten)]
+    pub resources: Resources,
+    pub output: u64,
+    pub record: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { resources: Resources::default(), output: 256 << 20, record: 2 << 30 }
+    }
 }
 
 impl Resources {

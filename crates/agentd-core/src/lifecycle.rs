@@ -16,8 +16,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::link::{Exit, Halt, Report, Shortage, Step};
 use crate::outcome::{Ending, Outcome};
+use crate::report::{Exit, Halt, Report, Shortage, Step};
 use crate::units::show_size;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Limits, Profile};
+use crate::container::Limits;
 use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::network::{Access, HostTraffic};
@@ -68,18 +68,6 @@ impl Summary {
     /// Whether the session is given the value of any credential.
     pub fn holds_secrets(&self) -> bool {
         self.credentials.iter().any(|name| !self.network.brokered.contains_key(name))
-    }
-
-    /// A run can wait through a restart, and then uses its profile as it is afterwards.
-    pub fn follow(&mut self, profile: &Profile) {
-        self.command = profile.command.clone();
-        self.agent = profile.agent.clone();
-        self.image = profile.base_image.clone();
-        self.credentials = profile.credential_names();
-        self.limits = profile.limits;
-        self.network = profile.network.clone();
-        self.budget = profile.budget;
-        self.publish = profile.publish;
     }
 
     /// The same run once more, as a new session.

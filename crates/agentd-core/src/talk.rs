@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::api::Say;
 use crate::rate::LastMinute;
 use crate::units::Timestamp;
 
@@ -13,20 +13,20 @@ pub const MAX_TEXT_BYTES: usize = 16 << 10;
 const MOST_PER_MINUTE: usize = 10;
 const MOST_IN_ALL: usize = 200;
 
-/// One line of JSON from `agentd tell`, `ask` or `inbox`. The reply is one too.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Request {
-    Tell(String),
-    /// The id stays the same when the question is repeated to a new daemon.
-    Ask {
-        id: Uuid,
-        text: String,
-    },
-    Inbox,
+/// A message from the operator.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Say {
+    pub text: String,
+    /// If given, the text is refused unless it would answer this very question.
+    pub question: Option<String>,
+    /// The same, by one of the session's `question_ids`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question_id: Option<Uuid>,
+    /// The text goes to the inbox even if a question waits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub to_inbox: bool,
 }
-
-/// The lines to print, or an error.
-pub type Reply = Result<Vec<String>, String>;
 
 /// Lines of `events.jsonl`, from which a new daemon recalls the conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agentd_core::api::{Approval, Wish};
 use agentd_core::names::SessionId;
 use agentd_core::network::{NetworkEvent, Target};
 use agentd_core::units::Timestamp;
+use agentd_protocol::api::{Approval, Wish};
 use tokio::sync::watch;
 
 use crate::passage::Passage;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use agentd_core::frame::{Chunk, Stream};
+use agentd_core::output::{Chunk, Stream};
 
 /// What a chunk costs beyond its bytes.
 const OVERHEAD: u64 = 96;

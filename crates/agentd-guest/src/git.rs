@@ -10,11 +10,11 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use agentd_core::container;
-use agentd_core::link::Job;
 use agentd_core::repo::session_git::{
     self, FAILURE_FILE, IGNORE_FILE, MAX_RULES_BYTES, SNAPSHOT_FILE,
 };
 use agentd_host::{file, tree};
+use agentd_protocol::link::Job;
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 

@@ -12,8 +12,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use agentd_core::container::TALK_SOCKET;
-use agentd_core::link::HANDOVER_SOCKET;
 use agentd_core::network::{DNS_ADDRESS, PROXY_ADDRESS, Relays};
+use agentd_protocol::link::HANDOVER_SOCKET;
 use nix::libc;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use serde::{Deserialize, Serialize};

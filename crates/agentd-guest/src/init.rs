@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use agentd_core::container;
-use agentd_core::link::{self, FromInit, Halt, Job, Report, Step, ToInit};
+use agentd_core::report::{Halt, Report, Step};
 use agentd_core::secret::NamedSecret;
+use agentd_protocol::link::{self, FromInit, Job, ToInit};
 use anyhow::{Context, Result, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};

@@ -4,8 +4,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use agentd_core::frame::Frame;
-use agentd_core::link::{FromInit, Report, ToInit};
+use agentd_core::report::Report;
+use agentd_protocol::frame::Frame;
+use agentd_protocol::link::{FromInit, ToInit};
 use bytes::{Buf, BytesMut};
 use nix::poll::{PollFd, PollFlags};
 

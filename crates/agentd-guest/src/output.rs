@@ -3,8 +3,8 @@
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 
-use agentd_core::frame::Stream;
 use agentd_core::mask::{MaskedStream, Masker};
+use agentd_core::output::Stream;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 

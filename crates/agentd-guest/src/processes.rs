@@ -10,9 +10,10 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use agentd_core::container;
-use agentd_core::frame::Stream;
-use agentd_core::link::{Exit, GRACE, Halt, Job, Report, Step};
 use agentd_core::mask::Masker;
+use agentd_core::output::Stream;
+use agentd_core::report::{Exit, Halt, Report, Step};
+use agentd_protocol::link::{GRACE, Job};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;

@@ -9,11 +9,11 @@ use std::sync::LazyLock;
 
 use agentd_core::accounts;
 use agentd_core::container::{self, User};
-use agentd_core::job::bypass_proxy;
-use agentd_core::link::Job;
 use agentd_core::network::DNS_ADDRESS;
+use agentd_core::network::proxy::bypass_proxy;
 use agentd_host::file::{optional, set_mode};
 use agentd_host::tree;
+use agentd_protocol::link::Job;
 use anyhow::{Context, Result};
 use caps::CapSet;
 

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::process::{Child, Command};
 
-use agentd_core::link::Shortage;
+use agentd_core::report::Shortage;
 
 const OWN_SCORE: &str = "/proc/self/oom_score_adj";
 const HIGHEST_SCORE: i32 = 1000;

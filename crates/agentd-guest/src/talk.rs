@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use agentd_core::container::TALK_SOCKET;
-use agentd_core::talk::{Reply, Request, check_text};
+use agentd_core::talk::check_text;
+use agentd_protocol::talk::{Reply, Request};
 
 const USAGE: &str = "In a session, agentd talks to the operator:
   agentd tell TEXT    sends a note

@@ -3,9 +3,9 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use agentd_core::talk::Request;
 use agentd_guest::exchange;
 use agentd_host::blocking;
+use agentd_protocol::talk::Request;
 use anyhow::Result;
 
 /// A message that cannot be fetched now stays unread until the next round.

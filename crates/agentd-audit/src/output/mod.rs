@@ -17,7 +17,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use agentd_core::frame::Chunk;
+use agentd_core::output::Chunk;
 use agentd_core::summary::OutputSize;
 use agentd_host::file::optional;
 

@@ -1,4 +1,4 @@
-use agentd_core::frame::Stream;
+use agentd_core::output::Stream;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

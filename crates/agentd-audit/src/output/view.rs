@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use agentd_core::frame::{Chunk, Stream};
+use agentd_core::output::{Chunk, Stream};
 
 /// Fifteen digits and a line feed.
 pub const SWITCH_BYTES: u64 = 16;

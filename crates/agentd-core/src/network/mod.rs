@@ -3,6 +3,7 @@
 mod address;
 mod names;
 mod providers;
+pub mod proxy;
 mod target;
 mod traffic;
 

@@ -7,9 +7,8 @@ mod java;
 use std::fs;
 use std::path::Path;
 
-use agentd_core::container::{self, CA_BUNDLE, GUEST, TRUST_FILE};
-use agentd_core::job::JAVA_TRUST_STORE;
-use agentd_core::link::Job;
+use agentd_core::container::{self, CA_BUNDLE, GUEST, JAVA_TRUST_STORE, TRUST_FILE};
+use agentd_protocol::link::Job;
 use anyhow::{Context, Result};
 
 use crate::setup::{edit, is_in_a_mount};

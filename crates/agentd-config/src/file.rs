@@ -1,0 +1,149 @@
+//! Finds and reads the config file.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use agentd_core::names::VariableName;
+use agentd_core::secret::Secret;
+use agentd_core::text::count;
+use agentd_host::file;
+use anyhow::{Context, Result};
+
+use crate::{Config, DaemonConfig, Host, Problem, VARIABLES_FILE, parse_variables};
+
+/// A config that cannot be used until the operator mends it.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ConfigError {
+    pub message: String,
+    /// Lines to print below the message.
+    pub details: Vec<String>,
+}
+
+impl ConfigError {
+    fn new(message: String) -> Self {
+        Self { message, details: Vec::new() }
+    }
+}
+
+const SYSTEM_FILE: &str = "/etc/agentd/agentd.toml";
+
+#[derive(Clone)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    /// Whether the user chose the path.
+    is_chosen: bool,
+}
+
+/// The XDG rules say to ignore a relative path.
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+fn home() -> PathBuf {
+    std::env::home_dir().unwrap_or_else(|| "/".into())
+}
+
+pub fn state_home() -> PathBuf {
+    folder_in("XDG_STATE_HOME").unwrap_or_else(|| home().join(".local/state"))
+}
+
+fn runtime_dir() -> PathBuf {
+    if agentd_host::is_root() {
+        return "/run".into();
+    }
+    let usual = Some(PathBuf::from(format!("/run/user/{}", nix::unistd::geteuid())))
+        .filter(|path| path.is_dir());
+    folder_in("XDG_RUNTIME_DIR").or(usual).unwrap_or_else(state_home)
+}
+
+pub fn config_home() -> PathBuf {
+    folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| home().join(".config"))
+}
+
+fn user_file() -> PathBuf {
+    config_home().join("agentd/agentd.toml")
+}
+
+impl ConfigFile {
+    pub fn locate(option: Option<PathBuf>) -> Result<Self> {
+        let chosen = option.or_else(|| {
+            std::env::var_os("AGENTD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from)
+        });
+        let is_chosen = chosen.is_some();
+        let found = || [user_file(), SYSTEM_FILE.into()].into_iter().find(|path| path.exists());
+        Ok(Self {
+            path: std::path::absolute(chosen.or_else(found).unwrap_or_else(user_file))?,
+            is_chosen,
+        })
+    }
+
+    /// Whether the user has no config yet.
+    pub fn is_absent(&self) -> bool {
+        !self.is_chosen && !self.path.exists()
+    }
+
+    pub fn host(&self) -> Host {
+        Host {
+            folder: self.path.parent().unwrap_or(Path::new("/")).to_owned(),
+            home: home(),
+            state_home: state_home(),
+            runtime_dir: runtime_dir(),
+            real_path: |path| path.canonicalize().ok(),
+            is_folder: Path::is_dir,
+        }
+    }
+
+    pub fn load(&self) -> Result<Config> {
+        Config::parse(&self.read()?, &self.host()).map_err(|problems| self.report(&problems))
+    }
+
+    pub fn variables_file(&self) -> PathBuf {
+        self.path.with_file_name(VARIABLES_FILE)
+    }
+
+    pub fn load_variables(&self) -> Result<Vec<(VariableName, Secret)>> {
+        let path = self.variables_file();
+        let text = agentd_host::file::optional(std::fs::read_to_string(&path));
+        let text =
+            text.map_err(|error| format!("{error}; it must be readable, and saved as UTF-8"));
+        let variables = text.and_then(|text| parse_variables(&text.unwrap_or_default()));
+        Ok(variables
+            .map_err(|problem| ConfigError::new(format!("{}: {problem}", path.display())))?)
+    }
+
+    /// Without a config, clients look for a daemon in the default places.
+    pub fn load_daemon_table(&self) -> Result<DaemonConfig> {
+        let text = if self.is_absent() { String::new() } else { self.read()? };
+        DaemonConfig::parse(&text, &self.host()).map_err(|problems| self.report(&problems))
+    }
+
+    fn read(&self) -> Result<String> {
+        let read = || -> Result<String> {
+            let bytes = file::read_at_most(File::open(&self.path)?, crate::MAX_BYTES)?;
+            String::from_utf8(bytes).ok().context("it is not UTF-8; save it in that encoding")
+        };
+        let hint = if self.path.exists() {
+            ""
+        } else {
+            "; agentd init writes one, and --config names another"
+        };
+        read().map_err(|error| {
+            ConfigError::new(format!(
+                "cannot read the config {}: {error}{hint}",
+                self.path.display()
+            ))
+            .into()
+        })
+    }
+
+    fn report(&self, problems: &[Problem]) -> anyhow::Error {
+        let title =
+            format!("the config {} has {}:", self.path.display(), count(problems.len(), "problem"));
+        ConfigError {
+            details: problems.iter().map(Problem::to_string).collect(),
+            ..ConfigError::new(title)
+        }
+        .into()
+    }
+}

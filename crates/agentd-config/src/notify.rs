@@ -1,0 +1,151 @@
+//! `[[notify]]`.
+
+use agentd_core::names::VariableName;
+use agentd_core::notice::{Interest, Occasion};
+use agentd_core::secret::Secret;
+use agentd_core::summary::Summary;
+use agentd_core::text::short_digest;
+use url::Url;
+
+use super::Host;
+use super::credential::{host_command, source_variable};
+use super::network::each;
+use super::reader::{Table, argv};
+
+#[derive(Clone, Debug)]
+pub struct Receiver {
+    pub channel: Channel,
+    pub on: Vec<Interest>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Channel {
+    /// A chat service's URL is its password.
+    Webhook {
+        url: Secret,
+        format: Format,
+    },
+    Command(Vec<String>),
+    Email(Email),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Format {
+    Json,
+    #[strum(serialize = "slack", serialize = "zulip")]
+    Slack,
+    Ntfy,
+}
+
+#[derive(Clone, Debug)]
+pub struct Email {
+    pub to: String,
+    pub from: String,
+    pub host: String,
+    pub port: u16,
+    pub encryption: Encryption,
+    pub login: Option<(String, VariableName)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encryption {
+    /// Only for a server on loopback.
+    None,
+    StartTls,
+    Tls,
+}
+
+impl Receiver {
+    pub fn wants(&self, occasion: Occasion, summary: &Summary) -> bool {
+        let outcome = summary.result.as_ref().map(|result| result.ending.outcome);
+        self.on.iter().any(|interest| interest.covers(occasion, outcome))
+    }
+
+    /// The same for the same settings, wherever it stands in the file.
+    pub fn identity(&self) -> String {
+        let url = if let Channel::Webhook { url, .. } = &self.channel { url.expose() } else { "" };
+        short_digest(format!("{self:?} {url}").as_bytes())
+    }
+}
+
+pub(super) fn read(top: &mut Table, host: &Host) -> Vec<Receiver> {
+    let mut identities = std::collections::BTreeSet::new();
+    top.tables("notify", "[[notify]]", |table| {
+        let url = table.text("webhook", |text| match Url::parse(text.trim()) {
+            Ok(url) if ["http", "https"].contains(&url.scheme()) => {
+                Secret::new(String::from(url).into())
+            }
+            _ => Err("write an https:// or http:// URL".into()),
+        });
+        let format = table.text("format", |text| {
+            text.trim().parse().or(Err("write json, slack, zulip or ntfy".into()))
+        });
+        let webhook =
+            url.map(|url| Channel::Webhook { url, format: format.unwrap_or(Format::Json) });
+        let command =
+            table.get("command", argv).map(|words| Channel::Command(host_command(words, host)));
+        let email = table.table("email", "email", read_email).flatten().map(Channel::Email);
+        if ["webhook", "command", "email"].iter().filter(|key| table.has(key)).count() != 1 {
+            table.refuse("on", "a receiver needs exactly one of webhook, command and email");
+        }
+        if table.has("format") && !table.has("webhook") {
+            table.refuse("format", "only a webhook has a format");
+        }
+        let on = table.get("on", each).unwrap_or(Interest::USUAL.into());
+        let receiver = Receiver { channel: webhook.or(command).or(email)?, on };
+        if !identities.insert(receiver.identity()) {
+            table.refuse("on", "this repeats an earlier receiver; remove it");
+        }
+        Some(receiver)
+    })
+}
+
+fn read_email(table: &mut Table) -> Option<Email> {
+    table.require(&["to"]);
+    let [to, from] = ["to", "from"].map(|key| table.text(key, address));
+    let server = table.text("smtp", server).unwrap_or(("localhost".into(), 25, Encryption::None));
+    let user = table.text("user", |text| Ok(text.trim().to_owned()));
+    let password = table.text("password_source", source_variable);
+    if table.has("user") != table.has("password_source") {
+        table.refuse("user", "user and password_source go together");
+    }
+    let ((host, port, encryption), to) = (server, to?);
+    Some(Email {
+        from: from.unwrap_or(to.clone()),
+        to,
+        host,
+        port,
+        encryption,
+        login: user.zip(password),
+    })
+}
+
+fn address(text: &str) -> Result<String, String> {
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && !part.contains(|c: char| c.is_whitespace() || c.is_control() || "@<>,;".contains(c))
+    };
+    match text.trim().split_once('@') {
+        Some((name, domain)) if is_part(name) && is_part(domain) => Ok(text.trim().to_owned()),
+        _ => Err("write one address, such as me@example.com".into()),
+    }
+}
+
+fn server(text: &str) -> Result<(String, u16, Encryption), String> {
+    const FORM: &str = "write smtp://HOST[:PORT] or smtps://HOST[:PORT]; a login goes into user \
+                        and password_source";
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| url.username().is_empty() && url.password().is_none())
+        .ok_or(FORM)?;
+    let host: agentd_core::network::Host =
+        url.host_str().and_then(|host| host.parse().ok()).ok_or(FORM)?;
+    let (port, encryption) = match url.scheme() {
+        "smtps" => (465, Encryption::Tls),
+        "smtp" if host.is_loopback() => (25, Encryption::None),
+        "smtp" => (587, Encryption::StartTls),
+        _ => return Err(FORM.into()),
+    };
+    Ok((host.bare().to_owned(), url.port().unwrap_or(port), encryption))
+}

@@ -1,0 +1,275 @@
+//! `[[profiles]]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use agentd_core::admission::Overlap;
+use agentd_core::agent::Settings;
+use agentd_core::container::{AGENT_COMMAND, Limits, Mount, Resources};
+use agentd_core::metering::Budget;
+use agentd_core::names::{GitRef, ImageName, ProfileName, VariableName};
+use agentd_core::network::Access;
+use agentd_core::publish::Publish;
+use agentd_core::repo::RepoUrl;
+use agentd_core::report::Step;
+use agentd_core::schedule::Schedule;
+use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
+use agentd_core::summary::Summary;
+use agentd_core::units::{parse_size, parse_timeout, show_size};
+use agentd_core::webhook::Webhook;
+use toml::de::DeValue;
+
+use super::credential::{Credential, Source, read_credentials, read_env, source_variable};
+use super::reader::{Table, argv, boolean, number, string, whole_number};
+use super::{Host, Seen, agent, mounts, network, webhook};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+const DEFAULT_STALL: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub name: ProfileName,
+    pub base_image: ImageName,
+    pub methodology_dir: Option<PathBuf>,
+    pub command: Vec<String>,
+    /// With this, `command` starts the built-in agent.
+    pub agent: Option<Settings>,
+    pub precheck: Option<Vec<String>>,
+    pub verify: Option<Vec<String>>,
+    pub repo: Option<RepoUrl>,
+    pub git_ref: Option<GitRef>,
+    pub repo_token: Option<RepoToken>,
+    pub submodules: bool,
+    pub schedule: Option<Schedule>,
+    pub webhook: Option<Webhook>,
+    pub overlap: Overlap,
+    pub skip_unchanged: bool,
+    pub max_sessions: Option<usize>,
+    pub retries: u32,
+    pub request: Option<String>,
+    pub timeout: Duration,
+    pub idle_timeout: Option<Duration>,
+    pub stalled_after: Duration,
+    pub publish: Publish,
+    pub limits: Limits,
+    pub network: Access,
+    pub budget: Budget,
+    pub env: BTreeMap<VariableName, String>,
+    pub credentials: Vec<Credential>,
+    pub mounts: Vec<Mount>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RepoToken {
+    pub source: VariableName,
+    pub user: Option<String>,
+}
+
+impl Profile {
+    pub(super) fn read(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<Self> {
+        table.require(&["name", "base_image"]);
+        let name = read_name(table, seen);
+        let base_image = table.word("base_image");
+        let (command, agent) = read_command(table, host, seen);
+        let methodology_dir = read_methodology(table, host, seen);
+        let repo = table.text("repo", |text| RepoUrl::parse(text, |path| host.absolute(path)));
+        let git_ref = table.word("ref");
+        let repo_token = read_repo_token(table, repo.as_ref());
+        let submodules = table.get("submodules", boolean);
+        let schedule = read_schedule(table);
+        let webhook = webhook::read(table, seen.has_port);
+        let overlap = table.text("overlap", |text| {
+            text.trim().parse().or(Err("write allow, skip or queue".into()))
+        });
+        let skip_unchanged = table.get("skip_unchanged", boolean);
+        let max_sessions = table.get("max_sessions", whole_number(1..=10_000));
+        let retries = table.get("retries", whole_number(0..=100));
+        let precheck = table.get("precheck", argv);
+        let verify = table.get("verify", argv);
+        let request = table.text("request", |text| {
+            check_variable_text(text, MAX_VARIABLE_BYTES)
+                .map_err(|problem| format!("this {problem}"))?;
+            Ok(text.to_owned())
+        });
+        let timeout = table.text("timeout", parse_timeout);
+        let idle_timeout = table.text("idle_timeout", parse_timeout);
+        let stalled_after = table.text("stalled_after", parse_timeout).unwrap_or(DEFAULT_STALL);
+        let publish = table.text("publish", |text| {
+            text.trim().parse().or(Err("write never, branch or approve".into()))
+        });
+        let limits = table.table("limits", "limits", read_limits);
+        let env = read_env(table);
+        let (mut credentials, brokered_by_default) = read_credentials(table, &env, host, seen);
+        let (agent, endpoint) = agent
+            .map(|agent| {
+                credentials.extend(agent.key);
+                (agent.settings, agent.endpoint)
+            })
+            .unzip();
+        let network =
+            network::read_access(table, repo.as_ref(), &credentials, brokered_by_default, endpoint);
+        let budget = network::read_budget(table, &credentials, &seen.prices, agent.as_ref());
+        let mounts = mounts::read(table, name.as_ref(), host, seen);
+        Some(Self {
+            name: name?,
+            base_image: base_image?,
+            methodology_dir,
+            command: command?,
+            agent,
+            precheck,
+            verify,
+            repo,
+            git_ref,
+            repo_token,
+            submodules: submodules.unwrap_or(true),
+            schedule,
+            webhook,
+            overlap: overlap.unwrap_or_default(),
+            skip_unchanged: skip_unchanged.unwrap_or(false),
+            max_sessions: max_sessions.map(|limit| limit as usize),
+            retries: retries.unwrap_or(0),
+            request,
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+            idle_timeout,
+            stalled_after,
+            publish: publish.unwrap_or_default(),
+            limits: limits.unwrap_or_default(),
+            network,
+            budget,
+            env,
+            credentials,
+            mounts,
+        })
+    }
+
+    /// A run can wait through a restart, and then uses its profile as it is afterwards.
+    pub fn apply_to(&self, summary: &mut Summary) {
+        summary.command = self.command.clone();
+        summary.agent = self.agent.clone();
+        summary.image = self.base_image.clone();
+        summary.credentials = self.credential_names();
+        summary.limits = self.limits;
+        summary.network = self.network.clone();
+        summary.budget = self.budget;
+        summary.publish = self.publish;
+    }
+
+    pub fn steps(&self) -> Vec<(Step, Vec<String>)> {
+        let steps = [
+            (Step::Precheck, self.precheck.as_ref()),
+            (Step::Command, Some(&self.command)),
+            (Step::Verify, self.verify.as_ref()),
+        ];
+        steps.into_iter().filter_map(|(step, words)| Some((step, words?.clone()))).collect()
+    }
+
+    pub fn credential_names(&self) -> Vec<VariableName> {
+        self.credentials.iter().map(|credential| credential.name.clone()).collect()
+    }
+
+    /// The daemon's variables that hold this profile's secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &VariableName> {
+        let of_credentials =
+            self.credentials.iter().filter_map(|credential| match &credential.source {
+                Source::Variable(name) => Some(name),
+                _ => None,
+            });
+        of_credentials
+            .chain(self.repo_token.as_ref().map(|token| &token.source))
+            .chain(self.webhook.as_ref().map(|webhook| &webhook.secret_source))
+    }
+}
+
+fn read_name(table: &mut Table, seen: &mut Seen) -> Option<ProfileName> {
+    let name: ProfileName = table.word("name")?;
+    if let Some(line) = seen.names.insert(name.clone(), table.place("name").line) {
+        table.refuse("name", &format!("the profile on line {line} has this name too; rename one"));
+    }
+    Some(name)
+}
+
+fn read_command(
+    table: &mut Table,
+    host: &Host,
+    seen: &mut Seen,
+) -> (Option<Vec<String>>, Option<agent::Agent>) {
+    let (command, agent) = (table.get("command", argv), agent::read(table, host, seen));
+    match (table.has("command"), table.has("agent")) {
+        (false, false) => table.require(&["command"]),
+        (true, true) => table.refuse("agent", "this takes the place of command; remove one"),
+        _ => {}
+    }
+    let has_task = table.has("request") || table.has("methodology_dir");
+    if table.has("agent") && table.has("schedule") && !has_task {
+        table.refuse("schedule", "a fire would give the agent no task; add request");
+    }
+    (command.or(agent.as_ref().map(|_| vec![AGENT_COMMAND.into()])), agent)
+}
+
+fn read_methodology(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<PathBuf> {
+    let folder = table.text("methodology_dir", |text| match host.path(text)? {
+        path if (host.is_folder)(&path) => Ok(path),
+        path => {
+            Err(format!("there is no folder at {}; create it, or correct the path", path.display()))
+        }
+    })?;
+    seen.shared_paths.push((table.place("methodology_dir"), folder.clone()));
+    Some(folder)
+}
+
+fn read_repo_token(table: &mut Table, repo: Option<&RepoUrl>) -> Option<RepoToken> {
+    let source = table.text("repo_token_source", source_variable);
+    let user = table.text("repo_token_user", |text| match text.trim() {
+        user if user.is_empty() || user.contains(':') => {
+            Err("write a user name alone, without a colon".into())
+        }
+        user => Ok(user.to_owned()),
+    });
+    if user.is_some() && !table.has("repo_token_source") {
+        table.refuse("repo_token_user", "this needs repo_token_source");
+    }
+    if source.is_some() && repo.is_some_and(RepoUrl::is_cleartext) {
+        table.refuse("repo", "the token of repo_token_source would travel unencrypted; use https");
+    }
+    Some(RepoToken { source: source?, user })
+}
+
+fn read_schedule(table: &mut Table) -> Option<Schedule> {
+    let zone = table.text("timezone", |text| {
+        jiff::tz::TimeZone::get(text.trim())
+            .ok()
+            .filter(|zone| !zone.is_unknown())
+            .ok_or("write an IANA time zone, such as Europe/Berlin or UTC".into())
+    });
+    if table.has("schedule") && !table.has("repo") {
+        table.refuse("schedule", "a schedule needs repo, because a fire has no REPO argument");
+    }
+    table.text("schedule", |text| Schedule::parse(text, zone))
+}
+
+fn read_limits(table: &mut Table) -> Limits {
+    let defaults = Limits::default();
+    Limits {
+        resources: Resources {
+            memory: table.get("memory", size_from(8 << 20)),
+            cpus: table.get("cpus", number(0.01..=4096.0)),
+            // Init takes one, and the runtime's threads a few more while the container starts.
+            pids: table.get("pids", whole_number(8..=4_194_304)),
+        },
+        output: table.get("output", size_from(1 << 10)).unwrap_or(defaults.output),
+        record: table.get("record", size_from(1 << 10)).unwrap_or(defaults.record),
+    }
+}
+
+fn size_from(least: u64) -> impl Fn(&DeValue) -> Result<u64, String> {
+    move |value| match parse_size(
+        value.as_integer().map_or_else(|| string(value), |bytes| Ok(bytes.as_str()))?,
+    )? {
+        size if size < least => Err(format!(
+            "the least is {}; write a size with its unit, such as 512MiB",
+            show_size(least)
+        )),
+        size => Ok(size),
+    }
+}

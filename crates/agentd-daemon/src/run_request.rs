@@ -1,0 +1,88 @@
+//! Checks a request for a run, and makes a session of it.
+
+use agentd_config::Profile;
+use agentd_core::names::{InputName, SessionId};
+use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
+use agentd_core::summary::{SCHEMA_VERSION, Summary, Trigger};
+use agentd_core::units::{Timestamp, parse_timeout};
+use agentd_protocol::api::{RunRequest, check_input_size};
+
+const MAX_WORK_UNIT_BYTES: usize = 1000;
+
+/// The session that `request` asks of `profile`, or what is wrong with the request.
+pub fn summarize(
+    request: &RunRequest,
+    profile: &Profile,
+    trigger: Trigger,
+    session_id: SessionId,
+    now: Timestamp,
+) -> Result<Summary, String> {
+    let name = &profile.name;
+    let repo_url = request.repo.as_ref().or(profile.repo.as_ref()).ok_or_else(|| {
+        format!(
+            "profile {name} has no repo; give one (agentd run {name} REPO), or set repo in \
+                 the config"
+        )
+    })?;
+    for (what, text, limit) in [
+        ("the request", &request.request, MAX_VARIABLE_BYTES),
+        ("the work unit", &request.work_unit, MAX_WORK_UNIT_BYTES),
+    ] {
+        let text = text.as_deref().unwrap_or_default();
+        check_variable_text(text, limit).map_err(|problem| format!("{what} {problem}"))?;
+    }
+    let is_given =
+        |text: &Option<String>| text.as_ref().is_some_and(|text| !text.trim().is_empty());
+    let has_task =
+        [&request.request, &request.work_unit, &profile.request].into_iter().any(is_given)
+            || !request.inputs.is_empty()
+            || profile.methodology_dir.is_some();
+    if profile.agent.is_some() && !has_task {
+        return Err(format!("the agent of profile {name} has no task; give one with --request"));
+    }
+    let timeout = request.timeout.as_deref().map_or(Ok(profile.timeout), parse_timeout)?;
+    Ok(Summary {
+        schema_version: SCHEMA_VERSION,
+        session_id,
+        profile: name.clone(),
+        repo_url: repo_url.clone(),
+        git_ref: request.git_ref.clone().or_else(|| profile.git_ref.clone()),
+        work_unit: request.work_unit.clone(),
+        request: request.request.clone().or_else(|| profile.request.clone()),
+        inputs: input_names(request)?,
+        trigger,
+        parent: None,
+        attempt: 1,
+        retry_of: None,
+        command: profile.command.clone(),
+        agent: profile.agent.clone(),
+        image: profile.base_image.clone(),
+        credentials: profile.credential_names(),
+        timeout_seconds: timeout.as_secs_f64(),
+        limits: profile.limits,
+        network: profile.network.clone(),
+        budget: profile.budget,
+        publish: profile.publish,
+        queued_timestamp: now,
+        start_timestamp: None,
+        commit: None,
+        branch: None,
+        image_digest: None,
+        methodology_digest: None,
+        result: None,
+        seal: None,
+    })
+}
+
+fn input_names(request: &RunRequest) -> Result<Vec<InputName>, String> {
+    check_input_size(
+        request.inputs.len(),
+        request.inputs.iter().map(|input| input.content.len() as u64).sum(),
+    )?;
+    let mut names: Vec<InputName> = request.inputs.iter().map(|input| input.name.clone()).collect();
+    names.sort();
+    match names.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => Err(format!("two inputs are named {}; rename one", pair[0])),
+        None => Ok(names),
+    }
+}

@@ -1,0 +1,3 @@
+//! Where sessions run.
+
+pub mod podman;
