@@ -4,7 +4,7 @@ use agentd_core::publish::Status;
 use agentd_core::talk::Say;
 use agentd_core::text::{count, printable, shorten};
 use agentd_protocol::api::{
-    Approval, PauseRequest, Paused, Reloaded, Said, Session, WebAccess, Wish,
+    Approval, ApprovalSubject, PauseRequest, Paused, Reloaded, Said, Session, WebAccess,
 };
 use anyhow::{Context, Result, ensure};
 
@@ -20,8 +20,8 @@ pub async fn approvals(client: &Client, format: Format) -> Result<()> {
     if approvals.is_empty() {
         return print("Nothing waits for approval.");
     }
-    let row = |Approval { number, session_id, profile, wish }: &Approval| {
-        let left = if let Wish::Connection { expires, .. } = wish {
+    let row = |Approval { number, session_id, profile, subject }: &Approval| {
+        let left = if let ApprovalSubject::Connection { expires, .. } = subject {
             format!("{}s", expires.since(crate::now()).as_secs())
         } else {
             "-".into()
@@ -30,7 +30,7 @@ pub async fn approvals(client: &Client, format: Format) -> Result<()> {
             number.to_string(),
             format!("{:.8}", session_id.to_string()),
             profile.to_string(),
-            wish.to_string(),
+            subject.to_string(),
             left,
         ]
     };
@@ -40,13 +40,13 @@ pub async fn approvals(client: &Client, format: Format) -> Result<()> {
 
 pub async fn answer(client: &Client, number: u64, approves: bool) -> Result<()> {
     let (action, verdict) = if approves { ("approve", "may") } else { ("deny", "may not") };
-    let Approval { session_id, wish, .. } =
+    let Approval { session_id, subject, .. } =
         client.post_once(&["approvals", &number.to_string(), action], &()).await?;
-    match wish {
-        Wish::Publish { .. } if approves => {
+    match subject {
+        ApprovalSubject::Publish { .. } if approves => {
             report_push(&client.session(&session_id.to_string()).await?)
         }
-        wish => print(format!("Session {session_id} {verdict} {wish}.")),
+        subject => print(format!("Session {session_id} {verdict} {subject}.")),
     }
 }
 

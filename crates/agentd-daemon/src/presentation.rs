@@ -51,8 +51,8 @@ impl Daemon {
         let connections =
             self.gateway.approvals.list().into_iter().filter(|approval| approval.session_id == id);
         questions
-            .chain(connections.map(|Approval { number, wish, .. }| {
-                format!("wants to {wish}: agentd approve {number}")
+            .chain(connections.map(|Approval { number, subject, .. }| {
+                format!("wants to {subject}: agentd approve {number}")
             }))
             .collect()
     }

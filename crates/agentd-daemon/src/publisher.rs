@@ -6,7 +6,7 @@ use agentd_core::names::SessionId;
 use agentd_core::notice::Occasion;
 use agentd_core::publish::{Publication, Publish, Status};
 use agentd_core::summary::Summary;
-use agentd_protocol::api::{Approval, Wish};
+use agentd_protocol::api::{Approval, ApprovalSubject};
 use anyhow::{Context, Result};
 
 use super::background::keep_trying;
@@ -21,7 +21,12 @@ fn approval_for(entry: &Entry) -> Option<Approval> {
         return None;
     };
     let Summary { session_id, profile, .. } = entry.summary.clone();
-    Some(Approval { number, session_id, profile, wish: Wish::Publish { branch, commit } })
+    Some(Approval {
+        number,
+        session_id,
+        profile,
+        subject: ApprovalSubject::Publish { branch, commit },
+    })
 }
 
 impl Daemon {

@@ -9,10 +9,10 @@ use std::time::Duration;
 use agentd_core::names::SessionId;
 use agentd_core::network::{NetworkEvent, Target};
 use agentd_core::units::Timestamp;
-use agentd_protocol::api::{Approval, Wish};
+use agentd_protocol::api::{Approval, ApprovalSubject};
 use tokio::sync::watch;
 
-use crate::passage::Passage;
+use crate::session::SessionGateway;
 
 /// More questions of one session are refused at once.
 const MOST_WAITING: usize = 20;
@@ -78,7 +78,7 @@ impl Approvals {
 }
 
 /// Takes a question off the list, however its task ends.
-struct Posted(Arc<Passage>, u64);
+struct Posted(Arc<SessionGateway>, u64);
 
 impl Drop for Posted {
     fn drop(&mut self) {
@@ -86,7 +86,7 @@ impl Drop for Posted {
     }
 }
 
-impl Passage {
+impl SessionGateway {
     /// Waits for the operator's leave to reach `target`. The error says why there is none.
     pub(crate) async fn ask(
         self: &Arc<Self>,
@@ -112,12 +112,11 @@ impl Passage {
         target: &Target,
         patience: Duration,
     ) -> Option<watch::Receiver<Option<(bool, u32)>>> {
-        let (approvals, session_id) = (&self.gateway.approvals, self.terms.session_id);
+        let (approvals, session_id) = (&self.gateway.approvals, self.settings.session_id);
         let _turn = approvals.posting.lock().await;
         let own = approvals.asked_by(session_id);
-        let is_same =
-            |wish: &Wish| matches!(wish, Wish::Connection { target: asked, .. } if asked == target);
-        if let Some((_, answer)) = own.iter().find(|(approval, _)| is_same(&approval.wish)) {
+        let is_same = |subject: &ApprovalSubject| matches!(subject, ApprovalSubject::Connection { target: asked, .. } if asked == target);
+        if let Some((_, answer)) = own.iter().find(|(approval, _)| is_same(&approval.subject)) {
             let mut shared = answer.subscribe();
             shared.mark_changed();
             return Some(shared);
@@ -131,8 +130,8 @@ impl Passage {
         let approval = Approval {
             number,
             session_id,
-            profile: self.terms.profile.clone(),
-            wish: Wish::Connection { target: target.clone(), expires },
+            profile: self.settings.profile.clone(),
+            subject: ApprovalSubject::Connection { target: target.clone(), expires },
         };
         approvals.waiting.lock().unwrap().insert(number, (approval, answer));
         self.note(NetworkEvent::ApprovalRequested { number, target: target.clone() });

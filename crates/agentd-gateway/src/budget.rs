@@ -10,8 +10,8 @@ use http_body_util::{BodyExt, Full};
 use hyper::{Method, Request, Response, StatusCode, header};
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::passage::Passage;
 use crate::reply::{Body, answer, decoded};
+use crate::session::SessionGateway;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
@@ -27,7 +27,7 @@ enum Progress {
 
 /// A call in flight. It is counted when it is done, or when it is dropped.
 pub struct Tab {
-    passage: Arc<Passage>,
+    session: Arc<SessionGateway>,
     target: Target,
     call: Call,
     meter: Meter,
@@ -37,7 +37,7 @@ pub struct Tab {
     _turn: OwnedSemaphorePermit,
 }
 
-impl Passage {
+impl SessionGateway {
     /// Opens a tab if `request` is a model call. The error is the answer to give instead.
     pub(crate) async fn admit(
         self: &Arc<Self>,
@@ -45,7 +45,7 @@ impl Passage {
         target: &Target,
         upgrades: bool,
     ) -> Result<Option<Tab>, Box<Response<Body>>> {
-        let budget = &self.terms.budget;
+        let budget = &self.settings.budget;
         let endpoint = match self.endpoint_of(request, target, upgrades) {
             Some(Endpoint::Unmeterable) if budget.is_set() => {
                 return Err(answer(
@@ -83,13 +83,13 @@ impl Passage {
         })
         .await;
 
-        let today = (self.terms.profile.clone(), Utc::now().date_naive());
+        let today = (self.settings.profile.clone(), Utc::now().date_naive());
         let spent_today =
             self.gateway.spending.lock().unwrap().get(&today).copied().unwrap_or_default();
         let (earlier, usage) =
             (self.over_budget().borrow().clone(), self.traffic.lock().unwrap().usage.clone());
         if let Some(reason) =
-            earlier.or_else(|| budget.objection(&call, &self.terms.prices, &usage, spent_today))
+            earlier.or_else(|| budget.objection(&call, &self.settings.prices, &usage, spent_today))
         {
             self.exceed(reason.clone());
             return Err(answer(
@@ -100,7 +100,7 @@ impl Passage {
         }
         request.headers_mut().remove(header::CONTENT_LENGTH);
         let tab = Tab {
-            passage: Arc::clone(self),
+            session: Arc::clone(self),
             target: target.clone(),
             call,
             request_bytes: body.len(),
@@ -121,7 +121,7 @@ impl Passage {
         upgrades: bool,
     ) -> Option<Endpoint> {
         let (path, method) = (request.uri().path(), request.method());
-        let provider = self.terms.access.provider_at(target);
+        let provider = self.settings.access.provider_at(target);
         if upgrades || method == Method::POST {
             return provider
                 .map_or_else(|| Endpoint::at(path), |known| Endpoint::of_provider(known, path));
@@ -159,7 +159,7 @@ impl Passage {
 impl Tab {
     /// Whether the reply must be read to its end even if the client leaves, to learn its cost.
     pub fn must_finish(&self) -> bool {
-        self.progress != Progress::Settled && self.passage.terms.budget.is_set()
+        self.progress != Progress::Settled && self.session.settings.budget.is_set()
     }
 
     pub fn accepted(mut self) -> Self {
@@ -192,7 +192,7 @@ impl Tab {
             Some(tokens) => self.charge(tokens, false),
             None if is_cut_off && !reading.has_failed => self.charge(estimate, true),
             None if self.must_finish() && !reading.has_failed => {
-                self.passage.exceed(format!(
+                self.session.exceed(format!(
                     "the budget cannot be enforced: a reply from {} reported no usage",
                     self.target
                 ));
@@ -203,10 +203,10 @@ impl Tab {
     }
 
     fn charge(&self, tokens: Tokens, estimated: bool) {
-        let (reading, terms) = (self.meter.reading(), &self.passage.terms);
+        let (reading, settings) = (self.meter.reading(), &self.session.settings);
         let Bill { tokens, usd, unpriced } =
-            reading.bill(tokens, self.call.model.as_deref(), &terms.prices);
-        self.passage.note(NetworkEvent::ModelCall {
+            reading.bill(tokens, self.call.model.as_deref(), &settings.prices);
+        self.session.note(NetworkEvent::ModelCall {
             target: self.target.clone(),
             model: reading.model.as_ref().or(self.call.model.as_ref()).cloned(),
             tokens,
@@ -216,9 +216,9 @@ impl Tab {
         });
 
         if let Some(model) = unpriced
-            && terms.budget.needs_prices()
+            && settings.budget.needs_prices()
         {
-            self.passage.exceed(Budget::lacks_price(&model));
+            self.session.exceed(Budget::lacks_price(&model));
         }
     }
 }

@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tower_service::Service;
 
-use crate::passage::Passage;
+use crate::session::SessionGateway;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried beside it.
@@ -40,7 +40,7 @@ pub enum Cargo {
     PlainHttp,
 }
 
-impl Passage {
+impl SessionGateway {
     pub(crate) async fn dial(
         self: &Arc<Self>,
         target: &Target,
@@ -76,14 +76,18 @@ impl Passage {
             Ok(Ok((stream, place))) => Ok(Counted {
                 stream,
                 _place: place,
-                passage: Arc::downgrade(self),
+                session: Arc::downgrade(self),
                 target: target.clone(),
                 sent: 0,
                 received: 0,
             }),
             Ok(Err(why)) => {
                 self.note_unconnected(target, false, &why);
-                Err(Failure::Refused(self.terms.access.refusal(target, &self.terms.profile, &why)))
+                Err(Failure::Refused(self.settings.access.refusal(
+                    target,
+                    &self.settings.profile,
+                    &why,
+                )))
             }
             Err(error) => {
                 self.note_unconnected(target, true, &format!("{error:#}"));
@@ -119,7 +123,7 @@ impl Passage {
         if target.host.is_masked() {
             return Ok(Err("its real name holds the value of a credential".into()));
         }
-        let access = &self.terms.access;
+        let access = &self.settings.access;
         let answer = self.traffic.lock().unwrap().answers.get(target).copied();
         let checked = match answer {
             Some(false) => return Ok(Err("the operator denied it".into())),
@@ -160,7 +164,7 @@ impl Passage {
         };
         let own = own_addresses()?;
         addresses
-            .retain(|address| self.terms.access.permits(standing, *address, target.port, &own));
+            .retain(|address| self.settings.access.permits(standing, *address, target.port, &own));
         Ok(if addresses.is_empty() {
             Err("its address is private, or this machine's own".into())
         } else {
@@ -227,8 +231,8 @@ async fn through(proxy: &Intercept, target: &Target, cargo: Cargo) -> anyhow::Re
 pub struct Counted {
     stream: TcpStream,
     _place: OwnedSemaphorePermit,
-    /// Weak, because the passage's pools hold idle connections.
-    passage: Weak<Passage>,
+    /// Weak, because the session's pools hold idle connections.
+    session: Weak<SessionGateway>,
     target: Target,
     sent: u64,
     received: u64,
@@ -237,17 +241,17 @@ pub struct Counted {
 impl Counted {
     fn count(&mut self, sent: usize, received: usize) {
         (self.sent, self.received) = (self.sent + sent as u64, self.received + received as u64);
-        if let Some(passage) = self.passage.upgrade() {
-            *passage.terms.last_sign_of_life.lock().unwrap() = std::time::Instant::now();
+        if let Some(session) = self.session.upgrade() {
+            *session.settings.last_sign_of_life.lock().unwrap() = std::time::Instant::now();
         }
     }
 }
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        if let Some(passage) = self.passage.upgrade() {
+        if let Some(session) = self.session.upgrade() {
             let target = self.target.clone();
-            passage.note(NetworkEvent::Connection {
+            session.note(NetworkEvent::Connection {
                 target,
                 allowed: true,
                 bytes_sent: self.sent,

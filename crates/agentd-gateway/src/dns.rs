@@ -4,20 +4,21 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use agentd_core::network::{Host, NetworkEvent};
+use agentd_host::net::Datagram;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
-use tokio::net::UdpSocket;
 
-use crate::passage::Passage;
+use crate::session::SessionGateway;
 
 const TIME_TO_LIVE_SECONDS: u32 = 3600;
 
-impl Passage {
-    pub(crate) async fn answer_lookups(self: Arc<Self>, socket: UdpSocket) {
-        let mut buffer = [0; 1500];
-        while let Ok((length, asker)) = socket.recv_from(&mut buffer).await {
-            if let Some(reply) = reply(&buffer[..length], |host| self.address_for(host)) {
-                let _ = socket.send_to(&reply, asker).await;
+impl SessionGateway {
+    pub(crate) async fn answer_lookups(self: Arc<Self>, mut lookups: BoxStream<'static, Datagram>) {
+        while let Some(lookup) = lookups.next().await {
+            if let Some(answer) = reply(&lookup.bytes, |host| self.address_for(host)) {
+                (lookup.reply)(answer).await;
             }
         }
     }

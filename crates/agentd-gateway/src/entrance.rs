@@ -1,26 +1,27 @@
 //! Accepts a session's connections, learns each one's target, and sends it on its way.
 
 use std::convert::Infallible;
-use std::io;
-use std::net::SocketAddr;
+use std::net::SocketAddrV4;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentd_core::network::{Host, Target};
+use agentd_core::network::{Host, PROXY_ADDRESS, Target};
+use agentd_host::net::{Connection, Datagram};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
 
 use crate::dial::{Cargo, Counted, Failure};
 use crate::exchange::Destination;
-use crate::passage::Passage;
 use crate::reply::{Body, answer};
+use crate::session::SessionGateway;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -39,53 +40,43 @@ enum Route {
     Failed(Failure),
 }
 
-impl Passage {
-    /// Starts to serve the sockets that init has opened.
+impl SessionGateway {
+    /// Starts to serve what the container sends to the resolver, the proxy and the relays.
     pub fn serve(
         self: &Arc<Self>,
-        resolver: std::net::UdpSocket,
-        listeners: Vec<std::net::TcpListener>,
-    ) -> io::Result<()> {
-        if !self.terms.access.brokered.is_empty() {
+        lookups: BoxStream<'static, Datagram>,
+        connections: BoxStream<'static, Connection>,
+    ) {
+        if !self.settings.access.brokered.is_empty() {
             self.warm_up();
         }
-        resolver.set_nonblocking(true)?;
-        self.tasks.spawn(Arc::clone(self).answer_lookups(UdpSocket::from_std(resolver)?));
-        for listener in listeners {
-            listener.set_nonblocking(true)?;
-            let is_proxy = listener.local_addr()? == agentd_core::network::PROXY_ADDRESS.into();
-            self.tasks.spawn(Arc::clone(self).accept(TcpListener::from_std(listener)?, is_proxy));
-        }
-        Ok(())
+        self.tasks.spawn(Arc::clone(self).answer_lookups(lookups));
+        self.tasks.spawn(Arc::clone(self).accept(connections));
     }
 
-    async fn accept(self: Arc<Self>, listener: TcpListener, is_proxy: bool) {
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
+    async fn accept(self: Arc<Self>, mut connections: BoxStream<'static, Connection>) {
+        while let Some(Connection { destination, stream }) = connections.next().await {
             let Ok(place) = Arc::clone(&self.connections).acquire_owned().await else { return };
-            let (passage, _) = (Arc::clone(&self), stream.set_nodelay(true));
-            match is_proxy {
-                true => self.tasks.spawn(passage.serve_proxy(stream, Arc::new(place))),
-                false => self.tasks.spawn(passage.serve_relay(stream, Arc::new(place))),
+            let (session, place) = (Arc::clone(&self), Arc::new(place));
+            if destination == PROXY_ADDRESS {
+                self.tasks.spawn(session.serve_proxy(stream, place));
+            } else {
+                self.tasks.spawn(session.serve_relay(stream, destination, place));
             }
         }
     }
 
-    async fn serve_relay(self: Arc<Self>, stream: TcpStream, place: Place) {
-        let Ok(SocketAddr::V4(local)) = stream.local_addr() else { return };
+    async fn serve_relay(self: Arc<Self>, stream: impl Stream, local: SocketAddrV4, place: Place) {
         let Some(target) = self.names.lock().unwrap().target_at(local) else { return };
         let target = Target { host: self.masked(target.host), ..target };
         let route = self.route(&target).await;
         self.carry(stream, target, route, place).await;
     }
 
-    async fn serve_proxy(self: Arc<Self>, stream: TcpStream, place: Place) {
-        let passage = Arc::clone(&self);
+    async fn serve_proxy(self: Arc<Self>, stream: impl Stream, place: Place) {
+        let session = Arc::clone(&self);
         self.serve_http(stream, move |request| {
-            Arc::clone(&passage).proxy(request, Arc::clone(&place))
+            Arc::clone(&session).proxy(request, Arc::clone(&place))
         })
         .await;
     }
@@ -122,10 +113,10 @@ impl Passage {
             Route::Failed(failure @ Failure::Unreachable(_)) => failure.into(),
             Route::Failed(failure) if !can_refuse_inside => failure.into(),
             route => {
-                let (upgrade, passage) = (hyper::upgrade::on(&mut request), Arc::clone(&self));
+                let (upgrade, session) = (hyper::upgrade::on(&mut request), Arc::clone(&self));
                 self.tasks.spawn(async move {
                     if let Ok(upgraded) = upgrade.await {
-                        passage.carry(TokioIo::new(upgraded), target, route, place).await;
+                        session.carry(TokioIo::new(upgraded), target, route, place).await;
                     }
                 });
                 Response::new(Body::default())
@@ -134,7 +125,7 @@ impl Passage {
     }
 
     async fn route(self: &Arc<Self>, target: &Target) -> Route {
-        if self.terms.access.intercepts(target) {
+        if self.settings.access.intercepts(target) {
             return Route::Brokered;
         }
         self.dial(target, Cargo::Bytes).await.map_or_else(Route::Failed, Route::Tunnel)
@@ -187,14 +178,14 @@ impl Passage {
         destination: Destination,
         failure: Option<Failure>,
     ) {
-        let passage = Arc::clone(&self);
+        let session = Arc::clone(&self);
         let serve = move |request| {
-            let (passage, destination, failure) =
-                (Arc::clone(&passage), destination.clone(), failure.clone());
+            let (session, destination, failure) =
+                (Arc::clone(&session), destination.clone(), failure.clone());
             async move {
                 match failure {
                     Some(failure) => failure.into(),
-                    None => passage.exchange(request, destination).await,
+                    None => session.exchange(request, destination).await,
                 }
             }
         };

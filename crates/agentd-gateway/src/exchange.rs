@@ -14,8 +14,8 @@ use crate::broker::mask_headers;
 use crate::budget::Tab;
 use crate::dial::{Cargo, Failure};
 use crate::guarded::{BodySender, SILENCE_LIMIT, carry_upgraded, pass_on};
-use crate::passage::Passage;
 use crate::reply::{Body, answer, decoded};
+use crate::session::SessionGateway;
 
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
@@ -38,7 +38,7 @@ pub struct Destination {
 
 type Refusal = Box<Response<Body>>;
 
-impl Passage {
+impl SessionGateway {
     pub(crate) async fn exchange(
         self: Arc<Self>,
         request: Request<Incoming>,
@@ -60,7 +60,7 @@ impl Passage {
         destination: Destination,
     ) -> Result<Response<Body>, Refusal> {
         let Destination { target, is_secure, place } = destination;
-        let is_brokered = self.terms.access.intercepts(&target);
+        let is_brokered = self.settings.access.intercepts(&target);
         let upgrade = is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
         let upgrades = upgrade.is_some();
         let mut request = request.map(|body| body.map_err(io::Error::other).boxed_unsync());
@@ -87,12 +87,12 @@ impl Passage {
 
         // A task of its own, because a call costs money whether or not its client waits for it.
         let (mut reply, replied) = oneshot::channel();
-        let passage = Arc::clone(&self);
+        let session = Arc::clone(&self);
         self.tasks.spawn(async move {
             let may_leave = !tab.as_ref().is_some_and(Tab::must_finish);
             let is_call = tab.is_some();
             let sent = tokio::select! {
-                sent = passage.send_with_keys(request, &target, upgrades, is_call) => sent,
+                sent = session.send_with_keys(request, &target, upgrades, is_call) => sent,
                 () = reply.closed(), if may_leave => return,
                 () = tokio::time::sleep(SILENCE_LIMIT), if !may_leave => return,
             };
@@ -106,9 +106,9 @@ impl Passage {
             let mut response = response.map(|body| body.map_err(io::Error::other).boxed_unsync());
             strip_hop_by_hop(response.headers_mut(), upgraded.is_some());
             *response.version_mut() = Version::HTTP_11;
-            let pump = is_brokered.then(|| passage.guard(&mut response, tab)).flatten();
+            let pump = is_brokered.then(|| session.guard(&mut response, tab)).flatten();
             let _ = reply.send(response);
-            let masker = passage.keys.reply_masker();
+            let masker = session.keys.reply_masker();
             if let Some((client, server)) = upgraded {
                 carry_upgraded(client, server, is_brokered.then(|| masker.wire_stream())).await;
             } else if let Some((body, sender, tab)) = pump {
@@ -146,7 +146,7 @@ impl Passage {
         {
             return Err(self.disagreement(target, "the Host header"));
         }
-        let has_key = self.terms.access.credentials_for(target).next().is_some();
+        let has_key = self.settings.access.credentials_for(target).next().is_some();
         if has_key && !is_secure && !target.host.is_loopback() {
             self.note_unconnected(target, false, "a credential would travel unencrypted");
             return Err(Failure::Refused(format!(

@@ -18,9 +18,9 @@ mod entrance;
 mod exchange;
 mod guarded;
 mod keys;
-mod passage;
 mod reply;
 mod sending;
+mod session;
 mod upstream;
 
 use std::collections::HashMap;
@@ -34,7 +34,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 
 pub use approvals::Approvals;
 pub use keys::{Keys, Sources};
-pub use passage::{Passage, Terms};
+pub use session::{SessionGateway, SessionSettings};
 
 /// What all sessions share.
 pub struct Gateway {

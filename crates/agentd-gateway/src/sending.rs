@@ -14,13 +14,13 @@ use hyper::{HeaderMap, Request, Response, StatusCode};
 
 use crate::broker::{fill, has_placeholder};
 use crate::dial::Failure;
-use crate::passage::Passage;
 use crate::reply::Body;
+use crate::session::SessionGateway;
 
 /// A larger body streams, so only its client can send it again.
 const MOST_KEPT_BYTES: u64 = 64 << 10;
 
-impl Passage {
+impl SessionGateway {
     /// `is_in_memory` says that the body has been read already, so keeping it costs nothing.
     pub(crate) async fn send_with_keys(
         self: &Arc<Self>,
@@ -67,8 +67,8 @@ impl Passage {
         target: &Target,
     ) -> Result<Vec<NamedSecret>, Failure> {
         let mut values = Vec::new();
-        for name in self.terms.access.credentials_for(target) {
-            if has_placeholder(headers, &placeholder(name, self.terms.session_id)) {
+        for name in self.settings.access.credentials_for(target) {
+            if has_placeholder(headers, &placeholder(name, self.settings.session_id)) {
                 values.push(self.keys.value(name).await.ok_or_else(|| {
                     Failure::Unreachable(format!(
                         "agentd cannot read the credential {name}; the daemon's log says why"
@@ -86,7 +86,7 @@ impl Passage {
         values: &[NamedSecret],
     ) -> Result<Request<Body>, Failure> {
         for value in values {
-            fill(&mut head.headers, &placeholder(&value.name, self.terms.session_id), value)
+            fill(&mut head.headers, &placeholder(&value.name, self.settings.session_id), value)
                 .map_err(|problem| {
                     Failure::Unreachable(format!("agentd cannot go on: {problem}"))
                 })?;

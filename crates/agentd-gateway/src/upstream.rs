@@ -21,8 +21,8 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
 use crate::dial::{Cargo, Failure};
 use crate::entrance::Stream;
-use crate::passage::Passage;
 use crate::reply::Body;
+use crate::session::SessionGateway;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,7 +50,7 @@ impl Connectors {
     }
 }
 
-impl Passage {
+impl SessionGateway {
     /// Has the machine's certificates read before the first call needs them.
     pub(crate) fn warm_up(&self) {
         let gateway = Arc::clone(&self.gateway);
@@ -71,7 +71,7 @@ impl Passage {
                 builder
                     .pool_timer(TokioTimer::new())
                     .pool_idle_timeout(IDLE_TIMEOUT)
-                    .build(Dialler { passage: Arc::downgrade(self), kind })
+                    .build(Dialler { session: Arc::downgrade(self), kind })
             }))
         });
         let host = request.uri().authority().map(ToString::to_string).unwrap_or_default();
@@ -87,29 +87,29 @@ impl Passage {
 
 #[derive(Clone)]
 struct Dialler {
-    passage: Weak<Passage>,
+    session: Weak<SessionGateway>,
     kind: usize,
 }
 
 impl Dialler {
     async fn connect(self, uri: Uri) -> Result<Line, Failure> {
-        let passage =
-            self.passage.upgrade().ok_or(Failure::Unreachable("the session has ended".into()))?;
+        let session =
+            self.session.upgrade().ok_or(Failure::Unreachable("the session has ended".into()))?;
         let is_secure = uri.scheme_str() == Some("https");
         let authority = uri.authority().map(|authority| authority.as_str()).unwrap_or_default();
         let target = Target::parse(authority, if is_secure { 443 } else { 80 })
             .map_err(Failure::Unreachable)?;
         if !is_secure {
-            let is_proxy = passage.proxy_for(&target, Cargo::PlainHttp).is_some();
+            let is_proxy = session.proxy_for(&target, Cargo::PlainHttp).is_some();
             return Ok(Line {
-                stream: TokioIo::new(Box::new(passage.dial(&target, Cargo::PlainHttp).await?)),
+                stream: TokioIo::new(Box::new(session.dial(&target, Cargo::PlainHttp).await?)),
                 is_proxy,
                 is_h2: false,
             });
         }
-        let stream = passage.dial(&target, Cargo::Bytes).await?;
+        let stream = session.dial(&target, Cargo::Bytes).await?;
         let handshake = async {
-            let connector = &passage.gateway.tls.get_or_init(Connectors::load).0[self.kind];
+            let connector = &session.gateway.tls.get_or_init(Connectors::load).0[self.kind];
             let name = ServerName::try_from(target.host.bare().to_owned())?;
             anyhow::Ok(
                 tokio::time::timeout(HANDSHAKE_TIMEOUT, connector.connect(name, stream)).await??,

@@ -8,6 +8,7 @@ pub mod escrow;
 pub mod file;
 pub mod memory;
 pub mod mounts;
+pub mod net;
 pub mod selinux;
 pub mod tree;
 

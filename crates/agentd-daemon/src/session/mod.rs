@@ -29,7 +29,7 @@ use agentd_core::output::Chunk;
 use agentd_core::report::Report;
 use agentd_core::secret::NamedSecret;
 use agentd_core::units::Timestamp;
-use agentd_gateway::Passage;
+use agentd_gateway::SessionGateway;
 use agentd_git::Shortage;
 use anyhow::Result;
 use futures_util::future::OptionFuture;
@@ -68,7 +68,7 @@ pub struct Live {
 pub struct Status {
     pub progress: Vec<String>,
     pub output: OutputView,
-    pub passage: Option<Arc<Passage>>,
+    pub passage: Option<Arc<SessionGateway>>,
     pub talk: Option<Arc<Talk>>,
     pub is_stalled: bool,
     pub trouble: Option<Trouble>,
@@ -107,7 +107,7 @@ pub struct Session {
     link: Option<Link>,
     /// Init sends it once for each connection, so it is kept until it has been acted on.
     report: Option<Report>,
-    passage: Option<Arc<Passage>>,
+    passage: Option<Arc<SessionGateway>>,
     is_connected: bool,
     last_sign_of_life: Arc<std::sync::Mutex<std::time::Instant>>,
     /// Init has the job, and starts it once the ledger says that the session runs.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use agentd_core::network::NetworkEvent;
 use agentd_core::notice::Occasion;
 use agentd_core::secret::NamedSecret;
-use agentd_gateway::{Passage, Terms};
+use agentd_gateway::{SessionGateway, SessionSettings};
 use agentd_host::blocking;
 use anyhow::{Context, Result};
 
@@ -20,7 +20,7 @@ const MOST_ANNOUNCED: usize = 20;
 
 impl Session {
     /// Picks up from the record's events, if there are any.
-    pub(super) fn open_passage(&mut self) -> Arc<Passage> {
+    pub(super) fn open_passage(&mut self) -> Arc<SessionGateway> {
         let summary = &self.entry.summary;
         let (session_id, profile) = (summary.session_id, summary.profile.clone());
         let (record, live, daemon) =
@@ -45,7 +45,7 @@ impl Session {
                 }
             }
         };
-        let terms = Terms {
+        let terms = SessionSettings {
             session_id,
             profile: summary.profile.clone(),
             access: summary.network.clone(),
@@ -55,14 +55,18 @@ impl Session {
             journal: Box::new(journal),
         };
         let (gateway, sources) = (Arc::clone(&self.daemon.gateway), KeySources::of(self));
-        let passage = Passage::new(gateway, terms, Box::new(sources), self.record.logged());
+        let passage = SessionGateway::new(gateway, terms, Box::new(sources), self.record.logged());
         self.live.status.send_modify(|status| status.passage = Some(Arc::clone(&passage)));
         (self.passage, self.is_connected) = (Some(Arc::clone(&passage)), false);
         passage
     }
 
     /// `held` are the credentials whose values the session has.
-    pub(super) async fn connect(&self, passage: &Arc<Passage>, held: &[NamedSecret]) -> Result<()> {
+    pub(super) async fn connect(
+        &self,
+        passage: &Arc<SessionGateway>,
+        held: &[NamedSecret],
+    ) -> Result<()> {
         passage.keys.also_mask(held.iter().cloned().chain(self.repo_token()).collect());
         let (folder, relays) = (
             self.folder.0.clone(),
@@ -70,10 +74,17 @@ impl Session {
         );
         let connect = async {
             let sockets = blocking(move || agentd_guest::fetch_sockets(&folder, relays)).await?;
-            sockets
-                .gateway
-                .map(|(resolver, listeners)| passage.serve(resolver, listeners))
-                .transpose()?;
+            if let Some((resolver, listeners)) = sockets.gateway {
+                use agentd_host::net;
+                let all = listeners
+                    .into_iter()
+                    .map(net::tcp_connections)
+                    .collect::<Result<Vec<_>, _>>()?;
+                passage.serve(
+                    net::datagrams(resolver)?,
+                    Box::pin(futures_util::stream::select_all(all)),
+                );
+            }
             self.open_talk(sockets.talk, Arc::clone(passage))
         };
         connect.await.context("cannot connect to the container's sockets")

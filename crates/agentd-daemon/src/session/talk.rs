@@ -9,7 +9,7 @@ use agentd_core::mask::Masker;
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::notice::Occasion;
 use agentd_core::talk::{Conversation, MAX_TEXT_BYTES, Say, TalkEvent, check_text};
-use agentd_gateway::Passage;
+use agentd_gateway::SessionGateway;
 use agentd_protocol::talk::{Reply, Request};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -29,7 +29,7 @@ pub struct Talk {
     session_id: SessionId,
     profile: ProfileName,
     record: Record,
-    passage: Arc<Passage>,
+    passage: Arc<SessionGateway>,
     last_sign_of_life: Arc<Mutex<Instant>>,
     /// `None` once the session has ended, so that nothing is written to a record being sealed.
     conversation: watch::Sender<Option<Conversation>>,
@@ -39,7 +39,7 @@ impl Session {
     pub(super) fn open_talk(
         &self,
         listener: std::os::unix::net::UnixListener,
-        passage: Arc<Passage>,
+        passage: Arc<SessionGateway>,
     ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let (listener, mut conversation) =

@@ -274,12 +274,12 @@ impl GitFolder {
     }
 
     /// A branch that the session does not have. Its parent session may have left one so named.
-    pub fn free_name(&self, wish: &str) -> String {
-        let mut name = format!("refs/heads/{wish}");
+    pub fn free_name(&self, subject: &str) -> String {
+        let mut name = format!("refs/heads/{subject}");
         let mut count = 1;
         while self.refs.contains_key(&name) {
             count += 1;
-            name = format!("refs/heads/{wish}-{count}");
+            name = format!("refs/heads/{subject}-{count}");
         }
         name
     }

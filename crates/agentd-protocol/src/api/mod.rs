@@ -122,12 +122,12 @@ pub struct Approval {
     pub session_id: SessionId,
     pub profile: ProfileName,
     #[serde(flatten)]
-    pub wish: Wish,
+    pub subject: ApprovalSubject,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Wish {
+pub enum ApprovalSubject {
     Connection {
         #[serde(flatten)]
         target: Target,
@@ -139,7 +139,7 @@ pub enum Wish {
     },
 }
 
-impl std::fmt::Display for Wish {
+impl std::fmt::Display for ApprovalSubject {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Connection { target, .. } => write!(f, "reach {target}"),

@@ -26,7 +26,7 @@ const MOST_UPSTREAMS: usize = 1024;
 const MOST_LOOKUPS: usize = 8;
 const MOST_LARGE_CALLS: usize = 2;
 
-pub struct Terms {
+pub struct SessionSettings {
     pub session_id: SessionId,
     pub profile: ProfileName,
     pub access: Access,
@@ -38,10 +38,10 @@ pub struct Terms {
     pub journal: Box<dyn Fn(&NetworkEvent) + Send + Sync>,
 }
 
-pub struct Passage {
+pub struct SessionGateway {
     pub keys: Keys,
     pub(crate) gateway: Arc<Gateway>,
-    pub(crate) terms: Terms,
+    pub(crate) settings: SessionSettings,
     pub(crate) traffic: Mutex<Traffic>,
     pub(crate) names: Mutex<Names>,
     pub(crate) pools: OnceLock<Pools>,
@@ -74,19 +74,19 @@ impl<Task: Future + Send + 'static> hyper::rt::Executor<Task> for Tasks {
     }
 }
 
-impl Passage {
+impl SessionGateway {
     /// `history` is what earlier daemons have written of this session.
     pub fn new(
         gateway: Arc<Gateway>,
-        terms: Terms,
+        settings: SessionSettings,
         sources: Box<dyn Sources>,
         history: impl Iterator<Item = NetworkEvent>,
     ) -> Arc<Self> {
-        let passage = Self {
-            names: Mutex::new(Names::new(&terms.access)),
-            keys: Keys::new(terms.access.brokered.keys(), sources),
+        let session = Self {
+            names: Mutex::new(Names::new(&settings.access)),
+            keys: Keys::new(settings.access.brokered.keys(), sources),
             gateway,
-            terms,
+            settings,
             traffic: Mutex::default(),
             pools: OnceLock::new(),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
@@ -99,11 +99,11 @@ impl Passage {
         };
         for event in history {
             if let NetworkEvent::Lookup { name } = &event {
-                passage.names.lock().unwrap().assign(name);
+                session.names.lock().unwrap().assign(name);
             }
-            passage.count(event);
+            session.count(event);
         }
-        Arc::new(passage)
+        Arc::new(session)
     }
 
     /// Where init is to listen, besides the proxy's and the resolver's addresses.
@@ -123,7 +123,7 @@ impl Passage {
 
     /// Ends every connection, and returns once each is in the journal.
     pub async fn close(&self) {
-        if self.terms.budget.daily_usd.is_some() {
+        if self.settings.budget.daily_usd.is_some() {
             // What the calls in flight cost still counts towards the day.
             let _ = tokio::time::timeout(
                 LAST_CALLS_PATIENCE,
@@ -139,7 +139,7 @@ impl Passage {
     /// Every name that the session sends passes through here first. One that holds a credential is
     /// replaced, so that no resolver, record or notice ever sees it.
     pub(crate) fn masked(&self, host: Host) -> Host {
-        if host.is_loopback() || self.terms.access.mentions(&host) {
+        if host.is_loopback() || self.settings.access.mentions(&host) {
             return host;
         }
         self.keys.masker().credential_in_host(host.as_str()).map_or(host, Host::masked)
@@ -147,12 +147,12 @@ impl Passage {
 
     pub(crate) fn note(&self, mut event: NetworkEvent) {
         event.mask(&self.keys.masker());
-        self.count(event).inspect(|line| (self.terms.journal)(line));
+        self.count(event).inspect(|line| (self.settings.journal)(line));
     }
 
     fn count(&self, event: NetworkEvent) -> Option<NetworkEvent> {
         if let NetworkEvent::ModelCall { usd: Some(usd), day, .. } = &event {
-            self.gateway.note_spending(&self.terms.profile, *day, *usd);
+            self.gateway.note_spending(&self.settings.profile, *day, *usd);
         }
         let mut traffic = self.traffic.lock().unwrap();
         let line = traffic.add(event);
