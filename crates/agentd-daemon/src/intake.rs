@@ -12,9 +12,9 @@ use agentd_protocol::api::{Input, ResumeRequest, RunRequest};
 use anyhow::Context;
 
 use super::Daemon;
-use super::ledger::Entry;
-use super::state_dir::SessionDir;
 use crate::now;
+use crate::store::ledger::Entry;
+use crate::store::state_dir::SessionDir;
 
 /// Why a request was not carried out.
 #[derive(Debug, thiserror::Error)]

@@ -5,22 +5,20 @@ mod background;
 mod credentials;
 mod instance;
 mod intake;
-mod ledger;
 pub mod logging;
+mod memory;
 mod metrics;
 mod notify;
 mod operation;
-mod pauses;
 mod presentation;
 mod publisher;
-mod rest;
 mod retention;
 mod routes;
 mod run_request;
 mod scheduler;
 mod session;
 mod space;
-mod state_dir;
+mod store;
 mod supervisor;
 mod web;
 
@@ -44,10 +42,10 @@ use tokio::sync::watch;
 
 pub use credentials::problems as credential_problems;
 use instance::Instance;
-use ledger::Ledger;
-use pauses::Pauses;
 use space::Reserves;
-use state_dir::StateDir;
+use store::ledger::Ledger;
+use store::pauses::Pauses;
+use store::state_dir::StateDir;
 use supervisor::Board;
 
 struct Daemon {
@@ -192,7 +190,7 @@ impl Daemon {
         }
         tasks.start("the trash", self.state.clone().keep_tidy());
         tasks.start("the disks", space::run(daemon()));
-        tasks.start("memory", rest::give_memory_back());
+        tasks.start("memory", crate::memory::give_memory_back());
         tasks.start("retention", retention::run(daemon()));
         tasks.start("warming up", daemon().warm_up());
         tasks.start("notices", notify::run(daemon()));

@@ -4,8 +4,8 @@ use agentd_core::names::SessionId;
 use agentd_core::publish::Status;
 use agentd_protocol::api::{Approval, Session};
 
-use super::ledger::Entry;
 use super::{Daemon, session};
+use crate::store::ledger::Entry;
 
 impl Daemon {
     /// An outcome counts only once it is sealed.

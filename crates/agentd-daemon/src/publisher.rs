@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 
 use super::background::keep_trying;
 use super::intake::Refusal;
-use super::ledger::{Entry, Letter};
 use super::{Daemon, credentials};
+use crate::store::ledger::{Entry, OutboxItem};
 
 fn approval_for(entry: &Entry) -> Option<Approval> {
     let Publication { branch, commit, status: Status::Waiting { number }, .. } =
@@ -42,7 +42,7 @@ impl Daemon {
     }
 
     /// The letters about how the entry's publication stands.
-    pub(super) fn publication_letters(&self, entry: &Entry) -> Vec<Letter> {
+    pub(super) fn publication_letters(&self, entry: &Entry) -> Vec<OutboxItem> {
         let Some(publication) = &entry.publication else { return Vec::new() };
         let occasion = match publication.status {
             Status::Waiting { .. } => Occasion::Approval,
@@ -170,7 +170,7 @@ impl Daemon {
     async fn mark(&self, mut entry: Entry, status: Status, uid: Option<u32>) -> Result<Entry> {
         entry.publication =
             entry.publication.map(|publication| Publication { status, uid, ..publication });
-        self.ledger.put_and_post(vec![entry.clone()], self.publication_letters(&entry)).await?;
+        self.ledger.put_with_notices(vec![entry.clone()], self.publication_letters(&entry)).await?;
         self.mail.send_replace(());
         Ok(entry)
     }

@@ -103,7 +103,7 @@ impl Daemon {
         pruned.iter().try_for_each(|id| self.state.discard(&self.state.kept_checkout(*id)))?;
         let records = pruned.len();
         self.ledger.forget(pruned).await?;
-        super::rest::note_work();
+        crate::memory::note_work();
         tracing::info!(event = "audit.pruned", records, by, "records pruned");
         Ok(records)
     }

@@ -11,9 +11,9 @@ use anyhow::Result;
 use tokio::sync::watch;
 
 use super::Daemon;
-use super::ledger::Entry;
 use super::session::{self, Live};
 use crate::now;
+use crate::store::ledger::Entry;
 
 /// Every session that is not sealed.
 #[derive(Default)]

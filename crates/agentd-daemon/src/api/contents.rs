@@ -19,7 +19,7 @@ use super::requests::Named;
 use super::{ApiError, Query, Shared};
 use crate::Daemon;
 use crate::intake::Refusal;
-use crate::ledger::Entry;
+use crate::store::ledger::Entry;
 
 const TRAFFIC: [&str; 4] = ["lookup", "connecting", "connection", "model_call"];
 const MOST_EVENTS: usize = 1000;

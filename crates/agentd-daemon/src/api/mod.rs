@@ -57,5 +57,5 @@ pub async fn serve_connection(
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(READ_DEADLINE).max_buf_size(256 << 10);
     let _ = http.serve_connection(TokioIo::new(stream), service).await;
-    super::rest::note_work();
+    crate::memory::note_work();
 }

@@ -19,8 +19,8 @@ use super::requests::Named;
 use super::{ApiError, Body, Caller, Shared};
 use crate::Daemon;
 use crate::intake::Refusal;
-use crate::ledger::Entry;
 use crate::session::Talk;
+use crate::store::ledger::Entry;
 
 /// How long to wait for a session that is about to start.
 const START_PATIENCE: Duration = Duration::from_secs(10);

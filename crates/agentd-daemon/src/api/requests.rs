@@ -15,7 +15,7 @@ use super::table::Describe;
 use super::{ApiError, READ_DEADLINE};
 use crate::Daemon;
 use crate::intake::Refusal;
-use crate::ledger::Entry;
+use crate::store::ledger::Entry;
 
 pub type Shared = State<Arc<Daemon>>;
 

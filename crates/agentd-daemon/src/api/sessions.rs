@@ -12,7 +12,7 @@ use super::replies::{Answer, Streamed};
 use super::requests::Named;
 use super::{Accepted, ApiError, Body, Caller, Query, Shared};
 use crate::Daemon;
-use crate::ledger::Entry;
+use crate::store::ledger::Entry;
 
 fn accepted(
     daemon: &Daemon,

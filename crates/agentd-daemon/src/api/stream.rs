@@ -20,7 +20,7 @@ use super::replies::{Frames, ServerEvents, Streamed, Text};
 use super::requests::Named;
 use super::{ApiError, Query, Shared, feed};
 use crate::Daemon;
-use crate::ledger::Entry;
+use crate::store::ledger::Entry;
 
 /// The dashboard takes ten seconds of silence for a dead connection.
 const HEARTBEAT: Duration = Duration::from_secs(4);

@@ -16,8 +16,8 @@ use tokio::task::JoinSet;
 
 use super::Daemon;
 use super::background::keep_trying;
-use super::ledger::{Entry, Letter};
 use crate::now;
+use crate::store::ledger::{Entry, OutboxItem};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(7 * 86_400);
 
@@ -49,7 +49,7 @@ async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
     let (mut mail, mut failures) = (daemon.mail.subscribe(), 0);
     loop {
         let attempt = async {
-            let Some((position, notice)) = daemon.ledger.next_letter(&receivers, place).await?
+            let Some((position, notice)) = daemon.ledger.next_notice(&receivers, place).await?
             else {
                 return Ok(mail.changed().await?);
             };
@@ -60,7 +60,7 @@ async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
                 }
                 _ => Ok(()),
             };
-            daemon.ledger.settle_letter(position, delivered.is_ok()).await.and(delivered)
+            daemon.ledger.settle_notice(position, delivered.is_ok()).await.and(delivered)
         };
         let Err(error) = attempt.await else {
             failures = 0;
@@ -68,7 +68,7 @@ async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
         };
         failures += 1;
         let given_up =
-            daemon.ledger.drop_letters_before(now().minus(GIVE_UP_AFTER)).await.unwrap_or(0);
+            daemon.ledger.drop_notices_before(now().minus(GIVE_UP_AFTER)).await.unwrap_or(0);
         tracing::warn!(
             event = "notify.failed",
             receiver = place + 1,
@@ -84,7 +84,7 @@ async fn carry(daemon: Arc<Daemon>, config: Arc<Config>, place: usize) {
 
 impl Daemon {
     /// One for each receiver that wants to hear of it.
-    pub(super) fn letters(&self, event: Occasion, text: &str, entry: &Entry) -> Vec<Letter> {
+    pub(super) fn letters(&self, event: Occasion, text: &str, entry: &Entry) -> Vec<OutboxItem> {
         let config = self.config();
         let interested = config
             .notify
@@ -102,7 +102,7 @@ impl Daemon {
             session: self.present(entry.clone()),
         };
         interested
-            .map(|(place, receiver)| Letter {
+            .map(|(place, receiver)| OutboxItem {
                 receiver: receiver.identity(),
                 place,
                 notice: notice(),
@@ -116,7 +116,10 @@ impl Daemon {
         tokio::spawn(async move {
             let post = || async {
                 let entry = daemon.ledger.get(id).await?.context("the session is gone")?;
-                daemon.ledger.put_and_post(Vec::new(), daemon.letters(event, &text, &entry)).await
+                daemon
+                    .ledger
+                    .put_with_notices(Vec::new(), daemon.letters(event, &text, &entry))
+                    .await
             };
             match keep_trying(post).await {
                 Ok(()) => daemon.mail.send_replace(()),
@@ -130,7 +133,7 @@ impl Daemon {
     }
 
     /// The letters about a session's end. A failure that will be retried is not the end.
-    pub(super) fn ending_letters(&self, sealed: &Entry) -> Vec<Letter> {
+    pub(super) fn ending_letters(&self, sealed: &Entry) -> Vec<OutboxItem> {
         let Some(SessionResult { ending, retried_as: None, .. }) = &sealed.summary.result else {
             return Vec::new();
         };

@@ -12,7 +12,7 @@ use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::state_dir::SessionDir;
+use crate::store::state_dir::SessionDir;
 
 pub struct Link {
     stream: UnixStream,

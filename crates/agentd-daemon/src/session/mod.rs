@@ -39,9 +39,9 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::Daemon;
-use super::ledger::Entry;
-use super::state_dir::SessionDir;
 use crate::now;
+use crate::store::ledger::Entry;
+use crate::store::state_dir::SessionDir;
 pub use rescue::supervise;
 pub use talk::Talk;
 

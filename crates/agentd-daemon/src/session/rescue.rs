@@ -9,7 +9,7 @@ use tokio::task::JoinError;
 
 use super::{Live, Session, Trouble};
 use crate::Daemon;
-use crate::ledger::Entry;
+use crate::store::ledger::Entry;
 
 /// Runs the session, and returns the retry to queue. An error leaves it to the next daemon.
 pub async fn supervise(session: Session) -> Result<Option<Entry>, JoinError> {

@@ -19,8 +19,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{Container, Session};
-use crate::ledger::Entry;
 use crate::now;
+use crate::store::ledger::Entry;
 
 /// Between saves that may have met a shortage. One that outlasts these is the work's own doing.
 const SAVE_PAUSES: [Duration; 3] =
@@ -67,7 +67,7 @@ impl Session {
         letters.extend(self.daemon.publication_letters(&sealed));
         self.daemon
             .ledger
-            .put_and_post([sealed.clone()].into_iter().chain(retry.clone()).collect(), letters)
+            .put_with_notices([sealed.clone()].into_iter().chain(retry.clone()).collect(), letters)
             .await?;
         let _ = self.daemon.state.discard(&self.folder.0);
         // Its client may start another run at once, and others may be waiting for the room.

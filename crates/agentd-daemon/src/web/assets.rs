@@ -5,7 +5,7 @@ use axum::http::header;
 use axum::routing::get;
 
 macro_rules! files {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../../agentd/dashboard/", $name)))),*] };
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../dashboard/", $name)))),*] };
 }
 
 const FILES: [(&str, &str); 23] = files![

@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 
 use super::Daemon;
 use super::api::{self, Caller};
-use super::state_dir::StateDir;
+use crate::store::state_dir::StateDir;
 pub use hooks::deliver;
 
 /// Further ones wait, so that strangers cannot take the descriptors that sessions need.

@@ -10,7 +10,7 @@ use rusqlite::{Connection, params};
 use super::queries::json_rows;
 use super::{Entry, Ledger};
 
-pub struct Letter {
+pub struct OutboxItem {
     pub receiver: String,
     pub place: usize,
     pub notice: Notice,
@@ -19,7 +19,7 @@ pub struct Letter {
 /// A letter that only repeats a trouble is dropped, so that a failing profile floods nobody.
 pub(super) fn post(
     connection: &Connection,
-    Letter { receiver, place, notice }: &Letter,
+    OutboxItem { receiver, place, notice }: &OutboxItem,
 ) -> Result<()> {
     if let Some(trouble) = notice.trouble() {
         let today = crate::now().start_of_day().micros();
@@ -66,7 +66,7 @@ pub(super) fn note_recovery(
 impl Ledger {
     /// The next letter for the receiver at `place` among `receivers`, with its position. That
     /// includes those for a receiver that stood there before its settings were mended.
-    pub async fn next_letter(
+    pub async fn next_notice(
         &self,
         receivers: &[String],
         place: usize,
@@ -83,7 +83,7 @@ impl Ledger {
             .pop())
     }
 
-    pub async fn settle_letter(&self, position: i64, was_delivered: bool) -> Result<()> {
+    pub async fn settle_notice(&self, position: i64, was_delivered: bool) -> Result<()> {
         let sql = if was_delivered {
             "DELETE FROM outbox WHERE position = ?"
         } else {
@@ -93,7 +93,7 @@ impl Ledger {
     }
 
     /// Returns how many there were.
-    pub async fn drop_letters_before(&self, time: Timestamp) -> Result<usize> {
+    pub async fn drop_notices_before(&self, time: Timestamp) -> Result<usize> {
         self.with(move |connection| {
             Ok(connection.execute("DELETE FROM outbox WHERE queued < ?", [time.micros()])?)
         })

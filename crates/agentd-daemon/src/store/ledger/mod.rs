@@ -21,8 +21,8 @@ use rusqlite::{Connection, ErrorCode, params};
 use rusqlite_migration::{M, Migrations};
 use serde::{Deserialize, Serialize};
 
-use super::state_dir::StateDir;
-pub use outbox::Letter;
+use crate::store::state_dir::StateDir;
+pub use outbox::OutboxItem;
 
 const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
 
@@ -119,11 +119,15 @@ impl Ledger {
 
     /// Adds or replaces the entries, all or none.
     pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
-        self.put_and_post(entries, Vec::new()).await
+        self.put_with_notices(entries, Vec::new()).await
     }
 
     /// The letters that tell of a change are stored with it, so that no crash loses them.
-    pub async fn put_and_post(&self, entries: Vec<Entry>, letters: Vec<Letter>) -> Result<()> {
+    pub async fn put_with_notices(
+        &self,
+        entries: Vec<Entry>,
+        letters: Vec<OutboxItem>,
+    ) -> Result<()> {
         let unfinished = Arc::clone(&self.unfinished);
         self.with(move |connection| {
             let transaction = connection.transaction()?;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use rusqlite::Connection;
 
 use super::{Entry, connect, put};
-use crate::state_dir::StateDir;
+use crate::store::state_dir::StateDir;
 
 /// `known` are entries that the running daemon is sure of.
 pub fn rebuild(
@@ -59,8 +59,8 @@ fn gather(
         .collect();
     let mut entries = HashMap::new();
     for folder in fs::read_dir(state.sessions())? {
-        let request =
-            fs::read(crate::state_dir::SessionDir(folder?.path()).request()).unwrap_or_default();
+        let request = fs::read(crate::store::state_dir::SessionDir(folder?.path()).request())
+            .unwrap_or_default();
         entries.extend(
             serde_json::from_slice::<Entry>(&request)
                 .map(|entry| (entry.summary.session_id, entry)),

@@ -104,7 +104,7 @@ impl StateDir {
                 }
             }
             self.empty_trash().await;
-            super::rest::note_work();
+            crate::memory::note_work();
         }
     }
 

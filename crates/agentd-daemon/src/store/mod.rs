@@ -1,0 +1,5 @@
+//! What the daemon keeps on disk.
+
+pub mod ledger;
+pub mod pauses;
+pub mod state_dir;
