@@ -29,7 +29,8 @@ pub fn project() -> PathBuf {
         .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), PathBuf::from)
 }
 
-fn executable() -> PathBuf {
+/// The agentd that was built with the tests.
+pub fn executable() -> PathBuf {
     // Tests and benchmarks are built into the folder below the executable's.
     std::env::current_exe().unwrap().parent().unwrap().with_file_name("agentd")
 }

@@ -98,6 +98,8 @@ impl Session {
 
 pub struct Rig {
     pub dir: PathBuf,
+    /// The agentd that runs as the daemon and as its client.
+    pub executable: PathBuf,
     /// Keys of `[daemon]`.
     pub daemon_keys: BTreeMap<&'static str, Value>,
     /// The rest of the config.
@@ -122,6 +124,7 @@ impl Default for Rig {
                 .map(|(key, value)| (key, json!(value)));
         Self {
             dir,
+            executable: executable(),
             daemon_keys: daemon_keys.into(),
             profiles: String::new(),
             env: BTreeMap::new(),
@@ -208,7 +211,7 @@ impl Rig {
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(executable());
+        let mut command = Command::new(&self.executable);
         command
             .current_dir(&self.dir)
             .env("AGENTD_CONFIG", self.dir.join("agentd.toml"))

@@ -9,7 +9,7 @@ use agentd_testkit::{Authority, Image, Process, Rig, Server, megabytes, scripted
 use axum::body::Body;
 use axum::extract::Path;
 
-use crate::timing::{compare, r, report};
+use crate::timing::{bare_run, compare, report};
 
 const HOST: &str = "host.containers.internal";
 
@@ -92,7 +92,7 @@ pub fn measure() {
         inside(&call("$SSL_CERT_FILE", HOST))
             .saturating_sub(outside(&call("authority.pem", "localhost")))
     };
-    compare("brokered streamed reply: added to the first byte", "R", 21, gained, r);
+    compare("brokered streamed reply: added to the first byte", "R", 21, gained, bare_run);
 
     let peak = || megabytes(rig.pid(), "VmHWM");
     for (kind, url) in [

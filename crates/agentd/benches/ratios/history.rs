@@ -8,9 +8,9 @@ use agentd_audit::{AuditRoot, Chain, Record};
 use agentd_core::names::SessionId;
 use agentd_testkit::{Image, Rig, Session, Signal, free_port, http};
 
+use crate::fixture::{Fixture, ONE_CHANGE, SMALL};
 use crate::memory::report_at_rest;
-use crate::stand::{ONE_CHANGE, SMALL, Stand};
-use crate::timing::{compare, r, settle, time, timed};
+use crate::timing::{bare_run, compare, settle, time, timed};
 
 /// These should cost the same whatever the history. `ID` stands for the first session sealed.
 const LOOK_UPS: [&str; 21] = [
@@ -54,19 +54,19 @@ pub fn measure() {
         long.rig.end(Signal::SIGTERM);
         timed(|| drop(long.rig.start().cli(&["show", "last"]).exits(0)))
     };
-    compare("100,000 records: start-up to the first answer", "R", 9, start_up, r);
-    let run = |stand: &Stand, command: &str| {
-        stand.time(&command.replace("ID", &first).split(' ').collect::<Vec<_>>())
+    compare("100,000 records: start-up to the first answer", "R", 9, start_up, bare_run);
+    let run = |fixture: &Fixture, command: &str| {
+        fixture.time(&command.replace("ID", &first).split(' ').collect::<Vec<_>>())
     };
     for command in LOOK_UPS {
-        compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), r);
+        compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), bare_run);
     }
     long.rig.sh("git clone -q origin own").exits(0);
     let apply = || time(long.rig.command(&["apply", &first]).current_dir(long.rig.dir.join("own")));
-    compare("100,000 records: apply ID", "R", 5, apply, r);
+    compare("100,000 records: apply ID", "R", 5, apply, bare_run);
     let running = long.rig.paused("dev", "pause");
     for command in ["say last hello", "shell last -- true"] {
-        compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), r);
+        compare(&format!("100,000 records: {command}"), "R", 5, || run(&long, command), bare_run);
     }
     long.rig.release(&running);
     long.rig.wait(&running.id);
@@ -76,10 +76,10 @@ pub fn measure() {
     let bearer = format!("Authorization: Bearer {token}");
     for page in PAGES {
         let load = || timed(|| drop(http(&format!("GET {site}v1/{page}"), &[&bearer], "").is(200)));
-        compare(&format!("100,000 records: /v1/{page}"), "R", 5, load, r);
+        compare(&format!("100,000 records: /v1/{page}"), "R", 5, load, bare_run);
     }
-    compare("100,000 records: whole session", "R", 15, || long.session(), r);
-    compare("100,000 records: resume", "R", 9, || run(&long, "resume ID --request true"), r);
+    compare("100,000 records: whole session", "R", 15, || long.session(), bare_run);
+    compare("100,000 records: resume", "R", 9, || run(&long, "resume ID --request true"), bare_run);
     for command in SWEEPS {
         let what = format!("100,000 records: {command}");
         compare(&what, "with 10,000", 3, || run(&long, command), || run(&usual, command));
@@ -91,19 +91,19 @@ pub fn measure() {
     sha256sum.current_dir(&long.rig.dir).args("audit -type f -exec sha256sum {} +".split(' '));
     let verify = || run(&long, "audit verify");
     compare("100,000 records: audit verify", "sha256sum", 1, verify, || time(&mut sha256sum));
-    let [long, usual] = [(&long, 100_000), (&usual, 10_000)].map(|(stand, records)| {
+    let [long, usual] = [(&long, 100_000), (&usual, 10_000)].map(|(fixture, records)| {
         let mut hours = records / 4;
         move || {
             hours -= 24;
-            run(stand, &format!("audit prune --older-than {hours}h --yes"))
+            run(fixture, &format!("audit prune --older-than {hours}h --yes"))
         }
     });
     compare("100,000 records: pruning the oldest day", "with 10,000", 5, long, usual);
 }
 
 /// Each round first makes, untimed, the session whose push the command deals with.
-fn measure_publishing(stand: &Stand) {
-    let rig = &stand.rig;
+fn measure_publishing(fixture: &Fixture) {
+    let rig = &fixture.rig;
     let publication = |profile: &str| {
         rig.session(&["run", profile, "--request", ONE_CHANGE]).json["publication"].clone()
     };
@@ -112,33 +112,33 @@ fn measure_publishing(stand: &Stand) {
             assert_eq!(publication("approve")["status"], "waiting");
             let number = rig.cli(&["approvals", "--json"]).json()[0]["number"].to_string();
             settle();
-            stand.time(&[answer, &number])
+            fixture.time(&[answer, &number])
         };
-        compare(&format!("100,000 records: {answer} N"), "R", 5, answer_one, r);
+        compare(&format!("100,000 records: {answer} N"), "R", 5, answer_one, bare_run);
     }
     let retry = || {
         rig.sh("git -C origin config receive.hideRefs refs/heads/agentd").exits(0);
         assert_eq!(publication("branch")["status"], "failed");
         rig.sh("git -C origin config --unset receive.hideRefs").exits(0);
         settle();
-        stand.time(&["publish", "last"])
+        fixture.time(&["publish", "last"])
     };
-    compare("100,000 records: publish ID", "R", 5, retry, r);
+    compare("100,000 records: publish ID", "R", 5, retry, bare_run);
 }
 
 /// Also returns the id of the first session.
-fn with_history(records: usize) -> (Stand, String) {
-    let mut stand = Stand::with(SMALL, 2, |rig| {
+fn with_history(records: usize) -> (Fixture, String) {
+    let mut fixture = Fixture::with(SMALL, 2, |rig| {
         rig.daemon_keys.insert("listen", format!("127.0.0.1:{}", free_port()).into());
         for way in ["approve", "branch"] {
             rig.profile(way, Image::Busybox, &format!("publish = \"{way}\""));
         }
     });
-    let model = stand.rig.run("echo more >> README; head -c 20000 /dev/urandom > .runa/notes");
-    stand.rig.end(Signal::SIGTERM);
-    grow(&stand.rig, &model, records);
-    stand.rig.start();
-    (stand, model.id)
+    let model = fixture.rig.run("echo more >> README; head -c 20000 /dev/urandom > .runa/notes");
+    fixture.rig.end(Signal::SIGTERM);
+    grow(&fixture.rig, &model, records);
+    fixture.rig.start();
+    (fixture, model.id)
 }
 
 /// Seals copies of `model`, one for every 15 minutes up to now, with agentd's own code.

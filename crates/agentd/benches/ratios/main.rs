@@ -2,12 +2,12 @@
 //! explains them. Arguments choose parts by name.
 
 mod agents;
+mod fixture;
 mod gateway;
 mod history;
 mod memory;
 mod repositories;
 mod sessions;
-mod stand;
 mod timing;
 mod volume;
 

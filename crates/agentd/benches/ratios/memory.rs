@@ -5,18 +5,23 @@ use std::time::Duration;
 
 use agentd_testkit::{Session, megabytes, podman};
 
-use crate::stand::{SMALL, Stand};
-use crate::timing::{compare, r, report, settle};
+use crate::fixture::{Fixture, SMALL};
+use crate::timing::{bare_run, compare, report, settle};
 
 const SESSIONS: usize = 50;
 const IDLE: Duration = Duration::from_secs(30);
 
 pub fn measure() {
-    let stand =
-        Stand::with(SMALL, 2, |rig| drop(rig.daemon_keys.insert("max_sessions", SESSIONS.into())));
-    let (rig, daemon) = (&stand.rig, stand.rig.pid());
-    (0..20).for_each(|_| _ = stand.session());
-    compare("agentd ps", "R", 15, || stand.time(&["ps"]), r);
+    let fixture = Fixture::with(SMALL, 2, |rig| {
+        rig.daemon_keys.insert("max_sessions", SESSIONS.into());
+    });
+    let rig = &fixture.rig;
+    let daemon = rig.pid();
+
+    for _ in 0..20 {
+        fixture.session();
+    }
+    compare("agentd ps", "R", 15, || fixture.time(&["ps"]), bare_run);
 
     let own = report_at_rest("idle daemon, after 20 sessions", daemon);
     let before = wake_ups(daemon);
@@ -27,8 +32,12 @@ pub fn measure() {
     let added = (megabytes(daemon, "RssAnon") - own) / SESSIONS as f64;
     report("each running session adds to the daemon", added, "MB", "with 50 running");
     report("init", megabytes(init_of(&running[0]), "RssAnon"), "MB private", "");
-    running.iter().for_each(|session| rig.release(session));
-    running.iter().for_each(|session| drop(rig.wait(&session.id).ended("success")));
+    for session in &running {
+        rig.release(session);
+    }
+    for session in &running {
+        rig.wait(&session.id).ended("success");
+    }
 
     let loud = rig.paused("dev", "pause; yes 'a line of output' | head -c 1000000000; sleep 1");
     let init = init_of(&loud);

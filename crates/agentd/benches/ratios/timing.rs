@@ -1,4 +1,4 @@
-//! Timing two things in turn, and printing their ratio.
+//! Timing things in turn, and printing their ratio.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -20,7 +20,11 @@ pub fn time(command: &mut Command) -> Duration {
 pub fn at_once(count: usize, work: impl Fn(usize) -> Duration + Sync) -> Duration {
     let work = &work;
     timed(|| {
-        std::thread::scope(|scope| (0..count).for_each(|n| drop(scope.spawn(move || work(n)))))
+        std::thread::scope(|scope| {
+            for number in 0..count {
+                scope.spawn(move || work(number));
+            }
+        })
     })
 }
 
@@ -30,7 +34,8 @@ pub fn podman_run(options: &[&str], words: &[&str]) -> Duration {
     time(podman.arg(Image::Busybox.name()).args(words))
 }
 
-pub fn r() -> Duration {
+/// **R**, the unit of most ratios: a container that does nothing.
+pub fn bare_run() -> Duration {
     podman_run(&[], &["/bin/true"])
 }
 
@@ -52,26 +57,46 @@ pub fn settle() {
     panic!("the machine has been busy for a minute; run the benchmark on a quiet one");
 }
 
-/// Times the two in turn, after one round of warming up, and prints the ratio of their medians.
+/// Times the two in turn, and prints the ratio of their medians.
 pub fn compare(
     what: &str,
     unit: &str,
     rounds: usize,
-    mut ours: impl FnMut() -> Duration,
-    mut theirs: impl FnMut() -> Duration,
+    mut measured: impl FnMut() -> Duration,
+    mut reference: impl FnMut() -> Duration,
 ) {
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..=rounds {
-        settle();
-        times[0].push(ours());
-        settle();
-        times[1].push(theirs());
+    let [measured, reference] = medians(rounds, [&mut measured, &mut reference]);
+    report(what, measured.div_duration_f64(reference), unit, &ratio_details(measured, reference));
+}
+
+/// Times each side once a round, after one round of warming up. The last side is the reference, and
+/// ends every round. The others take turns to go first, so that none always follows it.
+pub fn medians<const SIDES: usize>(
+    rounds: usize,
+    sides: [&mut dyn FnMut() -> Duration; SIDES],
+) -> [Duration; SIDES] {
+    let mut times = [const { Vec::new() }; SIDES];
+    let mut order: Vec<usize> = (0..SIDES).collect();
+
+    for round in 0..=rounds {
+        for &side in &order {
+            settle();
+            let taken = sides[side]();
+            if round > 0 {
+                times[side].push(taken);
+            }
+        }
+        order[..SIDES - 1].rotate_left(1);
     }
-    let [ours, theirs] = times.map(|mut times| {
-        times[1..].sort();
-        times[1 + rounds / 2].as_secs_f64()
-    });
-    report(what, ours / theirs, unit, &format!("{:.1} ms / {:.1} ms", ours * 1e3, theirs * 1e3));
+
+    times.map(|mut times| {
+        times.sort();
+        times[rounds / 2]
+    })
+}
+
+pub fn ratio_details(measured: Duration, reference: Duration) -> String {
+    format!("{:.1} ms / {:.1} ms", measured.as_secs_f64() * 1e3, reference.as_secs_f64() * 1e3)
 }
 
 pub fn report(what: &str, figure: f64, unit: &str, details: &str) {

@@ -23,25 +23,31 @@ pub const SMALL: Shape = Shape { files: 20, file_bytes: 6000, commits: 1 };
 /// 90 MB when packed.
 pub const LARGE: Shape = Shape { files: 20_000, ..SMALL };
 
-pub struct Stand {
+pub struct Fixture {
     pub rig: Rig,
     pub url: String,
     _remote: Server,
 }
 
-impl Stand {
+impl Fixture {
     pub fn new(shape: Shape) -> Self {
         Self::with(shape, 2, |_| {})
     }
 
     pub fn with(shape: Shape, credentials: usize, adjust: impl FnOnce(&mut Rig)) -> Self {
-        let (mut rig, mut random) = (Rig::default(), fastrand::Rng::with_seed(1));
+        let mut rig = Rig::default();
+        let mut random = fastrand::Rng::with_seed(1);
+
         fs::write(rig.dir.join("history"), history(shape, &mut random)).unwrap();
-        rig.sh("cd origin; git fast-import --quiet --depth=0 < ../history; rm ../history; \
-                git repack -adq --window=0")
-            .exits(0);
+        let import = "
+            cd origin
+            git fast-import --quiet --depth=0 < ../history
+            rm ../history
+            git repack -adq --window=0";
+        rig.sh(import).exits(0);
         let remote = Server::start(git_backend(rig.dir.clone()), None);
         let url = format!("http://127.0.0.1:{}/origin", remote.port);
+
         let mut profile = format!("repo = \"{url}\"\n");
         for number in 0..credentials {
             let key = format!("sk-{}", text(48, &mut random));
@@ -51,6 +57,7 @@ impl Stand {
             );
         }
         rig.profile("dev", Image::Busybox, &profile);
+
         adjust(&mut rig);
         rig.start();
         Self { rig, url, _remote: remote }
@@ -81,10 +88,15 @@ fn history(Shape { files, file_bytes, commits }: Shape, random: &mut fastrand::R
     let mut stream = String::new();
     for commit in 0..commits {
         stream += "commit refs/heads/main\ncommitter test <test@agentd.invalid> 0 +0000\ndata 0\n";
-        stream += if commit == 0 { "from refs/heads/main^0\n" } else { "" };
-        let one = random.usize(..files);
-        for file in if commit == 0 { 0..files } else { one..one + 1 } {
-            let (folder, content) = (file / 50, text(file_bytes, random));
+        if commit == 0 {
+            stream += "from refs/heads/main^0\n";
+        }
+
+        let chosen = random.usize(..files);
+        let written = if commit == 0 { 0..files } else { chosen..chosen + 1 };
+        for file in written {
+            let folder = file / 50;
+            let content = text(file_bytes, random);
             writeln!(stream, "M 644 inline {folder}/{file}.txt\ndata {file_bytes}\n{content}")
                 .unwrap();
         }
