@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use agentd_core::names::{GitRef, ProfileName};
 use agentd_core::outcome::Outcome;
-use agentd_core::units::parse_timeout;
-use agentd_core::units::{Timestamp, parse_duration};
-use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, NaiveTime};
+use agentd_core::units::{Timestamp, parse_duration, parse_timeout};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::clock::{parse_time, parse_time_or_age};
 
 /// Leave AI agents working unattended, each in a throwaway rootless Podman container.
 ///
@@ -90,7 +90,7 @@ pub enum Command {
     /// Sum up what ran, changed, cost and failed, and what waits for you
     Report {
         /// A time, a date, or a duration
-        #[arg(long, value_name = "T", value_parser = time_or_age, default_value = "24h")]
+        #[arg(long, value_name = "T", value_parser = parse_time_or_age, default_value = "24h")]
         since: Timestamp,
         #[command(flatten)]
         format: Format,
@@ -182,7 +182,7 @@ pub struct Start {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub request: Option<String>,
     /// In place of the profile's timeout, such as 90s or 2h
-    #[arg(long, value_name = "T", value_parser = |text: &str| parse_timeout(text).map(|_| text.to_owned()))]
+    #[arg(long, value_name = "T", value_parser = checked_timeout)]
     pub timeout: Option<String>,
     /// Print only the session's id, and leave it running
     #[arg(long)]
@@ -203,7 +203,7 @@ pub struct Ps {
     #[arg(long, value_name = "O", value_parser = Outcome::parse)]
     pub outcome: Option<Outcome>,
     /// Only those that were still going at T: a time, a date, or a duration such as 1d
-    #[arg(long, value_name = "T", value_parser = time_or_age)]
+    #[arg(long, value_name = "T", value_parser = parse_time_or_age)]
     pub since: Option<Timestamp>,
     /// Only the newest N
     #[arg(long, value_name = "N")]
@@ -219,7 +219,7 @@ pub struct Ps {
 pub struct Schedule {
     pub profile: Option<String>,
     /// Count from this time instead of now
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub after: Option<Timestamp>,
     /// How many fires to show for each profile
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=10_000))]
@@ -268,27 +268,10 @@ pub enum Audit {
     },
 }
 
-/// A time without an offset is local.
-fn time(text: &str) -> Result<Timestamp, String> {
-    let text = text.trim().replacen(' ', "T", 1);
-    let local = || {
-        let with_time = ["%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M"]
-            .iter()
-            .find_map(|format| NaiveDateTime::parse_from_str(&text, format).ok());
-        let naive =
-            with_time.or_else(|| Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN)))?;
-        Some(naive.and_local_timezone(Local).earliest()?.to_utc())
-    };
-    let time = DateTime::parse_from_rfc3339(&text).ok().map(|time| time.to_utc()).or_else(local);
-    time.map(Timestamp::from).ok_or_else(|| {
-        "write a time such as 2025-01-15T10:00:00Z, or a date such as 2025-01-15".into()
-    })
-}
-
-fn time_or_age(text: &str) -> Result<Timestamp, String> {
-    time(text).or_else(|as_time| {
-        parse_duration(text)
-            .map(|age| crate::now().minus(age))
-            .map_err(|as_age| format!("{as_age}, or {as_time}"))
-    })
+/// The daemon gets a timeout as it was written.
+fn checked_timeout(text: &str) -> Result<String, String> {
+    match parse_timeout(text) {
+        Ok(_) => Ok(text.to_owned()),
+        Err(problem) => Err(problem.to_string()),
+    }
 }

@@ -10,10 +10,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{Failure, tell};
+use crate::console::tell;
+use crate::failure::Failure;
 
 /// How long a command waits for a daemon that went away under it.
-const RESTART_PATIENCE: Duration = Duration::from_secs(60);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Client {
     socket: PathBuf,
@@ -23,7 +24,7 @@ pub struct Client {
 /// The daemon did not answer, or stopped in the middle.
 #[derive(Debug, thiserror::Error)]
 #[error("the connection failed")]
-pub struct Lost {
+pub struct ConnectionLost {
     /// Whether the daemon may have seen the request.
     pub was_connected: bool,
 }
@@ -60,15 +61,18 @@ impl Client {
     ) -> Result<T> {
         let mut outage = Outage::default();
         loop {
-            match self.post_once(path, body).await {
-                Err(error)
-                    if outage.since.is_some()
-                        || error.downcast_ref::<Lost>().is_some_and(|lost| lost.was_connected) =>
-                {
-                    outage.sit_out(error).await?
-                }
-                answer => return answer,
+            let error = match self.post_once(path, body).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+
+            // A daemon that was never there is not waited for.
+            let was_cut_off =
+                error.downcast_ref::<ConnectionLost>().is_some_and(|lost| lost.was_connected);
+            if !was_cut_off && !outage.has_begun() {
+                return Err(error);
             }
+            outage.wait_to_retry(error).await?;
         }
     }
 
@@ -81,7 +85,8 @@ impl Client {
     }
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let body = self.send(request).await?.bytes().await.map_err(|error| self.lost(&error))?;
+        let response = self.send(request).await?;
+        let body = response.bytes().await.map_err(|error| self.lost(&error))?;
         serde_json::from_slice(&body)
             .context("the daemon's answer cannot be read; is it another version of agentd?")
     }
@@ -92,6 +97,7 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
+
         let ErrorBody { error, details } = response
             .json()
             .await
@@ -110,7 +116,7 @@ impl Client {
              config",
             self.socket.display()
         );
-        anyhow::Error::new(Lost { was_connected: !error.is_connect() })
+        anyhow::Error::new(ConnectionLost { was_connected: !error.is_connect() })
             .context(Failure::infrastructure(message))
     }
 }
@@ -120,6 +126,7 @@ fn url(path: &[&str]) -> Result<reqwest::Url> {
         path.iter().all(|part| !part.trim_matches('.').is_empty()),
         Failure::usage("an ID is a session id, a prefix of one, or last")
     );
+
     let mut url = reqwest::Url::parse("http://agentd/v1")?;
     url.path_segments_mut().expect("the base has a path").extend(path);
     Ok(url)
@@ -132,16 +139,21 @@ pub struct Outage {
 }
 
 impl Outage {
+    fn has_begun(&self) -> bool {
+        self.since.is_some()
+    }
+
     /// Pauses before another try, or gives `error` back if there is no point in one.
-    pub async fn sit_out(&mut self, error: anyhow::Error) -> Result<()> {
-        if !error.is::<Lost>() {
+    pub async fn wait_to_retry(&mut self, error: anyhow::Error) -> Result<()> {
+        if !error.is::<ConnectionLost>() {
             return Err(error);
         }
+
         let since = self.since.get_or_insert_with(|| {
             tell("the daemon has gone away; waiting for it to come back");
             Instant::now()
         });
-        if since.elapsed() > RESTART_PATIENCE {
+        if since.elapsed() > RESTART_TIMEOUT {
             return Err(error.context("the session goes on; agentd wait picks it up again"));
         }
         tokio::time::sleep(Duration::from_millis(100)).await;

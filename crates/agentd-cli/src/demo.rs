@@ -8,10 +8,12 @@ use agentd_config::{Config, ConfigFile, state_home};
 use agentd_host::{file, tree};
 use anyhow::{Context, Result, bail, ensure};
 
-use super::arguments::{Audit, Format, Run, Start};
-use super::client::Client;
-use super::own_daemon::{self, OwnDaemon};
-use super::{audit, print, render, sessions};
+use crate::arguments::{Audit, Format, Run, Start};
+use crate::client::Client;
+use crate::console::print;
+use crate::description::describe;
+use crate::own_daemon::{self, OwnDaemon};
+use crate::{audit, sessions};
 
 const CONTAINERFILE: &str = include_str!("../../../images/demo/Containerfile");
 
@@ -73,45 +75,48 @@ fn own_name() -> Result<String> {
 fn write_files(folder: &Path) -> Result<()> {
     file::create_private_folder(folder)?;
     let is_new = !folder.join("sample/.git").exists();
-    // The user may have played with the sample since the last demo.
-    for (name, content) in FILES.iter().filter(|(name, _)| is_new || !name.starts_with("sample/")) {
+    for (name, content) in FILES {
+        // The user may have played with the sample since the last demo.
+        if name.starts_with("sample/") && !is_new {
+            continue;
+        }
+
         let path = folder.join(name);
-        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
         fs::write(&path, content)?;
         file::set_mode(&path, 0o644)?;
     }
     file::set_mode(&folder.join("methodology"), 0o755)?;
-    file::replace_durably(
-        &folder.join("token"),
-        0o600,
-        format!("demo-{}", uuid::Uuid::new_v4().simple()).as_bytes(),
-    )?;
+
+    let token = format!("demo-{}", uuid::Uuid::new_v4().simple());
+    file::replace_durably(&folder.join("token"), 0o600, token.as_bytes())?;
+
     if is_new {
-        let identity = [
-            "-c",
-            "user.name=agentd",
-            "-c",
-            "user.email=agentd@agentd.invalid",
-            "-c",
-            "commit.gpgsign=false",
-        ];
-        for words in [
-            &["init", "-q", "-b", "main"][..],
-            &["add", "."],
-            &["commit", "-q", "--no-verify", "-m", "Add a README"],
-        ] {
-            let status = Command::new("git")
-                .current_dir(folder.join("sample"))
-                .args(identity)
-                .args(words)
-                .status();
-            if !status.context("cannot run git; install it")?.success() {
-                tree::remove(&folder.join("sample"))?;
-                bail!("git {} failed", words[0]);
-            }
-        }
+        commit_sample(&folder.join("sample"))?;
     }
     Ok(())
+}
+
+fn commit_sample(sample: &Path) -> Result<()> {
+    let git = |words: &[&str]| {
+        let status = Command::new("git")
+            .current_dir(sample)
+            .args(["-c", "user.name=agentd"])
+            .args(["-c", "user.email=agentd@agentd.invalid"])
+            .args(["-c", "commit.gpgsign=false"])
+            .args(words)
+            .status()
+            .context("cannot run git; install it")?;
+        if !status.success() {
+            tree::remove(sample)?;
+            bail!("git {} failed", words[0]);
+        }
+        Ok(())
+    };
+
+    git(&["init", "-q", "-b", "main"])?;
+    git(&["add", "."])?;
+    git(&["commit", "-q", "--no-verify", "-m", "Add a README"])
 }
 
 async fn build_image(config: &Config) -> Result<()> {
@@ -179,10 +184,7 @@ async fn tour(client: &Client, config: &Config) -> Result<ExitCode> {
     let code =
         sessions::run(client, Run { profile: "demo".into(), start, ..Run::default() }).await?;
     let session = client.session("last").await?;
-    print(format!(
-        "\n$ agentd show last\n{}\n\nThe sealed record holds:",
-        render::description(&session)
-    ))?;
+    print(format!("\n$ agentd show last\n{}\n\nThe sealed record holds:", describe(&session)))?;
     for entry in tree::list(&session.record)?.iter().filter(|entry| !entry.metadata.is_dir()) {
         print(format!("  {}", entry.path.display()))?;
     }

@@ -8,9 +8,11 @@ use agentd_protocol::api::{
 };
 use anyhow::{Context, Result, ensure};
 
-use super::arguments::Format;
-use super::client::Client;
-use super::{print, print_json, render, tell};
+use crate::arguments::Format;
+use crate::client::Client;
+use crate::clock::now;
+use crate::console::{print, print_json, tell};
+use crate::render;
 
 pub async fn approvals(client: &Client, format: Format) -> Result<()> {
     let approvals: Vec<Approval> = client.get(&["approvals"], &()).await?;
@@ -20,34 +22,42 @@ pub async fn approvals(client: &Client, format: Format) -> Result<()> {
     if approvals.is_empty() {
         return print("Nothing waits for approval.");
     }
-    let row = |Approval { number, session_id, profile, subject }: &Approval| {
-        let left = if let ApprovalSubject::Connection { expires, .. } = subject {
-            format!("{}s", expires.since(crate::now()).as_secs())
-        } else {
-            "-".into()
-        };
-        [
-            number.to_string(),
-            format!("{:.8}", session_id.to_string()),
-            profile.to_string(),
-            subject.to_string(),
-            left,
-        ]
-    };
-    let header = ["N", "SESSION", "PROFILE", "WANTS TO", "REFUSED IN"].map(String::from);
-    print(render::table([header].into_iter().chain(approvals.iter().map(row))))
+
+    let header = ["N", "SESSION", "PROFILE", "WANTS TO", "REFUSED IN"];
+    print(render::table_with_header(header, approvals.iter().map(approval_row)))
 }
 
-pub async fn answer(client: &Client, number: u64, approves: bool) -> Result<()> {
-    let (action, verdict) = if approves { ("approve", "may") } else { ("deny", "may not") };
-    let Approval { session_id, subject, .. } =
-        client.post_once(&["approvals", &number.to_string(), action], &()).await?;
-    match subject {
-        ApprovalSubject::Publish { .. } if approves => {
-            report_push(&client.session(&session_id.to_string()).await?)
+fn approval_row(Approval { number, session_id, profile, subject }: &Approval) -> [String; 5] {
+    let time_left = match subject {
+        ApprovalSubject::Connection { expires, .. } => {
+            format!("{}s", expires.since(now()).as_secs())
         }
-        subject => print(format!("Session {session_id} {verdict} {subject}.")),
+        _ => "-".into(),
+    };
+    [
+        number.to_string(),
+        format!("{:.8}", session_id.to_string()),
+        profile.to_string(),
+        subject.to_string(),
+        time_left,
+    ]
+}
+
+pub async fn approve(client: &Client, number: u64) -> Result<()> {
+    let Approval { session_id, subject, .. } =
+        client.post_once(&["approvals", &number.to_string(), "approve"], &()).await?;
+
+    if let ApprovalSubject::Publish { .. } = subject {
+        let session = client.session(&session_id.to_string()).await?;
+        return report_push(&session);
     }
+    print(format!("Session {session_id} may {subject}."))
+}
+
+pub async fn deny(client: &Client, number: u64) -> Result<()> {
+    let Approval { session_id, subject, .. } =
+        client.post_once(&["approvals", &number.to_string(), "deny"], &()).await?;
+    print(format!("Session {session_id} may not {subject}."))
 }
 
 pub async fn publish(client: &Client, id: &str) -> Result<()> {
@@ -65,40 +75,53 @@ fn report_push(Session { summary, publication, .. }: &Session) -> Result<()> {
 }
 
 pub async fn say(client: &Client, id: &str, text: String) -> Result<()> {
-    match client.post_once(&["sessions", id, "say"], &Say { text, ..Say::default() }).await? {
-        Said { answers: Some(question) } => {
-            print(format!("Answered: {}", printable(&shorten(&question, 200))))
-        }
-        Said { answers: None } => print("No question waits, so it is in the session's inbox."),
+    let message = Say { text, ..Say::default() };
+    let said: Said = client.post_once(&["sessions", id, "say"], &message).await?;
+    match said.answers {
+        Some(question) => print(format!("Answered: {}", printable(&shorten(&question, 200)))),
+        None => print("No question waits, so it is in the session's inbox."),
     }
 }
 
 pub async fn reload(client: &Client) -> Result<()> {
     let Reloaded { profiles, needs_restart, warnings } = client.post(&["reload"], &()).await?;
-    warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
-    print(format!(
-        "Reloaded, with {}. Running sessions keep their settings.",
-        count(profiles, "profile")
-    ))?;
-    needs_restart
-        .iter()
-        .try_for_each(|key| print(format!("The new {key} needs a restart of the daemon.")))
+    for warning in warnings {
+        tell(&format!("warning: {warning}"));
+    }
+
+    let profiles = count(profiles, "profile");
+    print(format!("Reloaded, with {profiles}. Running sessions keep their settings."))?;
+    for key in needs_restart {
+        print(format!("The new {key} needs a restart of the daemon."))?;
+    }
+    Ok(())
 }
 
-pub async fn pause(client: &Client, action: &str, profile: Option<String>) -> Result<()> {
-    let paused: Paused = client.post(&[action], &PauseRequest { profile }).await?;
-    print(render::paused(&paused).unwrap_or("No schedule is paused.".into()))
+pub async fn pause(client: &Client, profile: Option<String>) -> Result<()> {
+    report_pauses(&client.post(&["pause"], &PauseRequest { profile }).await?)
 }
 
-/// The token is in the link's fragment, which a browser sends to no server and no proxy's log.
-pub async fn web(client: &Client, only_token: bool, replaces: bool, format: Format) -> Result<()> {
-    let access: WebAccess = match replaces {
-        true => client.post_once(&["web"], &()).await?,
-        false => client.get(&["web"], &()).await?,
+pub async fn unpause(client: &Client, profile: Option<String>) -> Result<()> {
+    report_pauses(&client.post(&["unpause"], &PauseRequest { profile }).await?)
+}
+
+fn report_pauses(paused: &Paused) -> Result<()> {
+    print(render::paused(paused).unwrap_or("No schedule is paused.".into()))
+}
+
+pub async fn web(client: &Client, only_token: bool, new_token: bool, format: Format) -> Result<()> {
+    let access: WebAccess = if new_token {
+        client.post_once(&["web"], &()).await?
+    } else {
+        client.get(&["web"], &()).await?
     };
-    match access {
-        _ if format.json => print_json(&access),
-        WebAccess { token, .. } if only_token => print(token),
-        WebAccess { url, token } => print(format!("{url}#token={token}")),
+
+    if format.json {
+        print_json(&access)
+    } else if only_token {
+        print(access.token)
+    } else {
+        // A browser sends a link's fragment to no server and no proxy's log.
+        print(format!("{}#token={}", access.url, access.token))
     }
 }

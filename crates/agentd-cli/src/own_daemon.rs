@@ -9,7 +9,7 @@ use agentd_host::child::{self, Child};
 use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 
-use super::client::Client;
+use crate::client::Client;
 
 pub struct OwnDaemon(Child);
 

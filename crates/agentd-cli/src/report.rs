@@ -9,16 +9,18 @@ use agentd_protocol::api::{Filter, Paused, Session, SkippedFire};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::arguments::Format;
-use super::client::Client;
-use super::{print, print_json, render};
+use crate::arguments::Format;
+use crate::client::Client;
+use crate::clock::local_time;
+use crate::console::{print, print_json};
+use crate::render;
 
 /// A longer section is cut, but not in JSON.
-const MOST_ROWS: usize = 30;
+const MAX_ROWS: usize = 30;
 
 #[derive(Default, Serialize)]
 struct Report {
-    profiles: BTreeMap<String, Tally>,
+    profiles: BTreeMap<String, Totals>,
     waiting: Vec<Item>,
     failed: Vec<Item>,
     changed: Vec<Item>,
@@ -29,7 +31,7 @@ struct Report {
 }
 
 #[derive(Default, Serialize)]
-struct Tally {
+struct Totals {
     /// By outcome, or by state until there is one.
     sessions: BTreeMap<String, usize>,
     tokens: u64,
@@ -45,28 +47,22 @@ struct Item {
 }
 
 pub async fn print_report(client: &Client, since: Timestamp, format: Format) -> Result<()> {
-    let sessions: Vec<Session> =
-        client.get(&["sessions"], &Filter { since: Some(since), ..Filter::default() }).await?;
+    let filter = Filter { since: Some(since), ..Filter::default() };
+    let sessions: Vec<Session> = client.get(&["sessions"], &filter).await?;
     let unpublished: Vec<Session> = client.get(&["unpublished"], &()).await?;
     let skipped: Vec<SkippedFire> = client.get(&["skipped-fires"], &()).await?;
+    let paused = client.get(&["pause"], &()).await?;
+
     let skipped_fires = skipped.iter().filter(|fire| fire.timestamp >= since).count();
-    let mut report =
-        Report { skipped_fires, paused: client.get(&["pause"], &()).await?, ..Report::default() };
-    sessions.iter().for_each(|session| report.add(session));
-    // However old, an approval still needs someone. A failed push is told of once.
-    let is_recent = |session: &Session| {
-        session.summary.result.as_ref().is_some_and(|result| result.end_timestamp >= since)
-    };
-    for session in
-        unpublished.iter().filter(|session| !session.waiting.is_empty() || is_recent(session))
-    {
-        report.waiting.extend(
-            session
-                .publication
-                .iter()
-                .map(|publication| item(session, publication.sentence(&session.summary))),
-        );
+    let mut report = Report { skipped_fires, paused, ..Report::default() };
+    for session in &sessions {
+        report.add_to_totals(session);
+        report.add_to_lists(session);
     }
+    for session in &unpublished {
+        report.add_unpublished(session, since);
+    }
+
     if format.json { print_json(&report) } else { print(report.text(since)) }
 }
 
@@ -75,97 +71,116 @@ fn item(Session { summary, .. }: &Session, text: String) -> Item {
 }
 
 impl Report {
-    fn add(&mut self, session: &Session) {
-        let (summary, result) = (&session.summary, session.summary.result.as_ref());
-        let tally = self.profiles.entry(summary.profile.to_string()).or_default();
-        *tally.sessions.entry(render::status(session)).or_default() += 1;
-        if let Some(activity) = result.map(|result| &result.activity).or(session.so_far.as_ref()) {
-            tally.tokens = tally.tokens.saturating_add(activity.usage.tokens.total());
-            tally.usd += activity.usage.priced_usd();
-            tally.has_unpriced_calls |= activity.usage.usd.is_none();
-            for host in activity.hosts.iter().filter(|host| host.refused > 0) {
-                *self.refused.entry(host.target.to_string()).or_default() += host.refused;
-            }
+    fn add_to_totals(&mut self, session: &Session) {
+        let totals = self.profiles.entry(session.summary.profile.to_string()).or_default();
+        *totals.sessions.entry(render::status(session)).or_default() += 1;
+
+        let final_activity = session.summary.result.as_ref().map(|result| &result.activity);
+        let Some(activity) = final_activity.or(session.so_far.as_ref()) else { return };
+        totals.tokens = totals.tokens.saturating_add(activity.usage.tokens.total());
+        totals.usd += activity.usage.priced_usd();
+        totals.has_unpriced_calls |= activity.usage.usd.is_none();
+
+        for host in activity.hosts.iter().filter(|host| host.refused > 0) {
+            *self.refused.entry(host.target.to_string()).or_default() += host.refused;
         }
-        let Some(result) = result else {
-            let stall = session.stalled.then(|| "has stalled".to_owned());
-            return self.waiting.extend(
-                session.waiting.iter().cloned().chain(stall).map(|text| item(session, text)),
-            );
+    }
+
+    fn add_to_lists(&mut self, session: &Session) {
+        let Some(result) = &session.summary.result else {
+            for text in &session.waiting {
+                self.waiting.push(item(session, text.clone()));
+            }
+            if session.stalled {
+                self.waiting.push(item(session, "has stalled".to_owned()));
+            }
+            return;
         };
-        self.failed.extend(
-            result.ending.outcome.is_failure().then(|| item(session, render::ending(summary))),
-        );
+
+        if result.ending.outcome.is_failure() {
+            self.failed.push(item(session, render::ending(&session.summary)));
+        }
         if !result.changes.is_empty() {
-            let settled = session.publication.iter().filter(|publication| {
-                matches!(publication.status, Status::Published | Status::Withheld { .. })
-            });
-            let sentences = [render::changes(summary)]
-                .into_iter()
-                .chain(settled.map(|publication| publication.sentence(summary)));
-            self.changed.push(item(
-                session,
-                sentences.chain(render::warnings(summary)).collect::<Vec<_>>().join("; "),
-            ));
+            self.changed.push(item(session, describe_changes(session)));
+        }
+    }
+
+    /// However old, an approval still needs someone. A failed push is told of once.
+    fn add_unpublished(&mut self, session: &Session, since: Timestamp) {
+        let Some(publication) = &session.publication else { return };
+
+        let summary = &session.summary;
+        let is_recent = summary.result.as_ref().is_some_and(|result| result.end_timestamp >= since);
+        if is_recent || !session.waiting.is_empty() {
+            self.waiting.push(item(session, publication.sentence(summary)));
         }
     }
 
     fn text(&self, since: Timestamp) -> String {
-        let sessions = self.profiles.values().flat_map(|tally| tally.sessions.values()).sum();
+        let sessions = self.profiles.values().flat_map(|totals| totals.sessions.values()).sum();
         let mut parts = vec![format!(
             "Since {}: {}, {}.",
-            render::local_time(since),
+            local_time(since),
             count(sessions, "session"),
             count(self.skipped_fires, "skipped fire")
         )];
+
         parts.extend(render::paused(&self.paused));
-        let row = |(profile, tally): (&String, &Tally)| {
-            let outcomes: Vec<String> = tally
-                .sessions
-                .iter()
-                .map(|(outcome, number)| format!("{number} {outcome}"))
-                .collect();
-            let more = if tally.has_unpriced_calls { " and unpriced calls" } else { "" };
-            [
-                profile.clone(),
-                outcomes.join(", "),
-                tally.tokens.to_string(),
-                format!("${:.2}{more}", tally.usd.abs()),
-            ]
-        };
-        let header = ["PROFILE", "SESSIONS", "TOKENS", "COST"].map(String::from);
-        parts.extend(
-            (sessions > 0)
-                .then(|| render::table([header].into_iter().chain(self.profiles.iter().map(row)))),
-        );
-        for (title, items) in [
-            ("Waiting for you", &self.waiting),
-            ("Failed", &self.failed),
-            ("Changed", &self.changed),
-        ] {
-            let rows = items.iter().map(|item| {
-                [
-                    format!("  {:.8}", item.session_id),
-                    item.profile.clone(),
-                    shorten(&item.text, 300).into(),
-                ]
-            });
-            parts.extend(section(title, rows.collect()));
+        if sessions > 0 {
+            parts.push(self.totals_table());
         }
-        parts.extend(section(
-            "Refused hosts",
-            self.refused
-                .iter()
-                .map(|(host, times)| [format!("  {host}"), count(*times as usize, "time")])
-                .collect(),
-        ));
+        parts.extend(item_section("Waiting for you", &self.waiting));
+        parts.extend(item_section("Failed", &self.failed));
+        parts.extend(item_section("Changed", &self.changed));
+        parts.extend(self.refusals_section());
         parts.join("\n\n")
+    }
+
+    fn totals_table(&self) -> String {
+        let rows = self.profiles.iter().map(|(profile, totals)| {
+            let outcomes =
+                totals.sessions.iter().map(|(outcome, number)| format!("{number} {outcome}"));
+            let more = if totals.has_unpriced_calls { " and unpriced calls" } else { "" };
+            let cost = format!("${:.2}{more}", totals.usd.abs());
+            [profile.clone(), render::comma_list(outcomes), totals.tokens.to_string(), cost]
+        });
+        render::table_with_header(["PROFILE", "SESSIONS", "TOKENS", "COST"], rows)
+    }
+
+    fn refusals_section(&self) -> Option<String> {
+        let rows = self
+            .refused
+            .iter()
+            .map(|(host, times)| [format!("  {host}"), count(*times as usize, "time")]);
+        section("Refused hosts", rows.collect())
     }
 }
 
-fn section<const N: usize>(title: &str, mut rows: Vec<[String; N]>) -> Option<String> {
-    let cut = rows.drain(..rows.len().saturating_sub(MOST_ROWS)).count();
+fn describe_changes(Session { summary, publication, .. }: &Session) -> String {
+    let mut sentences = vec![render::changes(summary)];
+    if let Some(publication) = publication
+        && matches!(publication.status, Status::Published | Status::Withheld { .. })
+    {
+        sentences.push(publication.sentence(summary));
+    }
+    sentences.extend(render::warnings(summary));
+    sentences.join("; ")
+}
+
+fn item_section(title: &str, items: &[Item]) -> Option<String> {
+    let rows = items.iter().map(|Item { session_id, profile, text }| {
+        [format!("  {session_id:.8}"), profile.clone(), shorten(text, 300).into()]
+    });
+    section(title, rows.collect())
+}
+
+fn section<const N: usize>(title: &str, rows: Vec<[String; N]>) -> Option<String> {
+    if rows.is_empty() {
+        return None;
+    }
+
+    let cut = rows.len().saturating_sub(MAX_ROWS);
     let note =
         if cut > 0 { format!(" (without the first {cut}; --json has all)") } else { String::new() };
-    (!rows.is_empty()).then(|| format!("{title}{note}:\n{}", render::table(rows)))
+    Some(format!("{title}{note}:\n{}", render::table(rows.into_iter().skip(cut))))
 }

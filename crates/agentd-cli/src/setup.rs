@@ -3,79 +3,83 @@
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use agentd_config::{Config, ConfigFile, Profile};
+use agentd_config::{Config, ConfigError, ConfigFile, Profile};
 use agentd_core::text::count;
 use agentd_daemon::credential_problems;
 use agentd_engine::podman::{Finding, Podman, Verdict};
 use anyhow::Result;
 use serde_json::json;
 
-use super::arguments::{Format, Schedule};
-use super::{Failure, print, print_json, render, tell, trial};
+use crate::arguments::{Format, Schedule};
+use crate::clock::now;
+use crate::console::{print, print_json, tell};
+use crate::failure::Failure;
+use crate::{render, trial};
 
 /// The first with `GIT_CONFIG_COUNT` that also refuses to follow a link named `.gitignore`.
 const OLDEST_GIT: (u32, u32) = (2, 32);
 
 pub fn check(file: &ConfigFile, format: Format) -> Result<()> {
-    let config = file.load().inspect_err(|error| {
-        if let Some(failure) = error.downcast_ref::<Failure>().filter(|_| format.json) {
-            let problems = if failure.details.is_empty() {
-                std::slice::from_ref(&failure.message)
-            } else {
-                &failure.details
-            };
-            let _ = print_json(&json!({ "ok": false, "problems": problems }));
+    let config = match file.load() {
+        Ok(config) => config,
+        Err(error) => {
+            if format.json {
+                print_problems_as_json(&error);
+            }
+            return Err(error);
         }
-    })?;
+    };
+
     let warnings = credential_problems(&config);
     if format.json {
         let profiles: Vec<_> = config.profiles.iter().map(|profile| &profile.name).collect();
         return print_json(&json!({ "ok": true, "profiles": profiles, "warnings": warnings }));
     }
-    warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
-    print(format!(
-        "{} is valid, with {}.",
-        file.path.display(),
-        count(config.profiles.len(), "profile")
-    ))
+
+    for warning in warnings {
+        tell(&format!("warning: {warning}"));
+    }
+    let profiles = count(config.profiles.len(), "profile");
+    print(format!("{} is valid, with {profiles}.", file.path.display()))
 }
 
-pub fn schedule(
-    config: &Config,
-    Schedule { profile, after, count, format }: Schedule,
-) -> Result<()> {
-    let profiles: Vec<&Profile> = match &profile {
+fn print_problems_as_json(error: &anyhow::Error) {
+    let Some(ConfigError { message, details }) = error.downcast_ref() else { return };
+    let problems = if details.is_empty() { std::slice::from_ref(message) } else { details };
+    let _ = print_json(&json!({ "ok": false, "problems": problems }));
+}
+
+pub fn schedule(config: &Config, options: Schedule) -> Result<()> {
+    let profiles: Vec<&Profile> = match &options.profile {
         Some(name) => vec![config.profile(name).map_err(Failure::usage)?],
         None => config.profiles.iter().filter(|profile| profile.schedule.is_some()).collect(),
     };
-    let after = after.unwrap_or_else(crate::now).utc();
-    let fires = |profile: &Profile| -> Vec<String> {
+    let after = options.after.unwrap_or_else(now).utc();
+    let next_fires = |profile: &Profile| -> Vec<String> {
         let fires = profile.schedule.iter().flat_map(|schedule| schedule.fires_after(after));
-        fires.take(count as usize).map(|time| time.to_rfc3339()).collect()
+        fires.take(options.count as usize).map(|time| time.to_rfc3339()).collect()
     };
-    if format.json {
-        return print_json(
-            &profiles
-                .iter()
-                .map(|profile| json!({ "profile": profile.name, "next": fires(profile) }))
-                .collect::<Vec<_>>(),
-        );
+
+    if options.format.json {
+        let entry =
+            |profile: &Profile| json!({ "profile": profile.name, "next": next_fires(profile) });
+        let entries: Vec<_> = profiles.into_iter().map(entry).collect();
+        return print_json(&entries);
     }
     if profiles.is_empty() {
         return print("No profile has a schedule.");
     }
-    let mut rows = vec![["PROFILE", "SCHEDULE", "NEXT"].map(String::from)];
+
+    let mut rows = Vec::new();
     for profile in profiles {
-        let mut fires = fires(profile).into_iter();
         let expression = profile.schedule.as_ref().map_or("none", |schedule| schedule.expression());
-        rows.push([
-            profile.name.to_string(),
-            expression.into(),
-            fires.next().unwrap_or("never".into()),
-        ]);
+        let mut fires = next_fires(profile).into_iter();
+        let first = fires.next().unwrap_or("never".into());
+
+        rows.push([profile.name.to_string(), expression.into(), first]);
         rows.extend(fires.map(|time| [String::new(), String::new(), time]));
     }
-    print(render::table(rows))
+    print(render::table_with_header(["PROFILE", "SCHEDULE", "NEXT"], rows))
 }
 
 pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {

@@ -1,80 +1,85 @@
 //! Commands that bring a session's work back.
 
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 
 use agentd_audit::{AuditRoot, Record};
 use agentd_config::DaemonConfig;
-use agentd_core::summary::{Changes, Summary};
+use agentd_core::summary::{SavedRef, Summary};
 use agentd_core::text::printable;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::client::Client;
-use super::{Failure, print, render, tell};
+use crate::client::Client;
+use crate::console::{print, tell};
+use crate::failure::Failure;
+use crate::render;
 
-/// The ended session `id`, once it is verified and its warnings are given. `None` if it saved nothing.
-async fn saved_work(
-    client: &Client,
-    config: &DaemonConfig,
-    id: &str,
-) -> Result<Option<(Summary, Changes, Record)>> {
+struct SavedWork {
+    summary: Summary,
+    refs: Vec<SavedRef>,
+    record: Record,
+}
+
+/// Verifies the ended session `id`, and gives its warnings. `None` if it saved nothing.
+async fn saved_work(client: &Client, config: &DaemonConfig, id: &str) -> Result<Option<SavedWork>> {
     let session = client.session(id).await?;
     let summary = session.summary;
-    let still_running = || {
-        Failure::usage(format!(
+    let (Some(result), Some(_)) = (&summary.result, &summary.seal) else {
+        bail!(Failure::usage(format!(
             "session {} is {}; its work is saved when it ends",
             summary.session_id, session.state
-        ))
+        )));
     };
-    let sealed = summary.seal.as_ref().and(summary.result.as_ref());
-    let changes = sealed.ok_or_else(still_running)?.changes.clone();
     agentd_audit::vouch_for(&config.state_dir, AuditRoot::at(config.audit_root.clone()), &summary)?;
-    render::warnings(&summary).iter().for_each(|warning| tell(warning));
-    if changes.is_empty() {
+
+    for warning in render::warnings(&summary) {
+        tell(&warning);
+    }
+    if result.changes.is_empty() {
         tell(&format!("session {} changed nothing", summary.session_id));
     }
-    Ok((!changes.refs.is_empty()).then(|| (summary, changes, Record::at(session.record))))
+
+    let refs = result.changes.refs.clone();
+    if refs.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(SavedWork { summary, refs, record: Record::at(session.record) }))
 }
 
 pub async fn diff(client: &Client, config: &DaemonConfig, id: &str) -> Result<()> {
-    let Some((_, _, record)) = saved_work(client, config, id).await? else { return Ok(()) };
-    let patches = record.patches().context("cannot read the record's patch")?;
+    let Some(work) = saved_work(client, config, id).await? else { return Ok(()) };
+
+    let patches = work.record.patches().context("cannot read the record's patch")?;
     for mut patch in patches {
-        if !io::stdout().is_terminal() {
+        if io::stdout().is_terminal() {
+            print_escaped(patch)?;
+        } else {
             io::copy(&mut patch, &mut io::stdout())?;
-            continue;
-        }
-        // Escaped rather than dropped, so that a change cannot hide from its reviewer.
-        for line in BufReader::new(patch).split(b'\n') {
-            print(
-                String::from_utf8_lossy(&line?)
-                    .split('\t')
-                    .map(printable)
-                    .collect::<Vec<_>>()
-                    .join("\t"),
-            )?;
         }
     }
     Ok(())
 }
 
+/// Control characters are escaped rather than dropped, so that no change can hide from its reviewer.
+fn print_escaped(patch: impl Read) -> Result<()> {
+    for line in BufReader::new(patch).split(b'\n') {
+        let line = line?;
+        let text = String::from_utf8_lossy(&line);
+        let between_tabs: Vec<_> = text.split('\t').map(printable).collect();
+        print(between_tabs.join("\t"))?;
+    }
+    Ok(())
+}
+
 pub async fn apply(client: &Client, config: &DaemonConfig, id: &str) -> Result<()> {
-    let Some((summary, changes, record)) = saved_work(client, config, id).await? else {
-        return Ok(());
-    };
-    agentd_git::apply(
-        &std::env::current_dir()?,
-        &record.bundle(),
-        &changes.refs,
-        &summary,
-        &config.state_dir.join("cache"),
-    )
-    .await?;
-    for saved in &changes.refs {
-        print(format!(
-            "The branch {} holds the session's {}.",
-            saved.name,
-            printable(saved.source.trim_start_matches("refs/heads/"))
-        ))?;
+    let Some(work) = saved_work(client, config, id).await? else { return Ok(()) };
+
+    let clone = std::env::current_dir()?;
+    let cache = config.state_dir.join("cache");
+    agentd_git::apply(&clone, &work.record.bundle(), &work.refs, &work.summary, &cache).await?;
+
+    for saved in &work.refs {
+        let source = printable(saved.source.trim_start_matches("refs/heads/"));
+        print(format!("The branch {} holds the session's {source}.", saved.name))?;
     }
     Ok(())
 }
