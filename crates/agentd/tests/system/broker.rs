@@ -23,8 +23,9 @@ fn rig(mut rig: Rig, authority: &Authority, servers: &[&Server], brokered: usize
     let (brokered, allowed) = hosts.split_at(brokered);
     fs::write(rig.dir.join("key"), KEY).unwrap();
     let more = format!(
-        "env = {{ URL = \"https://{}\" }}\nnetwork = {{ mode = \"allowlist\", allow = {allowed:?} }}\n\
-         credentials = [{{ name = \"KEY\", file = \"key\", hosts = {brokered:?} }}]",
+        r#"env = {{ URL = "https://{}" }}
+        network = {{ mode = "allowlist", allow = {allowed:?} }}
+        credentials = [{{ name = "KEY", file = "key", hosts = {brokered:?} }}]"#,
         hosts[0]
     );
     rig.trust(authority).profile("dev", Image::Host, &more).start();
@@ -45,13 +46,9 @@ fn echo() -> Router {
         ([("content-encoding", "gzip")], zipped)
     };
     let split = async |headers: HeaderMap| {
-        Body::from_stream(iter(
-            (given(&headers) + "\n")
-                .into_bytes()
-                .chunks(9)
-                .map(|piece| Ok::<_, String>(piece.to_vec()))
-                .collect::<Vec<_>>(),
-        ))
+        let line = given(&headers) + "\n";
+        let pieces: Vec<Vec<u8>> = line.as_bytes().chunks(9).map(<[u8]>::to_vec).collect();
+        Body::from_stream(iter(pieces).map(Ok::<_, String>))
     };
     let plain = async |headers: HeaderMap| ([("x-echo", given(&headers))], given(&headers) + "\n");
     Router::new().route("/gzip", any(zipped)).route("/split", any(split)).fallback(plain)
@@ -60,26 +57,34 @@ fn echo() -> Router {
 #[test]
 fn the_value_reaches_its_hosts_alone_and_an_echo_is_masked() {
     let authority = Authority::default();
-    let (secure, plain, other) = (
-        Server::start(echo(), Some(&authority)),
-        Server::start(echo(), None),
-        Server::start(echo(), Some(&authority)),
-    );
+    let secure = Server::start(echo(), Some(&authority));
+    let plain = Server::start(echo(), None);
+    let other = Server::start(echo(), Some(&authority));
     let rig = rig(Rig::default(), &authority, &[&secure, &plain, &other], 2);
-    let session = rig.run(&format!(
+
+    let script = format!(
         "get() {{ curl -fsS -H \"x-key: $KEY\" \"$@\"; }}
-        get --http1.1 $URL; get --http2 -w '%{{http_version}} %header{{x-echo}}\\n' $URL; get --noproxy '*' $URL; get --compressed $URL/gzip; get $URL/split
-        get http://{HOST}:{}; get --noproxy '*' http://{HOST}:{0}; test $(get https://{HOST}:{}) = $KEY
-        for url in $URL https://{HOST}:{1}; do curl -sv $url 2>&1 | grep -o 'issuer:.*'; done",
+        get --http1.1 $URL
+        get --http2 -w '%{{http_version}} %header{{x-echo}}\\n' $URL
+        get --noproxy '*' $URL
+        get --compressed $URL/gzip
+        get $URL/split
+        get http://{HOST}:{}
+        get --noproxy '*' http://{HOST}:{0}
+        test $(get https://{HOST}:{}) = $KEY
+        for url in $URL https://{HOST}:{1}; do
+            curl -sv $url 2>&1 | grep -o 'issuer:.*'
+        done",
         plain.port, other.port
-    ));
+    );
+    let session = rig.run(&script);
+
     let expected =
         "S\nS\n2 S\nS\nS\nS\nS\nS\nissuer: CN=agentd gateway\nissuer: CN=agentd test authority\n";
     assert_eq!(session.output(), expected.replace('S', &"*".repeat(KEY.len())));
-    assert_eq!(
-        [&secure, &plain, &other].map(|server| server.requests().concat().matches(KEY).count()),
-        [5, 2, 0]
-    );
+    assert_eq!(secure.requests().concat().matches(KEY).count(), 5);
+    assert_eq!(plain.requests().concat().matches(KEY).count(), 2);
+    assert_eq!(other.requests().concat().matches(KEY).count(), 0);
     assert!(secure.requests()[0].contains("HTTP/2.0"));
     assert_eq!(rig.files_with(KEY), "./key\n");
 }
@@ -87,41 +92,57 @@ fn the_value_reaches_its_hosts_alone_and_an_echo_is_masked() {
 #[test]
 fn the_target_the_sni_and_the_host_header_must_agree_and_the_server_must_be_trusted() {
     let authority = Authority::default();
-    let (server, impostor) = (
-        Server::start(echo(), Some(&authority)),
-        Server::start(echo(), Some(&Authority::default())),
-    );
+    let server = Server::start(echo(), Some(&authority));
+    let impostor = Server::start(echo(), Some(&Authority::default()));
     let rig = rig(Rig::default(), &authority, &[&server, &impostor], 2);
-    let session = rig.run(&format!(
+
+    let script = format!(
         "get() {{ curl -sS -o /dev/null -w '%{{http_code}} ' -H \"x-key: $KEY\" \"$@\"; }}
-        get --http1.1 -H 'Host: other.agentd.test' $URL; get --http2 -H 'Host: other.agentd.test' $URL; get -H 'Host: {HOST}:1' $URL
-        get -k --connect-to ::{HOST}:{0} -H 'Host: {HOST}:{0}' https://other.agentd.test:{0}; get https://{HOST}:{1}",
+        get --http1.1 -H 'Host: other.agentd.test' $URL
+        get --http2 -H 'Host: other.agentd.test' $URL
+        get -H 'Host: {HOST}:1' $URL
+        get -k --connect-to ::{HOST}:{0} -H 'Host: {HOST}:{0}' https://other.agentd.test:{0}
+        get https://{HOST}:{1}",
         server.port, impostor.port
-    ));
+    );
+    let session = rig.run(&script);
+
     assert_eq!(session.output(), "403 403 403 403 502 ");
-    assert!(server.requests().is_empty() && impostor.requests().is_empty());
+    assert!(server.requests().is_empty());
+    assert!(impostor.requests().is_empty());
 }
 
 #[test]
 fn git_pushes_with_a_brokered_token() {
-    let (base, authority) = (Rig::default(), Authority::default());
+    let base = Rig::default();
+    let authority = Authority::default();
     let forge = Server::start(
         require_basic(git_backend(base.dir.clone()), &format!("oauth2:{KEY}")),
         Some(&authority),
     );
     let rig = rig(base, &authority, &[&forge], 1);
-    let session = rig.run(
-        "url=https://oauth2:$KEY@${URL#https://}/origin; head -c 3000000 /dev/urandom > large; git add large; git commit -qm large
-        for n in $(seq 60); do git tag t$n $(git commit-tree -m $n HEAD^{tree}); done
-        git push -q --tags $url HEAD:refs/heads/pushed; git clone -q -b pushed $url /tmp/again; git -C /tmp/again rev-parse HEAD",
-    );
+
+    let script = "
+        url=https://oauth2:$KEY@${URL#https://}/origin
+        head -c 3000000 /dev/urandom > large
+        git add large
+        git commit -qm large
+        for n in $(seq 60); do
+            git tag t$n $(git commit-tree -m $n HEAD^{tree})
+        done
+        git push -q --tags $url HEAD:refs/heads/pushed
+        git clone -q -b pushed $url /tmp/again
+        git -C /tmp/again rev-parse HEAD";
+    let session = rig.run(script);
+
     assert_eq!(session.output(), rig.sh("git -C origin rev-parse pushed").stdout);
     assert!(forge.requests().concat().contains("\"content-encoding\": \"gzip\""));
 }
 
 #[test]
 fn a_stream_is_passed_on_before_it_ends_in_either_version_of_http() {
-    let (authority, gate) = (Authority::default(), Arc::new(tokio::sync::Notify::new()));
+    let authority = Authority::default();
+    let gate = Arc::new(tokio::sync::Notify::new());
     let opened = Arc::clone(&gate);
     let events = async move || {
         let last = async move {
@@ -132,6 +153,7 @@ fn a_stream_is_passed_on_before_it_ends_in_either_version_of_http() {
     };
     let server = Server::start(Router::new().fallback(events), Some(&authority));
     let rig = rig(Rig::default(), &authority, &[&server], 1);
+
     for version in ["--http1.1", "--http2"] {
         let id = rig.detach("dev", &format!("curl -fsSN {version} $URL"));
         until("the first event", || rig.cli(&["logs", &id]).stdout == "data: s");
@@ -156,10 +178,15 @@ fn a_websocket_gets_the_value_and_its_echo_is_masked() {
     };
     let server = Server::start(Router::new().fallback(upgrade), Some(&authority));
     let rig = rig(Rig::default(), &authority, &[&server], 1);
-    let session = rig.run(
-        "/usr/bin/node -e \"require('https').get(process.env.URL, { headers: { connection: 'upgrade', upgrade: 'websocket', 'x-key': process.env.KEY } })
-            .on('upgrade', (_, socket) => { socket.write('>'); socket.pipe(process.stdout) })\"",
-    );
+
+    let client = r#"/usr/bin/node -e "
+        const headers = { connection: 'upgrade', upgrade: 'websocket', 'x-key': process.env.KEY }
+        require('https').get(process.env.URL, { headers }).on('upgrade', (_, socket) => {
+            socket.write('>')
+            socket.pipe(process.stdout)
+        })""#;
+    let session = rig.run(client);
+
     assert_eq!(session.output(), format!(">{}", "*".repeat(KEY.len())));
     assert!(server.requests()[0].contains(KEY));
 }
@@ -169,10 +196,16 @@ fn after_a_restart_the_session_still_trusts_the_gateway_and_gets_the_current_val
     let authority = Authority::default();
     let server = Server::start(echo(), Some(&authority));
     let mut rig = rig(Rig::default(), &authority, &[&server], 1);
-    let session = rig.paused("dev", "pause; curl -fsS -H \"x-key: $KEY\" $URL; grep -rl 'PRIVATE KEY' /agentd/*.pem /agentd/guest/*.pem || true");
+
+    let script = "
+        pause
+        curl -fsS -H \"x-key: $KEY\" $URL
+        grep -rl 'PRIVATE KEY' /agentd/*.pem /agentd/guest/*.pem || true";
+    let session = rig.paused("dev", script);
     rig.end(Signal::SIGKILL);
     fs::write(rig.dir.join("key"), "rotated-value").unwrap();
     rig.start().release(&session);
+
     assert_eq!(rig.wait(&session.id).ended("success").output(), "*************\n");
     assert!(server.requests()[0].contains("rotated-value"));
 }
@@ -200,17 +233,18 @@ fn rotate(rig: &Rig, value: &str) {
 
 #[test]
 fn after_a_401_the_value_is_read_again_and_the_request_repeated_and_old_values_stay_masked() {
-    let (base, authority) = (Rig::default(), Authority::default());
+    let base = Rig::default();
+    let authority = Authority::default();
     let server = guarded_server(&base, &authority);
     let rig = rig(base, &authority, &[&server], 1);
     // The session learns of both values, as it might through a mount.
-    let session = rig.paused(
-        "dev",
-        &format!(
-            "{TALK}; pause; curl -sS -H \"x-key: $KEY\" $URL -d body
-            agentd tell \"$(cat .runa/told)\""
-        ),
+    let script = format!(
+        "{TALK}
+        pause
+        curl -sS -H \"x-key: $KEY\" $URL -d body
+        agentd tell \"$(cat .runa/told)\""
     );
+    let session = rig.paused("dev", &script);
 
     rotate(&rig, "the-second-value");
     fs::write(session.record.join("runa/told"), format!("{KEY} the-second-value")).unwrap();
@@ -224,7 +258,8 @@ fn after_a_401_the_value_is_read_again_and_the_request_repeated_and_old_values_s
 
 #[test]
 fn a_streamed_request_gets_its_401_and_the_next_one_the_new_value() {
-    let (base, authority) = (Rig::default(), Authority::default());
+    let base = Rig::default();
+    let authority = Authority::default();
     let server = guarded_server(&base, &authority);
     let rig = rig(base, &authority, &[&server], 1);
     let upload =
@@ -239,7 +274,8 @@ fn a_streamed_request_gets_its_401_and_the_next_one_the_new_value() {
 
 #[test]
 fn a_value_that_stays_wrong_is_sent_once() {
-    let (base, authority) = (Rig::default(), Authority::default());
+    let base = Rig::default();
+    let authority = Authority::default();
     let server = guarded_server(&base, &authority);
     let rig = rig(base, &authority, &[&server], 1);
     fs::write(rig.dir.join("valid"), "another").unwrap();
@@ -287,7 +323,8 @@ fn a_value_that_could_not_be_read_after_a_restart_is_logged_and_read_when_it_is_
 
 #[test]
 fn a_model_key_is_brokered_by_default_and_opens_no_host() {
-    let (mut rig, server) = (Rig::default(), Server::start(echo(), None));
+    let mut rig = Rig::default();
+    let server = Server::start(echo(), None);
     let host = format!("{HOST}:{}", server.port);
     rig.env.insert("KEY", KEY.into());
     for (name, allow, hosts) in [
@@ -305,7 +342,8 @@ fn a_model_key_is_brokered_by_default_and_opens_no_host() {
     rig.start();
 
     let script = "printf '%s ' ${ANTHROPIC_API_KEY%%ANTHROPIC*}
-        curl -sS -o /dev/null -w '%{http_code}' -H \"x-key: $ANTHROPIC_API_KEY\" $ANTHROPIC_BASE_URL";
+        curl -sS -o /dev/null -w '%{http_code}' \
+            -H \"x-key: $ANTHROPIC_API_KEY\" $ANTHROPIC_BASE_URL";
     let run = |profile| rig.cli(&["run", profile, "--request", script]).text();
     assert_eq!(run("dev"), "agentd-placeholder- 200");
     assert!(server.requests()[0].contains(KEY));
@@ -339,15 +377,18 @@ fn java_trusts_the_gateway_and_still_what_its_own_store_holds() {
             }
         }
     }"#;
-    let (authority, javas_own) = (Authority::default(), Authority::default());
+    let authority = Authority::default();
+    let javas_own = Authority::default();
     let brokered = Server::start(echo(), Some(&authority));
     let tunnelled = Server::start(Router::new().fallback(async || "hello\n"), Some(&javas_own));
     let mut rig = rig(Rig::default(), &authority, &[&brokered, &tunnelled], 1);
 
     fs::write(rig.dir.join("own.pem"), javas_own.pem()).unwrap();
-    rig.sh("mkdir own; keytool -importcert -noprompt -file own.pem -keystore own/cacerts \
-            -storetype JKS -storepass changeit")
-        .exits(0);
+    let setup = "
+        mkdir own
+        keytool -importcert -noprompt -file own.pem \
+            -keystore own/cacerts -storetype JKS -storepass changeit";
+    rig.sh(setup).exits(0);
     mount_settings(&mut rig, "/etc/ssl/certs/java");
 
     let session = rig.run(&format!(
@@ -362,6 +403,7 @@ fn java_trusts_the_gateway_and_still_what_its_own_store_holds() {
 #[test]
 fn chromium_trusts_the_gateway_also_with_a_database_of_the_operators() {
     let authority = Authority::default();
+
     let server =
         Server::start(Router::new().fallback(async || "from the server"), Some(&authority));
     for own in ["/elsewhere", "/home/dev/.pki"] {

@@ -25,8 +25,9 @@ fn a_sessions_processes_are_the_first_to_be_killed_for_memory_and_init_is_not() 
 #[test]
 fn shared_memory_takes_200_mib() {
     let rig = Rig::with(Image::Busybox, "");
-    let script =
-        "dd if=/dev/zero of=/dev/shm/file bs=1M count=200 2>/dev/null; wc -c </dev/shm/file";
+    let script = "
+        dd if=/dev/zero of=/dev/shm/file bs=1M count=200 2>/dev/null
+        wc -c </dev/shm/file";
     assert_eq!(rig.run(script).output(), format!("{}\n", 200 << 20));
 }
 
@@ -38,11 +39,13 @@ fn a_session_cannot_write_to_the_objects_of_a_submodules_local_source() {
             git -C origin commit -qm 'Add the library'")
         .exits(0);
 
-    let session = rig.run(
-        "for file in $(find .git/modules/library/objects -type f); do
-             chmod u+w $file; echo spoilt > $file; echo wrote
-         done",
-    );
+    let script = "
+        for file in $(find .git/modules/library/objects -type f); do
+            chmod u+w $file
+            echo spoilt > $file
+            echo wrote
+        done";
+    let session = rig.run(script);
 
     assert!(session.output().contains("wrote"));
     assert_eq!(rig.sh("grep -rl spoilt library/.git || true").text(), "");

@@ -18,8 +18,10 @@ fn the_file_of_variables_serves_where_the_environment_has_none() {
     rig.sh("printf 'A=from-the-file\\r\\nB=from-the-file\\r\\n' > credentials.env").exits(0);
     rig.env.insert("B", "from-outside".into());
     rig.profile("dev", Image::Busybox, more).start();
+
     assert_eq!(rig.cli(&["check"]).exits(0).stderr, "");
     assert_eq!(rig.run("echo ${#A} ${#B} $A").output(), "13 12 [masked:A]\n");
+
     rig.sh("echo a-bare-key >> credentials.env").exits(0);
     rig.cli(&["check"]).exits(2).says("credentials.env: line 3");
 }
@@ -36,13 +38,20 @@ fn rig() -> Rig {
 fn each_source_is_read_at_each_run_and_arrives_unchanged() {
     let mut rig = Rig::default();
     rig.env.insert("SOURCE", KEY.into());
-    let sources = r#"credentials = [{ name = "A", source = "SOURCE" }, { name = "B", file = "pem" }, { name = "C", command = ["cat", "line"] }]"#;
+    let sources = r#"credentials = [
+        { name = "A", source = "SOURCE" },
+        { name = "B", file = "pem" },
+        { name = "C", command = ["cat", "line"] },
+    ]"#;
     rig.profile("dev", Image::Busybox, sources).start();
     fs::write(rig.dir.join("pem"), PEM).unwrap();
+
     for value in ["first-value", "rotated-value"] {
         fs::write(rig.dir.join("line"), format!("{value}\r\n")).unwrap();
         fs::write(rig.dir.join("expected"), format!("{KEY}|{PEM}|{value}")).unwrap();
+
         let session = rig.run("printf '%s|%s|%s' \"$A\" \"$B\" \"$C\" | sha256sum");
+
         assert_eq!(session.output().trim_end(), rig.sh("sha256sum < expected").text());
         assert_eq!(session.json["credentials"], serde_json::json!(["A", "B", "C"]));
     }
@@ -51,14 +60,25 @@ fn each_source_is_read_at_each_run_and_arrives_unchanged() {
 #[test]
 fn a_value_is_in_no_file_no_command_line_and_no_inspection() {
     let rig = rig();
-    let script = "echo $KEY; printf %.9s $KEY >&2; sleep 0.1; echo ${KEY:9} >&2; echo u:$KEY | base64 -w 16; pause";
+
+    let script = "
+        echo $KEY
+        printf %.9s $KEY >&2
+        sleep 0.1
+        echo ${KEY:9} >&2
+        echo u:$KEY | base64 -w 16
+        pause";
     let session = rig.paused("dev", script);
+
     let inspection = podman(&["inspect", &format!("agentd-{}", session.id)]).exits(0);
     assert!(!inspection.stdout.contains(KEY));
+
     let podmans_files = "set -- $(podman info --format '{{.Store.GraphRoot}} {{.Store.RunRoot}}')
-        grep -rlsF -e agentd.owner -e sk-test-4eC39 --exclude-dir=overlay --exclude-dir=vfs -D skip $@";
+        grep -rlsF -e agentd.owner -e sk-test-4eC39 \
+            --exclude-dir=overlay --exclude-dir=vfs -D skip $@";
     assert_ne!(rig.sh(podmans_files).stdout, "");
     assert_eq!(rig.sh(&podmans_files.replace("-e agentd.owner", "")).stdout, "");
+
     for process in fs::read_dir("/proc").unwrap().flatten() {
         let read = |name: &str| {
             String::from_utf8_lossy(&fs::read(process.path().join(name)).unwrap_or_default())
@@ -67,11 +87,11 @@ fn a_value_is_in_no_file_no_command_line_and_no_inspection() {
         let words = read("cmdline");
         // Other tests search for the same value.
         assert!(words.starts_with("grep\0") || !words.contains(KEY), "{words}");
-        assert!(
-            !(["podman\n", "conmon\n"].contains(&read("comm").as_str())
-                && read("environ").contains(KEY))
-        );
+        if ["podman\n", "conmon\n"].contains(&read("comm").as_str()) {
+            assert!(!read("environ").contains(KEY), "{words}");
+        }
     }
+
     rig.release(&session);
     assert_eq!(rig.wait(&session.id).output().matches("[masked:KEY]").count(), 3);
     assert_eq!(rig.files_with(KEY), "");
@@ -81,8 +101,10 @@ fn a_value_is_in_no_file_no_command_line_and_no_inspection() {
 fn a_missing_variable_is_named_at_start_and_fails_only_its_own_runs() {
     let mut rig = Rig::default();
     rig.profile("needy", Image::Busybox, "credentials = [{ name = \"A\", source = \"NOT_SET\" }]");
-    let failing = r#"credentials = [{ name = "A", command = ["sh", "-c", "echo $((40+2))leak; echo $((40+2))leak >&2; exit 3"] }]"#;
+    let leak = "echo $((40+2))leak; echo $((40+2))leak >&2; exit 3";
+    let failing = &format!("credentials = [{{ name = 'A', command = ['sh', '-c', '{leak}'] }}]");
     rig.profile("failing", Image::Busybox, failing).profile("dev", Image::Busybox, "").start();
+
     assert!(rig.log().contains("NOT_SET"));
     rig.cli(&["run", "needy"]).exits(6).says("NOT_SET is not set");
     rig.cli(&["run", "failing"]).exits(6).says("cannot read the credential A");
@@ -93,25 +115,31 @@ fn a_missing_variable_is_named_at_start_and_fails_only_its_own_runs() {
 #[test]
 fn what_the_session_wrote_into_runa_is_masked() {
     let rig = rig();
-    let session = rig.run("cd .runa; mkdir d-$KEY; echo \"key=$KEY\" > d-$KEY/env; ln d-$KEY/env twin; ln -s /$KEY link; chmod 0 twin");
-    assert_eq!(
-        [session.read("runa/d-[masked:KEY]/env"), session.read("runa/twin")],
-        ["key=[masked:KEY]\n"; 2]
-    );
+
+    let script = "
+        cd .runa
+        mkdir d-$KEY
+        echo \"key=$KEY\" > d-$KEY/env
+        ln d-$KEY/env twin
+        ln -s /$KEY link
+        chmod 0 twin";
+    let session = rig.run(script);
+
+    assert_eq!(session.read("runa/d-[masked:KEY]/env"), "key=[masked:KEY]\n");
+    assert_eq!(session.read("runa/twin"), "key=[masked:KEY]\n");
     assert_eq!(
         fs::read_link(session.record.join("runa/link")).unwrap().to_str(),
         Some("/[masked:KEY]")
     );
-    assert_eq!(
-        (rig.files_with(KEY).as_str(), &session.json["masking"]),
-        ("", &serde_json::json!("complete"))
-    );
+    assert_eq!(rig.files_with(KEY), "");
+    assert_eq!(session.json["masking"], "complete");
 }
 
 #[test]
 fn a_value_in_the_changes_is_flagged_even_if_binary_or_undone() {
     let rig = rig();
     rig.sh("git clone -q origin mine").exits(0);
+
     for script in [
         "echo $KEY > env",
         "printf '\\0%s' $KEY > blob",
@@ -123,6 +151,7 @@ fn a_value_in_the_changes_is_flagged_even_if_binary_or_undone() {
             !rig.cli(&["diff", "last"]).says("contain the credential KEY").stdout.contains(KEY)
         );
     }
+
     agentd_testkit::Ran::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join("mine")))
         .exits(0)
         .says("contain the credential KEY");
@@ -138,11 +167,18 @@ fn names_that_grow_by_masking_do_not_stop_the_seal() {
         Image::Busybox,
         r#"credentials = [{ name = "A_LONG_NAME", command = ["echo", "zq"] }]"#,
     );
-    let session = rig.run("cd -P .runa; touch zq '[masked:A_LONG_NAME]'; for _ in $(seq 40); do mkdir zqzqzqzqzqzqzqzqzqzq; cd zqzq*; done");
-    assert!(
-        session.json["left_out"]["count"] == 1
-            && session.record.join("runa/[masked:A_LONG_NAME]-1").exists()
-    );
+
+    let script = "
+        cd -P .runa
+        touch zq '[masked:A_LONG_NAME]'
+        for _ in $(seq 40); do
+            mkdir zqzqzqzqzqzqzqzqzqzq
+            cd zqzq*
+        done";
+    let session = rig.run(script);
+
+    assert_eq!(session.json["left_out"]["count"], 1);
+    assert!(session.record.join("runa/[masked:A_LONG_NAME]-1").exists());
 }
 
 /// The files that hold [`KEY`] in any letter case, but for a clone that is being deleted.
@@ -160,7 +196,9 @@ fn a_value_that_is_taken_for_a_host_is_masked_and_refused_also_after_a_restart()
         credentials = [{ name = 'KEY', source = 'SOURCE' }]";
     rig.profile("dev", Image::Host, more).start();
 
-    let slips = "curl -s -H Authorization: $KEY; curl -s --noproxy '*' $KEY.agentd.test
+    let slips = "
+        curl -s -H Authorization: $KEY
+        curl -s --noproxy '*' $KEY.agentd.test
         curl -s https://$KEY || true";
     let session = rig.paused("dev", &format!("{TALK}; {slips}; pause; {slips}; agentd tell done"));
     rig.end(Signal::SIGKILL);
@@ -182,19 +220,28 @@ fn a_value_that_is_taken_for_a_host_is_masked_and_refused_also_after_a_restart()
 
 #[test]
 fn a_value_is_masked_in_any_letter_case_in_whatever_a_session_names() {
-    let (mut rig, model) = (Rig::default(), Server::start(scripted_model(Vec::new()), None));
+    let mut rig = Rig::default();
+    let model = Server::start(scripted_model(Vec::new()), None);
     rig.env.extend([("SOURCE", KEY.into()), ("OTHER", "another-value".into())]);
     rig.profiles += "[prices]\nm = { input = 1, output = 1 }\n";
     let host = format!("{HOST}:{}", model.port);
     let more = format!(
         "budget = {{ usd = 1 }}
-        credentials = [{{ name = 'KEY', source = 'SOURCE' }}, {{ name = 'B', source = 'OTHER', hosts = ['{host}'] }}]"
+        credentials = [
+            {{ name = 'KEY', source = 'SOURCE' }},
+            {{ name = 'B', source = 'OTHER', hosts = ['{host}'] }},
+        ]"
     );
     rig.profile("dev", Image::Host, &more).start();
 
     let script = format!(
-        r#"{TALK}; key=$(echo $KEY | tr a-z A-Z); echo $key; echo $key > .runa/$key; agentd tell $key
-        git switch -qc $key; git commit -q --allow-empty -m work
+        r#"{TALK}
+        key=$(echo $KEY | tr a-z A-Z)
+        echo $key
+        echo $key > .runa/$key
+        agentd tell $key
+        git switch -qc $key
+        git commit -q --allow-empty -m work
         curl -s http://{host}/v1/messages -d "{{\"model\": \"$key\"}}""#
     );
     let session = rig

@@ -9,6 +9,7 @@ use serde_json::json;
 #[test]
 fn every_kind_of_image_runs_as_the_profiles_user() {
     let mut rig = Rig::default();
+
     for (name, image, command) in [
         ("busybox", Image::Busybox, "id"),
         ("glibc", Image::Glibc, "id"),
@@ -16,42 +17,55 @@ fn every_kind_of_image_runs_as_the_profiles_user() {
     ] {
         rig.profile(name, image, &format!("command = [\"{command}\"]"));
     }
+
     rig.start();
     for name in ["busybox", "glibc", "bare"] {
         let identity = rig.cli(&["run", name]).text();
         assert!(identity.starts_with(&format!("uid=1000({name}) gid=1000({name})")), "{identity}");
     }
+
     assert_eq!(rig.containers(), [""; 0]);
 }
 
 #[test]
 fn neither_the_session_nor_init_has_any_privilege() {
     let rig = Rig::with(Image::Busybox, "");
-    let status = rig
-        .run("grep -hE '^(Cap|NoNewPrivs|SigBlk)' /proc/self/status; grep -E '^Cap' /proc/1/status")
-        .output();
+
+    let show_status = "
+        grep -hE '^(Cap|NoNewPrivs|SigBlk)' /proc/self/status
+        grep -E '^Cap' /proc/1/status";
+    let status = rig.run(show_status).output();
     assert_eq!(status.matches("\t0000000000000000").count(), 11, "{status}");
     assert!(status.contains("NoNewPrivs:\t1"));
-    rig.run("for path in /etc/passwd /agentd/guest/x /agentd/input/x; do if touch $path; then exit 1; fi; done");
+
+    let try_to_write = "
+        for path in /etc/passwd /agentd/guest/x /agentd/input/x; do
+            if touch $path; then exit 1; fi
+        done";
+    rig.run(try_to_write);
 }
 
 #[test]
 fn podmans_filter_of_system_calls_applies_as_it_is_at_each_run() {
     let mut rig = Rig::default();
     let usual = podman(&["info", "--format", "{{.Host.Security.SECCOMPProfilePath}}"]).text();
-    rig.sh(&format!(
-        "cp {usual} filter.json; cat ~/.config/containers/containers.conf > own.conf || true
-         printf '[containers]\\nseccomp_profile = \"%s\"\\n' $PWD/filter.json >> own.conf"
-    ))
-    .exits(0);
+    let own_filter = format!(
+        r#"cp {usual} filter.json
+        cat ~/.config/containers/containers.conf > own.conf || true
+        printf '[containers]\nseccomp_profile = "%s"\n' $PWD/filter.json >> own.conf"#
+    );
+    rig.sh(&own_filter).exits(0);
     rig.env.insert("CONTAINERS_CONF", rig.dir.join("own.conf").display().to_string());
     rig.profile("dev", Image::Busybox, "").start();
+
     let links = || rig.run("ln -s a /tmp/b 2>/dev/null && echo yes || echo no").output();
     assert_eq!(links(), "yes\n");
+
     rig.sh("sed -i '/\"symlink/d' filter.json").exits(0);
     assert_eq!(links(), "no\n");
 
     let session = rig.paused("dev", "pause");
+
     let name = format!("agentd-{}", session.id);
     let applied = podman(&["inspect", "--format", "{{.OCIConfigPath}}", &name]).text();
     let applied = podman(&["unshare", "cat", &applied]).json();
@@ -64,9 +78,15 @@ fn podmans_filter_of_system_calls_applies_as_it_is_at_each_run() {
 #[test]
 fn the_session_cannot_reach_init() {
     let rig = Rig::with(Image::Busybox, "");
-    let script = "test -z \"$(ls /agentd/link)\"
-        for path in mem environ fd/3; do if (: < /proc/1/$path) 2>/dev/null; then exit 1; fi; done
-        for signal in TERM INT KILL STOP; do kill -$signal 1; done; sleep 0.1; echo alive";
+
+    let script = "
+        test -z \"$(ls /agentd/link)\"
+        for path in mem environ fd/3; do
+            if (: < /proc/1/$path) 2>/dev/null; then exit 1; fi
+        done
+        for signal in TERM INT KILL STOP; do kill -$signal 1; done
+        sleep 0.1
+        echo alive";
     assert_eq!(rig.run(script).output(), "alive\n");
 }
 
@@ -74,17 +94,37 @@ fn the_session_cannot_reach_init() {
 fn the_home_keeps_the_images_files_and_git_commits_there() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Glibc, "").profile("other", Image::Glibc, "").start();
-    let script = "echo $(id -u) $HOME $PWD; cat ~/.profile; echo more >> ~/.profile; mkdir -p ~/.config/x /tmp/x
-        mkdir old; echo a > old/a; echo note > .runa/note; git add -A; git commit -qm one; git mv old new; git commit -qm two
-        git ls-files; git remote get-url origin; git rev-parse --abbrev-ref @{upstream}; readlink .runa";
+
+    let script = "
+        echo $(id -u) $HOME $PWD
+        cat ~/.profile
+        echo more >> ~/.profile
+        mkdir -p ~/.config/x /tmp/x
+        mkdir old
+        echo a > old/a
+        echo note > .runa/note
+        git add -A
+        git commit -qm one
+        git mv old new
+        git commit -qm two
+        git ls-files
+        git remote get-url origin
+        git rev-parse --abbrev-ref @{upstream}
+        readlink .runa";
     for (name, uid) in [("dev", 1234), ("other", 1000)] {
         let session = rig.session(&["run", name, "--request", script]).ended("success");
+
         let origin = rig.dir.join("origin");
-        let expected = format!(
-            "{uid} /home/{name} /home/{name}/repo\nfrom the image\nREADME\nnew/a\n{}\norigin/main\n/home/{name}/.agentd/audit/runa\n",
-            origin.display()
-        );
-        assert_eq!((session.output(), session.read("runa/note")), (expected, "note\n".into()));
+        let expected = [
+            format!("{uid} /home/{name} /home/{name}/repo\n"),
+            "from the image\n".into(),
+            "README\nnew/a\n".into(),
+            format!("{}\n", origin.display()),
+            "origin/main\n".into(),
+            format!("/home/{name}/.agentd/audit/runa\n"),
+        ];
+        assert_eq!(session.output(), expected.concat());
+        assert_eq!(session.read("runa/note"), "note\n");
     }
 }
 
@@ -92,16 +132,18 @@ fn the_home_keeps_the_images_files_and_git_commits_there() {
 fn the_environment_is_exactly_the_documented_one() {
     let mut rig = Rig::default();
     rig.env.extend([("PRIVATE", "x".into()), ("https_proxy", "http://127.0.0.1:1".into())]);
-    rig.profile(
-        "dev",
-        Image::Glibc,
-        "command = [\"env\"]\nnetwork = { mode = \"none\" }\nenv = { CI = \"1\" }\nrequest = \"usual\"",
-    )
-    .start();
+    let more = r#"
+        command = ["env"]
+        network = { mode = "none" }
+        env = { CI = "1" }
+        request = "usual""#;
+    rig.profile("dev", Image::Glibc, more).start();
+
     let session = rig.session(&["run", "dev", "--work-unit", "a b"]).ended("success");
     let output = session.output();
     let mut lines: Vec<&str> = output.lines().filter(|line| !line.starts_with("PATH=")).collect();
     lines.sort_unstable();
+
     let id = format!("AGENTD_SESSION_ID={}", session.id);
     assert_eq!(
         lines,
@@ -123,19 +165,32 @@ fn the_environment_is_exactly_the_documented_one() {
 #[test]
 fn mounts_inputs_and_the_methodology_are_where_they_belong() {
     let mut rig = Rig::default();
-    rig.sh("mkdir method a a:b a,ro=false out; echo m > method/m; for d in a a:b a,ro=false; do echo $d > $d/name; done; echo i > 'my task'").exits(0);
-    let more = r#"methodology_dir = "method"
-        mounts = [{ source = "a:b", target = "/one" }, { source = "a,ro=false", target = "/home/dev/.config/two" },
-                  { source = "out", target = "/out", read_only = false }]"#;
+    let setup = "
+        mkdir method a a:b a,ro=false out
+        echo m > method/m
+        for d in a a:b a,ro=false; do echo $d > $d/name; done
+        echo i > 'my task'";
+    rig.sh(setup).exits(0);
+    let more = r#"
+        methodology_dir = "method"
+        mounts = [
+            { source = "a:b", target = "/one" },
+            { source = "a,ro=false", target = "/home/dev/.config/two" },
+            { source = "out", target = "/out", read_only = false },
+        ]"#;
     rig.profile("dev", Image::Busybox, more).start();
-    let script = "cat - /agentd/methodology/m /one/name ~/.config/two/name '/agentd/input/my task'; touch /out/made ~/.config/beside
-        for path in /one ~/.config/two /agentd/methodology; do if touch $path/x 2>/dev/null; then exit 1; fi; done";
+
+    let script = "
+        cat - /agentd/methodology/m /one/name ~/.config/two/name '/agentd/input/my task'
+        touch /out/made ~/.config/beside
+        for path in /one ~/.config/two /agentd/methodology; do
+            if touch $path/x 2>/dev/null; then exit 1; fi
+        done";
     let first =
         rig.session(&["run", "dev", "--request", script, "--input", "my task"]).ended("success");
-    assert_eq!(
-        (first.output(), first.read("agentd/input/my task")),
-        ("m\na:b\na,ro=false\ni\n".into(), "i\n".into())
-    );
+
+    assert_eq!(first.output(), "m\na:b\na,ro=false\ni\n");
+    assert_eq!(first.read("agentd/input/my task"), "i\n");
     assert!(rig.dir.join("out/made").exists());
 
     let expected = rig.sh("cd method; sha256sum m | sha256sum").text();
@@ -149,12 +204,10 @@ fn mounts_inputs_and_the_methodology_are_where_they_belong() {
 #[test]
 fn exit_codes_become_outcomes_and_the_clients_exit() {
     let mut rig = Rig::default();
-    rig.profile("dev", Image::Busybox, "").profile(
-        "missing",
-        Image::Busybox,
-        "command = [\"no-such-agent\"]",
-    );
+    rig.profile("dev", Image::Busybox, "");
+    rig.profile("missing", Image::Busybox, "command = [\"no-such-agent\"]");
     rig.profile("text", Image::Busybox, "command = [\"./README\"]").start();
+
     for (profile, script, outcome, code, client) in [
         ("dev", "exit 3", "blocked", 3, 0),
         ("dev", "exit 5", "work_failed", 5, 5),
@@ -166,7 +219,9 @@ fn exit_codes_become_outcomes_and_the_clients_exit() {
     ] {
         let session =
             rig.cli(&["run", profile, "--json", "--request", script]).exits(client).json();
-        assert_eq!((&session["outcome"], &session["exit_code"]), (&json!(outcome), &json!(code)));
+
+        assert_eq!(session["outcome"], json!(outcome));
+        assert_eq!(session["exit_code"], json!(code));
         assert!(session["reason"].is_string());
     }
 }
@@ -174,22 +229,20 @@ fn exit_codes_become_outcomes_and_the_clients_exit() {
 #[test]
 fn streams_stay_apart_and_the_last_burst_is_kept() {
     let rig = Rig::with(Image::Busybox, "");
-    let ran = rig
-        .cli(&[
-            "run",
-            "dev",
-            "--request",
-            "echo warned >&2; sleep 60 & yes burst-line | head -c 500000 > /dev/stdout",
-        ])
-        .exits(0);
+    let script = "
+        echo warned >&2
+        sleep 60 &
+        yes burst-line | head -c 500000 > /dev/stdout";
+    let ran = rig.cli(&["run", "dev", "--request", script]).exits(0);
+
     assert_eq!(ran.stdout.len(), 500_000);
-    assert!(ran.stderr.contains("warned\n") && !ran.stdout.contains("warned"));
+    assert!(ran.stderr.contains("warned\n"));
+    assert!(!ran.stdout.contains("warned"));
     assert_eq!(rig.session(&["show", "last"]).output().len(), 500_007);
 
     let running = rig.paused("dev", "echo only-in-the-record; pause");
-    assert!(
-        !podman(&["logs", &format!("agentd-{}", running.id)]).stdout.contains("only-in-the-record")
-    );
+    let podmans_log = podman(&["logs", &format!("agentd-{}", running.id)]).stdout;
+    assert!(!podmans_log.contains("only-in-the-record"));
     until("live output", || rig.cli(&["logs", &running.id]).text() == "only-in-the-record");
     rig.release(&running);
 }
@@ -197,12 +250,15 @@ fn streams_stay_apart_and_the_last_burst_is_kept() {
 #[test]
 fn the_timeout_asks_every_process_and_then_kills() {
     let rig = Rig::with(Image::Busybox, "timeout = \"1s\"");
+
     let polite = "(trap 'sleep 0.3; echo tidied; exit' TERM; sleep 60 & wait) & wait";
     assert_eq!(rig.cli(&["run", "dev", "--request", polite]).exits(124).stdout, "tidied\n");
+
     let start = Instant::now();
     let deaf =
         rig.session(&["run", "dev", "--request", "trap '' TERM; sleep 60"]).ended("timed_out");
-    assert!(deaf.json["exit_code"] == 137 && start.elapsed().as_secs() >= 11);
+    assert_eq!(deaf.json["exit_code"], 137);
+    assert!(start.elapsed().as_secs() >= 11);
 }
 
 #[test]
@@ -220,7 +276,9 @@ fn ctrl_c_stops_a_session_but_a_vanished_client_does_not() {
         );
         until("output at the client", || fs::read(&seen).unwrap() == b"ready\n");
         client.signal(signal);
+
         assert_eq!(client.exit_code(), code);
+
         if outcome == "success" {
             rig.release(&rig.session(&["show", "last"]));
         }
@@ -238,10 +296,10 @@ fn precheck_and_verify_decide_the_outcome() {
         "precheck = [\"true\"]\nverify = [\"test\", \"-e\", \"done\"]",
     )
     .start();
-    assert_eq!(
-        rig.session(&["run", "idle", "--request", "echo ran"]).ended("nothing_ready").output(),
-        ""
-    );
+
+    let idle = rig.session(&["run", "idle", "--request", "echo ran"]).ended("nothing_ready");
+    assert_eq!(idle.output(), "");
+
     rig.run("touch done");
     rig.cli(&["run", "dev", "--request", "true"]).exits(5).says("verify exited with code 1");
     rig.session(&["run", "dev", "--request", "exit 3"]).ended("blocked");
@@ -250,8 +308,10 @@ fn precheck_and_verify_decide_the_outcome() {
 #[test]
 fn a_limit_is_enforced_or_refused_but_never_dropped() {
     let rig = Rig::with(Image::Busybox, "limits = { pids = 64 }");
+
     let session = rig.session(&["run", "dev", "--request", "cat /sys/fs/cgroup/pids.max"]);
     let findings = rig.cli(&["doctor", "--json"]).json();
+
     let cgroups = findings
         .as_array()
         .unwrap()
@@ -271,6 +331,7 @@ fn a_limit_is_enforced_or_refused_but_never_dropped() {
 #[test]
 fn many_sessions_start_at_once() {
     let rig = Rig::with(Image::Busybox, "");
+
     std::thread::scope(|scope| {
         for number in 0..16 {
             let rig = &rig;
@@ -279,6 +340,7 @@ fn many_sessions_start_at_once() {
             });
         }
     });
+
     assert_eq!(rig.containers(), [""; 0]);
 }
 
@@ -286,6 +348,7 @@ fn many_sessions_start_at_once() {
 fn init_changes_nothing_in_a_writable_mount() {
     let mut rig = Rig::default();
     rig.sh("mkdir tools; echo mine > tools/agentd").exits(0);
+
     let mount = r#"mounts = [{ source = "tools", target = "/usr/local/bin", read_only = false }]"#;
     rig.profile("dev", Image::Busybox, mount).start().run("true");
     assert_eq!(rig.sh("cat tools/agentd").text(), "mine");
@@ -306,10 +369,13 @@ fn move_image_after_a_run(rig: &mut Rig, tag: &str, more: &str) -> (String, Sess
 #[test]
 fn a_rebuilt_image_is_used_by_the_very_next_run() {
     let mut rig = Rig::default();
+
     let (name, before) = move_image_after_a_run(&mut rig, "rebuilt", "");
     let after = rig.run("id -u");
     podman(&["untag", &name, &name]).exits(0);
-    assert_eq!([before.output(), after.output()], ["1000\n", "1234\n"]);
+
+    assert_eq!(before.output(), "1000\n");
+    assert_eq!(after.output(), "1234\n");
     assert_ne!(before.json["image_digest"], after.json["image_digest"]);
 }
 
@@ -317,10 +383,13 @@ fn a_rebuilt_image_is_used_by_the_very_next_run() {
 #[test]
 fn a_repeated_set_up_keeps_no_socket_of_its_first_container() {
     let mut rig = Rig::default();
+
     // The third reading is that of the second run's second set-up.
-    let script =
-        "echo >> readings; while [ $(wc -l < readings) = 3 ]; do sleep 0.02; done; echo the-value";
-    let more = format!(r#"credentials = [{{ name = "KEY", command = ["sh", "-c", "{script}"] }}]"#);
+    let script = "
+        echo >> readings
+        while [ $(wc -l < readings) = 3 ]; do sleep 0.02; done
+        echo the-value";
+    let more = format!(r#"credentials = [{{ name = "KEY", command = ["sh", "-c", {script:?}] }}]"#);
     let (name, _) = move_image_after_a_run(&mut rig, "repeated", &more);
     let sockets = || rig.sh(&format!("find /proc/{}/fd -lname 'socket:*'", rig.pid())).stdout;
     let at_rest = sockets().lines().count();
