@@ -22,23 +22,42 @@ fn serve(rig: &Rig, script: &str, port: u16) -> Process {
 
 /// A forge with the private repository `owner/site`, and a token for it.
 fn gitea(rig: &Rig, programs: &str) -> (Process, String, String) {
-    let (port, dir) = (free_port(), rig.dir.display());
+    let port = free_port();
+    let dir = rig.dir.display();
     let settings = format!(
-        "WORK_PATH = {dir}/gitea\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
-         [database]\nDB_TYPE = sqlite3\n[security]\nINSTALL_LOCK = true\n[webhook]\nALLOWED_HOST_LIST = loopback\n[cron.update_checker]\nENABLED = false\n"
+        "WORK_PATH = {dir}/gitea
+        [server]
+        HTTP_ADDR = 127.0.0.1
+        HTTP_PORT = {port}
+        DISABLE_SSH = true
+        OFFLINE_MODE = true
+        [database]
+        DB_TYPE = sqlite3
+        [security]
+        INSTALL_LOCK = true
+        [webhook]
+        ALLOWED_HOST_LIST = loopback
+        [cron.update_checker]
+        ENABLED = false"
     );
+    let settings: String = settings.lines().map(|line| format!("{}\n", line.trim())).collect();
     fs::write(rig.dir.join("gitea.ini"), settings).unwrap();
+
     let gitea = format!("{programs}/gitea -c {dir}/gitea.ini");
-    let token = rig.sh(&format!(
-        "{gitea} migrate >/dev/null; {gitea} admin user create --username owner --random-password --email owner@agentd.invalid --must-change-password=false >/dev/null
+    let create_user = format!(
+        "{gitea} migrate >/dev/null
+        {gitea} admin user create --username owner --random-password \
+            --email owner@agentd.invalid --must-change-password=false >/dev/null
         {gitea} admin user generate-access-token --username owner --scopes all --raw | tail -1"
-    ));
-    let (token, process, base) = (
-        token.text(),
-        serve(rig, &format!("exec {gitea} web"), port),
-        format!("http://127.0.0.1:{port}"),
     );
-    rig.sh(&format!("curl -fsS -u owner:{token} --json '{{\"name\": \"site\", \"private\": true, \"auto_init\": true}}' {base}/api/v1/user/repos")).exits(0);
+    let token = rig.sh(&create_user).text();
+
+    let process = serve(rig, &format!("exec {gitea} web"), port);
+    let base = format!("http://127.0.0.1:{port}");
+    let repository = json!({ "name": "site", "private": true, "auto_init": true });
+    rig.sh(&format!("curl -fsS -u owner:{token} --json '{repository}' {base}/api/v1/user/repos"))
+        .exits(0);
+
     (process, base, token)
 }
 
@@ -50,48 +69,66 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
     let agentd =
         |words: &[&str]| Ran::of(Command::new("/usr/bin/agentd").current_dir(&rig.dir).args(words));
     agentd(&["demo"]).exits(0).says("all is intact");
-    rig.sh("test -s /usr/share/man/man1/agentd-run.1.gz; test -s /usr/share/bash-completion/completions/agentd").exits(0);
+    let has_manual_and_completions = "
+        test -s /usr/share/man/man1/agentd-run.1.gz
+        test -s /usr/share/bash-completion/completions/agentd";
+    rig.sh(has_manual_and_completions).exits(0);
 
     let (_forge, forge, token) = gitea(&rig, &programs);
-    let (smtp, web) = (free_port(), free_port());
-    let _mailpit = serve(
-        &rig,
-        &format!(
-            "exec {programs}/mailpit --disable-version-check --smtp-disable-rdns --smtp 127.0.0.1:{smtp} --listen 127.0.0.1:{web}"
-        ),
-        web,
+    let smtp = free_port();
+    let web = free_port();
+    let mailpit = format!(
+        "exec {programs}/mailpit --disable-version-check --smtp-disable-rdns \
+         --smtp 127.0.0.1:{smtp} --listen 127.0.0.1:{web}"
     );
+    let _mailpit = serve(&rig, &mailpit, web);
 
     agentd(&["init", "codex"]).exits(0);
     let folder = std::env::home_dir().unwrap().join(".config/agentd");
     let profile = |name: &str, script: &str| {
         format!(
-            "[[profiles]]\nname = \"{name}\"\nbase_image = \"{}\"\ncommand = [\"sh\", \"-c\", \"{script}\"]\nrepo = \"{forge}/owner/site.git\"\n\
-             repo_token_source = \"REPO_TOKEN\"\npublish = \"branch\"\n",
+            r#"[[profiles]]
+            name = "{name}"
+            base_image = "{}"
+            command = ["sh", "-c", "{script}"]
+            repo = "{forge}/owner/site.git"
+            repo_token_source = "REPO_TOKEN"
+            publish = "branch"
+            "#,
             Image::Busybox.name()
         )
     };
     let opener = agentd_testkit::project().join("examples/open-pull-request");
     let notify = format!(
-        "[[notify]]\nemail = {{ to = \"me@agentd.invalid\", smtp = \"smtp://127.0.0.1:{smtp}\" }}\n\
-         [[notify]]\ncommand = [\"{}\", \"{forge}/api/v1/repos/owner/site\"]\non = [\"published\"]\n",
+        r#"[[notify]]
+        email = {{ to = "me@agentd.invalid", smtp = "smtp://127.0.0.1:{smtp}" }}
+        [[notify]]
+        command = ["{}", "{forge}/api/v1/repos/owner/site"]
+        on = ["published"]
+        "#,
         opener.display()
     );
     fs::write(folder.join("credentials.env"), format!("REPO_TOKEN={token}\n")).unwrap();
     let config = profile("asking", "agentd ask Ready") + &notify;
     fs::write(folder.join("agentd.toml"), &config).unwrap();
     agentd(&["service", "install"]).exits(0);
+
     let property = |name: &str| {
         rig.sh(&format!("systemctl --user show agentd --value --property {name}")).text()
     };
-    assert_eq!([property("ActiveState"), property("UnitFileState")], ["active", "enabled"]);
+    assert_eq!(property("ActiveState"), "active");
+    assert_eq!(property("UnitFileState"), "enabled");
     assert_eq!(rig.sh("systemctl --user is-active podman.socket").text(), "active");
     until("the watchdog to be fed", || property("WatchdogTimestampMonotonic") != "0");
 
-    let (asking, pid) = (agentd(&["run", "asking", "--detach"]).text(), property("MainPID"));
+    let asking = agentd(&["run", "asking", "--detach"]).text();
+    let pid = property("MainPID");
     until("the question", || agentd(&["ps"]).stdout.contains("asks: Ready"));
     rig.sh("timeout 20 systemctl --user restart agentd").exits(0);
-    assert!(property("MainPID") != pid && property("Result") == "success");
+
+    assert_ne!(property("MainPID"), pid);
+    assert_eq!(property("Result"), "success");
+
     agentd(&["say", &asking, "Go"]).exits(0);
     agentd(&["wait", &asking]).exits(0);
 
@@ -100,39 +137,34 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
             .map(|profile| profile + "schedule = \"* * * * *\"\n");
     fs::write(folder.join("agentd.toml"), config + &scheduled.concat()).unwrap();
     rig.sh("systemctl --user reload agentd").exits(0);
+
     let get = |url: String| rig.sh(&format!("curl -fsS -u owner:{token} '{url}'")).json();
     let pull = eventually("a pull request", || {
         get(format!("{forge}/api/v1/repos/owner/site/pulls")).get(0).cloned()
     });
     let branch = pull["head"]["ref"].as_str().unwrap();
-    assert!(
-        branch.starts_with("agentd/good/")
-            && get(format!("{forge}/api/v1/repos/owner/site/contents/fix?ref={branch}"))["size"]
-                == 7
-    );
+    assert!(branch.starts_with("agentd/good/"));
+    let fix = get(format!("{forge}/api/v1/repos/owner/site/contents/fix?ref={branch}"));
+    assert_eq!(fix["size"], 7);
 
+    let mailbox = format!("http://127.0.0.1:{web}/api/v1");
     let mails: Vec<Value> = eventually("two mails", || {
-        let found =
-            get(format!("http://127.0.0.1:{web}/api/v1/search?query=subject:bad"))["messages"]
-                .as_array()
-                .unwrap()
-                .clone();
-        (found.len() == 2).then_some(found)
+        let found = get(format!("{mailbox}/search?query=subject:bad"));
+        let mails = found["messages"].as_array().unwrap();
+        (mails.len() == 2).then(|| mails.clone())
     });
-    let threads = mails.iter().map(|mail| {
-        get(format!(
-            "http://127.0.0.1:{web}/api/v1/message/{}/headers",
-            mail["ID"].as_str().unwrap()
-        ))["References"]
-            .clone()
-    });
-    assert!(threads.reduce(|a, b| if a == b { a } else { Value::Null }).unwrap().is_array());
+    let thread_of = |mail: &Value| {
+        let id = mail["ID"].as_str().unwrap();
+        get(format!("{mailbox}/message/{id}/headers"))["References"].take()
+    };
+    assert!(thread_of(&mails[0]).is_array());
+    assert_eq!(thread_of(&mails[0]), thread_of(&mails[1]));
+    let mut snippets = mails.iter().filter_map(|mail| mail["Snippet"].as_str());
     assert!(
-        mails.iter().any(|mail| mail["Snippet"]
-            .as_str()
-            .is_some_and(|text| text.contains("work_failed") && text.contains("Seal: "))),
+        snippets.any(|text| text.contains("work_failed") && text.contains("Seal: ")),
         "{mails:#?}"
     );
+
     agentd(&["pause"]).exits(0);
     until("the sessions to end", || agentd(&["ps", "--json"]).text() == "[]");
     agentd(&["audit", "verify"]).exits(0);
@@ -140,20 +172,35 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
 
 #[test]
 fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_push_of_its_work() {
-    let (mut rig, port) = (Rig::default(), free_port());
+    let mut rig = Rig::default();
+    let port = free_port();
     let (_forge, forge, token) = gitea(&rig, &std::env::var("AGENTD_TEST_SERVICES").unwrap());
     let profile = |filters: &str| {
         format!(
-            "repo = \"{forge}/owner/site.git\"\nrepo_token_source = \"TOKEN\"\npublish = \"branch\"\n\
-             request = 'cp /agentd/input/event.json .'\nwebhook = {{ secret_source = \"SECRET\", {filters} }}"
+            r#"repo = "{forge}/owner/site.git"
+            repo_token_source = "TOKEN"
+            publish = "branch"
+            request = 'cp /agentd/input/event.json .'
+            [profiles.webhook]
+            secret_source = "SECRET"
+            {filters}"#
         )
     };
-    let on_issues = r#"senders = ["owner"], events = ["issues"], actions = ["opened"], labels = ["agent"], work_unit = "issue.number""#;
+    let on_issues = r#"
+        senders = ["owner"]
+        events = ["issues"]
+        actions = ["opened"]
+        labels = ["agent"]
+        work_unit = "issue.number""#;
+    let on_pushes = r#"
+        senders = ["*"]
+        events = ["push"]"#;
     rig.profile("dev", Image::Busybox, &profile(on_issues));
-    rig.profile("pushes", Image::Busybox, &profile(r#"senders = ["*"], events = ["push"]"#));
+    rig.profile("pushes", Image::Busybox, &profile(on_pushes));
     rig.daemon_keys.insert("listen", format!("127.0.0.1:{port}").into());
     rig.env.extend([("TOKEN", token.clone()), ("SECRET", "the-hooks-secret".into())]);
     rig.start();
+
     let post = |path: &str, body: Value| {
         let headers =
             [&format!("Authorization: token {token}")[..], "Content-Type: application/json"];
@@ -166,12 +213,15 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
         ("dev", "json", "wrong"),
         ("pushes", "form", "the-hooks-secret"),
     ] {
-        let config = json!({ "url": format!("http://127.0.0.1:{port}/hooks/{profile}"), "content_type": kind, "secret": secret });
+        let url = format!("http://127.0.0.1:{port}/hooks/{profile}");
+        let config = json!({ "url": url, "content_type": kind, "secret": secret });
+        let events = ["issues", "push"];
         post(
             "hooks",
-            json!({ "type": "gitea", "active": true, "events": ["issues", "push"], "config": config }),
+            json!({ "type": "gitea", "active": true, "events": events, "config": config }),
         );
     }
+
     let label = post("labels", json!({ "name": "agent", "color": "#000000" }));
     post("issues", json!({ "title": "Not for the agent" }));
     post("issues", json!({ "title": "For the agent", "labels": [label["id"]] }));
@@ -180,8 +230,11 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
         rig.log().matches("a branch of agentd's own").count() == 2
     });
     let session = rig.wait("last").ended("success");
-    assert_eq!((rig.sessions().len(), &session.json["work_unit"]), (1, &json!("2")));
+
+    assert_eq!(rig.sessions().len(), 1);
+    assert_eq!(session.json["work_unit"], "2");
     assert!(session.read("agentd/changes.patch").contains("For the agent"));
+
     post("contents/new", json!({ "content": "bmV3" }));
     until("a run for the push", || rig.sessions().len() == 2);
     assert_eq!(rig.wait("last").ended("success").json["profile"], "pushes");
@@ -189,12 +242,16 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
 
 #[test]
 fn the_documented_webhook_runs_once_for_each_time_that_its_label_is_added_on_gitea() {
-    let (mut rig, port) = (Rig::default(), free_port());
+    let mut rig = Rig::default();
+    let port = free_port();
     let (_forge, forge, token) = gitea(&rig, &std::env::var("AGENTD_TEST_SERVICES").unwrap());
     let guide = fs::read_to_string(agentd_testkit::project().join("docs/web.md")).unwrap();
     let example = guide.split("[profiles.webhook]").nth(1).unwrap().split("```").next().unwrap();
     let profile = format!(
-        "repo = \"{forge}/owner/site.git\"\nrepo_token_source = \"TOKEN\"\nrequest = \"true\"\n[profiles.webhook]{}",
+        r#"repo = "{forge}/owner/site.git"
+        repo_token_source = "TOKEN"
+        request = "true"
+        [profiles.webhook]{}"#,
         example.replace("my-login", "owner")
     );
     rig.profile("dev", Image::Busybox, &profile);

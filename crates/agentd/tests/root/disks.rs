@@ -34,19 +34,26 @@ struct OneDisk(Rig);
 impl OneDisk {
     fn start(mount_options: &str) -> Self {
         let mut rig = Rig::default();
-        let (dir, image) = (rig.dir.display().to_string(), Image::Busybox.name());
+        let dir = rig.dir.display().to_string();
+        let image = Image::Busybox.name();
         let storage = format!(
             "[storage]\ndriver = 'overlay'\ngraphroot = '{dir}/disk/store'\nrunroot = '{dir}/run'"
         );
         fs::write(rig.dir.join("storage.conf"), storage).unwrap();
-        rig.sh(&format!(
-            "mkdir disk; mount -t tmpfs -o {mount_options} tmpfs disk
-             mkdir disk/state disk/audit; mkdir -m 777 disk/shared; ln -s disk/* .
-             podman save {image} > image.tar
-             CONTAINERS_STORAGE_CONF=$PWD/storage.conf podman load < image.tar
-             cd origin; echo '*.log' > .gitignore; git add .; git commit -qm ignore"
-        ))
-        .exits(0);
+        let setup = format!(
+            "mkdir disk
+            mount -t tmpfs -o {mount_options} tmpfs disk
+            mkdir disk/state disk/audit
+            mkdir -m 777 disk/shared
+            ln -s disk/* .
+            podman save {image} > image.tar
+            CONTAINERS_STORAGE_CONF=$PWD/storage.conf podman load < image.tar
+            cd origin
+            echo '*.log' > .gitignore
+            git add .
+            git commit -qm ignore"
+        );
+        rig.sh(&setup).exits(0);
 
         rig.env.insert("CONTAINERS_STORAGE_CONF", format!("{dir}/storage.conf"));
         let mount = r#"mounts = [{ source = "shared", target = "/shared", read_only = false }]"#;
@@ -102,9 +109,16 @@ fn a_session_that_fills_the_disk_is_stopped_with_its_work_saved_and_others_go_on
 #[test]
 fn a_session_that_uses_up_the_disks_inodes_is_stopped_too() {
     let disk = OneDisk::start("size=900m,nr_inodes=6000");
-    let script = "echo work > file; mkdir many.log; cd many.log
-                  for n in $(seq 1000); do touch $(seq 20 | sed s/^/$n-/); sleep 0.02; done";
+    let script = "
+        echo work > file
+        mkdir many.log
+        cd many.log
+        for n in $(seq 1000); do
+            touch $(seq 20 | sed s/^/$n-/)
+            sleep 0.02
+        done";
     let filler = disk.0.wait(&disk.0.detach("dev", script));
+
     let filler = filler.ended("interrupted").because("it was filling the disk");
     assert!(filler.read("agentd/changes.patch").ends_with("+work\n"));
 }
@@ -148,7 +162,11 @@ fn clients_wait_out_a_full_disk_and_exit_as_the_session_does() {
     let mut rig = Rig::default();
     rig.sh("mkdir audit; mount -t tmpfs -o size=2m tmpfs audit").exits(0);
     rig.profile("dev", Image::Busybox, "").start();
-    let printing = "pause; seq 5000; until [ -e .runa/end ]; do sleep 0.02; done; echo work > file";
+    let printing = "
+        pause
+        seq 5000
+        until [ -e .runa/end ]; do sleep 0.02; done
+        echo work > file";
     let silent = "pause; echo work > file";
 
     for (script, output_lines) in [(printing, 5000), (silent, 0)] {
@@ -159,6 +177,7 @@ fn clients_wait_out_a_full_disk_and_exit_as_the_session_does() {
         let mut client = Waiting::for_session(&rig, &session.id);
         rig.release(&session);
         client.hears("waiting to go on");
+
         assert!(rig.log().contains("runner.lifecycle_failure"));
         assert!(!session.read("agentd/session.json").contains("outcome"));
 
@@ -177,6 +196,7 @@ fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
     let mut rig = Rig::default();
     rig.sh("mkdir audit; mount -t tmpfs -o size=2m tmpfs audit").exits(0);
     rig.profile("dev", Image::Busybox, "max_sessions = 1").start();
+
     rig.paused("dev", "pause");
     let queued = rig.detach("dev", "echo ran");
     rig.sh("cat /dev/zero > audit/filler").exits(1);
@@ -187,6 +207,7 @@ fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
     client.hears("waiting to start");
     client.hears("is full");
     fs::remove_file(rig.dir.join("audit/filler")).unwrap();
+
     assert_eq!(client.process.exit_code(), 0);
     assert_eq!(rig.wait(&queued).ended("success").output(), "ran\n");
     rig.sh("umount -l audit").exits(0);
@@ -196,12 +217,14 @@ fn queued_runs_wait_for_a_full_disk_instead_of_failing() {
 fn a_set_up_that_fills_the_disk_itself_fails_and_gives_the_space_back() {
     let mut rig = Rig::default();
     rig.sh("mkdir audit; mount -t tmpfs -o size=4m tmpfs audit").exits(0);
+
     rig.profile("dev", Image::Busybox, "")
         .start()
         .run("head -c 2500000 /dev/urandom > .runa/notes");
     let id = rig.cli(&["resume", "last", "--detach"]).text();
     until("the seal", || rig.session(&["show", &id]).json["state"] == "sealed");
     rig.wait(&id).ended("infrastructure_failure").because("No space left");
+
     rig.run("true");
     rig.sh("umount -l audit").exits(0);
 }
@@ -209,9 +232,14 @@ fn a_set_up_that_fills_the_disk_itself_fails_and_gives_the_space_back() {
 #[test]
 fn a_save_that_fills_the_disk_itself_keeps_the_checkout_and_seals() {
     let mut rig = Rig::default();
-    rig.sh("mkdir disk; mount -t tmpfs tmpfs disk; mkdir disk/state disk/audit; ln -s disk/* .")
-        .exits(0);
+    let setup = "
+        mkdir disk
+        mount -t tmpfs tmpfs disk
+        mkdir disk/state disk/audit
+        ln -s disk/* .";
+    rig.sh(setup).exits(0);
     rig.profile("dev", Image::Busybox, "").start();
+
     let session =
         rig.paused("dev", "for n in $(seq 100); do head -c 50000 /dev/urandom > $n; done; pause");
     rig.sh("mount -o remount,size=$(($(df --output=used disk | tail -1) + 2000))k disk").exits(0);
@@ -219,6 +247,7 @@ fn a_save_that_fills_the_disk_itself_keeps_the_checkout_and_seals() {
     rig.release(&session);
     until("the seal", || rig.session(&["show", &session.id]).json["state"] == "sealed");
     let sealed = rig.wait(&session.id).ended("success");
+
     let kept = sealed.json["changes"]["kept_checkout"]["path"].as_str().unwrap();
     assert_eq!(rig.sh(&format!("cat {kept}/[0-9]* | wc -c")).text(), "5000000");
     rig.sh("umount -l disk").exits(0);

@@ -19,19 +19,24 @@ fn rig(image: Image, more: &str) -> Rig {
 #[test]
 fn a_root_daemons_sessions_are_unprivileged_and_their_work_is_saved() {
     let rig = rig(Image::Glibc, "");
-    let script = "id -u; grep -E '^(CapEff|CapBnd|NoNewPrivs)' /proc/self/status; echo a > a; git add a; git commit -qm a; echo b > b; echo n >> .runa/n";
+
+    let script = "
+        id -u
+        grep -E '^(CapEff|CapBnd|NoNewPrivs)' /proc/self/status
+        echo a > a
+        git add a
+        git commit -qm a
+        echo b > b
+        echo n >> .runa/n";
     let session = rig.run(script);
+
     assert_eq!(
         session.output(),
         "1234\nCapEff:\t0000000000000000\nCapBnd:\t0000000000000000\nNoNewPrivs:\t1\n"
     );
-    assert_eq!(
-        (
-            session.record.join("runa/n").metadata().unwrap().uid(),
-            &session.json["changes"]["files"]
-        ),
-        (0, &2.into())
-    );
+    assert_eq!(session.record.join("runa/n").metadata().unwrap().uid(), 0);
+    assert_eq!(session.json["changes"]["files"], 2);
+
     let resumed = rig
         .session(&["resume", "last", "--request", "git add b; git commit -qm b; echo n >> .runa/n"])
         .ended("success");
@@ -42,9 +47,11 @@ fn a_root_daemons_sessions_are_unprivileged_and_their_work_is_saved() {
 #[test]
 fn limits_are_enforced() {
     let rig = rig(Image::Busybox, "limits = { memory = \"64MiB\", cpus = 0.5, pids = 32 }");
+
     let quota = rig
         .run("cd /sys/fs/cgroup; cat cpu.max cpu*/cpu.cfs_quota_us 2>/dev/null || true")
         .output();
+
     assert!(quota.starts_with("50000"), "{quota}");
     rig.cli(&["run", "dev", "--request", "for n in $(seq 40); do sleep 9 & done"])
         .says("can't fork")
@@ -76,6 +83,7 @@ fn a_root_daemons_session_hides_its_credentials_from_the_hosts_user_with_its_uid
     let mut rig = Rig::default();
     rig.env.insert("TOKEN", "a-value-for-the-session".into());
     rig.profile("dev", Image::Busybox, "credentials = [{ name = \"TOKEN\", source = \"TOKEN\" }]");
+
     let session = rig.start().paused("dev", "id -u; pause");
     let name = format!("agentd-{}", session.id);
     let init = podman(&["inspect", "--format", "{{.State.Pid}}", &name]).text();
@@ -96,10 +104,11 @@ fn a_root_daemons_session_hides_its_credentials_from_the_hosts_user_with_its_uid
 #[test]
 fn a_root_daemons_session_owns_what_its_uid_owns_in_mounts() {
     let mut rig = Rig::default();
-    rig.sh(
-        "mkdir -m 700 cache private; echo mine > private/file; chown -R 1000:1000 cache private",
-    )
-    .exits(0);
+    let setup = "
+        mkdir -m 700 cache private
+        echo mine > private/file
+        chown -R 1000:1000 cache private";
+    rig.sh(setup).exits(0);
     rig.sh("mkdir -m 700 roots; echo theirs > roots/file").exits(0);
     let mounts = r#"mounts = [
         { source = "cache", target = "/cache", read_only = false },
@@ -108,9 +117,11 @@ fn a_root_daemons_session_owns_what_its_uid_owns_in_mounts() {
     ]"#;
     rig.profile("dev", Image::Busybox, mounts).start();
 
-    let session = rig.run(
-        "exec 2>&1; touch /cache/new; cat /private/file /roots/file || touch /private/new || true",
-    );
+    let script = "
+        exec 2>&1
+        touch /cache/new
+        cat /private/file /roots/file || touch /private/new || true";
+    let session = rig.run(script);
 
     assert_eq!(
         session.output(),
@@ -142,6 +153,7 @@ fn doctor_fails_where_no_session_can_start() {
 fn another_user_is_refused_even_by_an_open_socket() {
     let rig = rig(Image::Busybox, "");
     rig.sh("chmod 755 .; chmod 666 agentd.sock").exits(0);
+
     Ran::of(rig.command(&["ps"]).uid(NOBODY).gid(NOBODY)).exits(6);
     assert!(rig.log().contains("api.stranger_refused"));
 }
@@ -167,6 +179,7 @@ fn doctor_names_the_remedies_for_a_user_without_subuids_or_lingering() {
     let rig = Rig::default();
     let doctor = Ran::of(&mut as_newcomer(&rig, &["doctor"]));
     rig.sh(END_PAUSE).exits(0);
+
     doctor.exits(1).says("--add-subuids").says("enable-linger");
 }
 
@@ -174,13 +187,16 @@ fn doctor_names_the_remedies_for_a_user_without_subuids_or_lingering() {
 fn doctor_and_a_run_name_the_remedy_for_a_stale_pause_pid() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Busybox, "");
+
     let cli = |words: &[&str]| Ran::of(&mut as_newcomer(&rig, words));
     cli(&["doctor"]).says("subordinate ids");
+
     // As after a reboot that kept the runtime folder: the id is now another process's.
     let other = Process::spawn(Command::new("sleep").arg("600").uid(NOBODY).gid(NOBODY));
     rig.sh(&format!("{END_PAUSE}; printf {} > run/libpod/tmp/pause.pid", other.0.id())).exits(0);
     let remedy = "delete $XDG_RUNTIME_DIR/libpod/tmp/pause.pid";
     cli(&["doctor"]).exits(1).says(remedy);
+
     let log = fs::File::create(rig.dir.join("daemon.log")).unwrap();
     let daemon = Process::spawn(as_newcomer(&rig, &["daemon"]).stderr(log));
     until("the daemon", || cli(&["ps"]).code == 0);

@@ -25,7 +25,8 @@ pub fn inflict(
     mut random: fastrand::Rng,
     is_over: &AtomicBool,
 ) {
-    let (dir, mut inflicted) = (rig.lock().unwrap().dir.clone(), [0; 3]);
+    let dir = rig.lock().unwrap().dir.clone();
+    let mut inflicted = [0; 3];
     while !is_over.load(Ordering::Relaxed) {
         let fault = *random.choice(faults).unwrap();
         let mut pause = |millis| std::thread::sleep(Duration::from_millis(random.u64(millis)));

@@ -31,22 +31,27 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
         std::env::var("AGENTD_SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("seed {seed}");
     let mut random = fastrand::Rng::with_seed(seed);
+
     let mut rig = Rig::default();
     rig.sh(&format!("mkdir shared; echo the-secret-value > key; ln -s {} audit", disk.display()))
         .exits(0);
     rig.daemon_keys.insert("max_sessions", AT_ONCE.into());
-    let more = "credentials = [{ name = \"KEY\", file = \"key\" }]\n\
-                mounts = [{ source = \"shared\", target = \"/shared\", read_only = false }]";
+    let more = r#"
+        credentials = [{ name = "KEY", file = "key" }]
+        mounts = [{ source = "shared", target = "/shared", read_only = false }]"#;
     rig.profile("dev", Image::Busybox, more).start();
-    let (_, files_at_first) = footprint(&rig);
-    let (dir, rig) = (rig.dir.clone(), Mutex::new(rig));
+    let at_first = footprint(&rig);
+    let dir = rig.dir.clone();
+    let rig = Mutex::new(rig);
 
-    let (mut runs, mut footprints) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut footprints = Vec::new();
     for (round, (sessions, faults)) in FIRST_ROUNDS.into_iter().chain(LAST_ROUNDS).enumerate() {
-        let (is_over, for_faults) = (AtomicBool::new(false), random.fork());
+        let is_over = AtomicBool::new(false);
+        let for_faults = random.fork();
         std::thread::scope(|scope| {
             scope.spawn(|| faults::inflict(&rig, faults, for_faults, &is_over));
-            let _also_on_panic = Raise(&is_over);
+            let _also_on_panic = SetOnDrop(&is_over);
             let _ = fs::remove_file(dir.join("shared/go"));
             let mut stuck = Vec::new();
             let goal = runs.len() + sessions;
@@ -68,15 +73,17 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
     let mut rig = rig.into_inner().unwrap();
     check_records(&rig, &runs);
     // The gaps in the heap take some rounds to level off, and then vary by half a megabyte.
-    let [.., (level, _), _, _, _, (memory, files)] = footprints[..] else { unreachable!() };
-    assert!(memory < level + 1.0 && files <= files_at_first, "{files_at_first}, {footprints:?}");
+    let [.., level, _, _, _, last] = &footprints[..] else { unreachable!() };
+    assert!(last.megabytes < level.megabytes + 1.0, "{footprints:?}");
+    assert!(last.descriptors <= at_first.descriptors, "{at_first:?}, {footprints:?}");
+
     assert_eq!(rig.end(Signal::SIGTERM), 0);
     check_nothing_is_left(&dir);
 }
 
-struct Raise<'a>(&'a AtomicBool);
+struct SetOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Raise<'_> {
+impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -87,16 +94,24 @@ fn unfinished(rig: &Mutex<Rig>) -> Option<Vec<Value>> {
     serde_json::from_slice(&ps.output().unwrap().stdout).ok()
 }
 
-/// The idle daemon's own megabytes, and its descriptors.
-fn footprint(rig: &Rig) -> (f64, usize) {
+/// What the idle daemon holds.
+#[derive(Debug)]
+struct Footprint {
+    /// Its own memory, without its code.
+    megabytes: f64,
+    descriptors: usize,
+}
+
+fn footprint(rig: &Rig) -> Footprint {
     // The last fault may have been a kill of Podman's service, whose handle takes a descriptor.
     rig.run("true");
     // The daemon gives memory back once it has been at rest for a while.
     std::thread::sleep(Duration::from_secs(15));
-    (
-        megabytes(rig.pid(), "RssAnon"),
-        fs::read_dir(format!("/proc/{}/fd", rig.pid())).unwrap().count(),
-    )
+
+    Footprint {
+        megabytes: megabytes(rig.pid(), "RssAnon"),
+        descriptors: fs::read_dir(format!("/proc/{}/fd", rig.pid())).unwrap().count(),
+    }
 }
 
 fn check_records(rig: &Rig, runs: &[Run]) {
@@ -118,13 +133,16 @@ fn check_records(rig: &Rig, runs: &[Run]) {
             *outcomes.entry(format!("{reason:.200}")).or_insert(0) += 1;
             continue;
         };
-        assert_eq!((starts.len(), &session["exit_code"]), (1, &(*code).into()), "{session:#}");
+
+        assert_eq!(starts.len(), 1, "{session:#}");
+        assert_eq!(session["exit_code"], *code, "{session:#}");
         let printed: String = (1..=*lines).map(|line| format!("{line}\n")).collect();
         assert!(read("agentd/output.log") == printed + "[masked:KEY]\n", "{session:#}");
         assert!(read("agentd/changes.patch").ends_with(&format!("+{id} [masked:KEY]\n")));
         assert_eq!(session["masking"], "complete");
         *outcomes.entry("ran to the end".into()).or_insert(0) += 1;
     }
+
     println!("{outcomes:#?}");
     assert!(outcomes["ran to the end"] > runs.len() * 995 / 1000);
     assert_eq!(fs::read_dir(rig.dir.join("audit/dev")).unwrap().count(), sessions.len());
@@ -133,13 +151,15 @@ fn check_records(rig: &Rig, runs: &[Run]) {
 }
 
 fn check_nothing_is_left(dir: &Path) {
-    assert_eq!(
-        podman(&["ps", "--all", "--external", "--format", "{{.Names}} {{.Status}}"]).text(),
-        ""
-    );
-    let temporary = "find state/sessions state/trash state/kept -mindepth 1 -maxdepth 1; find state -name 'draft*'";
+    let containers = podman(&["ps", "--all", "--external", "--format", "{{.Names}} {{.Status}}"]);
+    assert_eq!(containers.text(), "");
+
+    let temporary = "
+        find state/sessions state/trash state/kept -mindepth 1 -maxdepth 1
+        find state -name 'draft*'";
     assert_eq!(agentd_testkit::sh(dir, &format!("set +e; {temporary}")).stdout, "");
     assert_eq!(fs::read_to_string("/proc/sysvipc/shm").unwrap().lines().count(), 1, "credentials");
+
     // Podman keeps one process, which holds the user's namespace.
     let is_expected = |pid: u32, words: &str| {
         pid <= std::process::id() || words.starts_with("catatonit") || words.trim() == "podman"

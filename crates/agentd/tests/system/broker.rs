@@ -354,7 +354,8 @@ fn a_model_key_is_brokered_by_default_and_opens_no_host() {
     assert_eq!(run("holder"), "[masked:ANTHROPIC_API_KEY] 200");
 }
 
-/// Gives sessions the machine's settings of Java and Chromium, and the rig's folder `own` at `target`.
+/// Gives sessions the machine's settings of Java and Chromium, and the rig's folder `own` at
+/// `target`.
 fn mount_settings(rig: &mut Rig, target: &str) {
     let settings =
         rig.sh("mkdir -p own; ls -d /etc/java* /etc/chromium.d /etc/fonts || true").stdout;

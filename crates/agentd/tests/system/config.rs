@@ -14,6 +14,7 @@ fn check_and_the_daemon_report_the_same_problems() {
         "repo = \"https://me:hunter2@example.com/a\"\ntimeout = \"soon\"",
     )
     .write_config();
+
     for command in ["check", "daemon"] {
         let ran = rig
             .cli(&[command])
@@ -23,6 +24,7 @@ fn check_and_the_daemon_report_the_same_problems() {
             .says("line 10: timeout = \"soon\"");
         assert!(!ran.stderr.contains("hunter2"));
     }
+
     assert_eq!(rig.cli(&["check", "--json"]).json()["problems"].as_array().unwrap().len(), 2);
     rig.cli(&["check", "--config", "absent.toml"]).exits(2).says("absent.toml");
 }
@@ -32,23 +34,22 @@ fn clients_work_while_a_profile_is_broken() {
     let mut rig = Rig::with(Image::Busybox, "");
     rig.profiles += "[[profiles]]\nname = = broken";
     rig.write_config();
+
     rig.run("true");
 }
 
 #[test]
 fn the_shipped_example_is_valid() {
     let rig = Rig::default();
+
     let example = project().join("examples/agentd.toml");
     let checked =
         rig.cli(&["check", "--json", "--config", example.to_str().unwrap()]).exits(0).json();
     assert!(checked["profiles"].as_array().unwrap().contains(&json!("runa")));
+
     for agent in ["claude-code", "codex", "opencode"] {
-        rig.cli(&[
-            "check",
-            "--config",
-            project().join(format!("examples/{agent}.toml")).to_str().unwrap(),
-        ])
-        .exits(0);
+        let example = project().join(format!("examples/{agent}.toml"));
+        rig.cli(&["check", "--config", example.to_str().unwrap()]).exits(0);
     }
 }
 
@@ -71,12 +72,10 @@ fn schedule_lists_the_next_fires_in_each_zone() {
         Image::Busybox,
         "schedule = \"30 2 * * *\"\ntimezone = \"Europe/Berlin\"",
     );
-    rig.profile("local", Image::Busybox, "schedule = \"@daily\"").profile(
-        "manual",
-        Image::Busybox,
-        "",
-    );
+    rig.profile("local", Image::Busybox, "schedule = \"@daily\"");
+    rig.profile("manual", Image::Busybox, "");
     rig.profile("never", Image::Busybox, "schedule = \"0 0 30 2 *\"").write_config();
+
     let words = ["schedule", "--after", "2025-03-29T12:00:00Z", "--count", "1", "--json"];
     let expected = json!([
         { "profile": "berlin", "next": ["2025-03-30T03:00:00+02:00"] },
@@ -91,7 +90,9 @@ fn schedule_lists_the_next_fires_in_each_zone() {
 fn doctor_passes_here_and_names_the_remedy_for_a_missing_image() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Busybox, "").write_config();
+
     let mut healthy = rig.cli(&["doctor"]).exits(0);
+
     for check in [
         "podman",
         "runtime",
@@ -103,7 +104,12 @@ fn doctor_passes_here_and_names_the_remedy_for_a_missing_image() {
     ] {
         healthy = healthy.says(check);
     }
-    rig.profiles += "[[profiles]]\nname = \"lost\"\nbase_image = \"localhost/agentd-absent\"\ncommand = [\"true\"]";
+
+    rig.profiles += r#"
+        [[profiles]]
+        name = "lost"
+        base_image = "localhost/agentd-absent"
+        command = ["true"]"#;
     rig.start().cli(&["doctor"]).exits(1).says("podman build -t localhost/agentd-absent");
     rig.cli(&["run", "lost", "origin"]).exits(6).says("localhost/agentd-absent is not here");
     rig.cli(&["run", "lost"]).exits(2).says("has no repo");
@@ -113,9 +119,12 @@ fn doctor_passes_here_and_names_the_remedy_for_a_missing_image() {
 fn bad_usage_is_2_and_no_daemon_is_6() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Busybox, "").write_config();
+
     rig.cli(&["run", "dev"]).exits(6).says("start one with agentd daemon");
+
     rig.start();
     fs::File::create(rig.dir.join("huge")).unwrap().set_len(33 << 20).unwrap();
+
     for (words, remedy) in [
         (&["run", "deb"][..], "dev"),
         (&["run", "dev", "--timeout", "5"], "90s"),
@@ -128,5 +137,6 @@ fn bad_usage_is_2_and_no_daemon_is_6() {
     ] {
         assert!(!rig.cli(words).exits(2).says(remedy).stderr.contains("hunter2"));
     }
+
     assert!(rig.sessions().is_empty());
 }

@@ -18,21 +18,22 @@ fn exchange(rig: &Rig, request: &str) -> String {
 }
 
 fn post(rig: &Rig, body: &str) -> String {
-    exchange(
-        rig,
-        &format!("POST /v1/sessions HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()),
-    )
+    let head = format!("POST /v1/sessions HTTP/1.0\r\nContent-Length: {}", body.len());
+    exchange(rig, &format!("{head}\r\n\r\n{body}"))
 }
 
 #[test]
 fn a_second_daemon_is_refused_and_a_killed_one_restarts() {
     let mut rig = Rig::with(Image::Busybox, "");
+
     rig.cli(&["daemon"]).exits(1).says("already running");
+
     rig.sh("sed s/agentd.sock/other.sock/ agentd.toml > other.toml").exits(0);
     rig.cli(&["daemon", "--config", "other.toml"])
         .exits(1)
         .says("already running with the audit_root");
     assert_eq!(rig.sh("cat agentd.pid").text(), rig.daemon.as_ref().unwrap().0.id().to_string());
+
     rig.end(Signal::SIGKILL);
     fs::write(rig.dir.join("agentd.pid"), std::process::id().to_string()).unwrap();
     rig.start().run("true");
@@ -42,25 +43,16 @@ fn a_second_daemon_is_refused_and_a_killed_one_restarts() {
 fn two_daemons_share_a_folder_and_sweep_only_their_own() {
     let mut first = Rig::with(Image::Busybox, "");
     let session = first.paused("dev", "pause");
-    let label = podman(&[
-        "inspect",
-        "--format",
-        "{{index .Config.Labels \"agentd.owner\"}}",
-        &format!("agentd-{}", session.id),
-    ])
-    .text();
-    let (stray, foreign) = (format!("agentd-stray-{label}"), format!("agentd-foreign-{label}"));
-    podman(&[
-        "create",
-        "--name",
-        &stray,
-        "--label",
-        &format!("agentd.owner={label}"),
-        &Image::Busybox.name(),
-        "true",
-    ])
-    .exits(0);
-    podman(&["create", "--name", &foreign, &Image::Busybox.name(), "true"]).exits(0);
+    let container = format!("agentd-{}", session.id);
+    let owner = "{{index .Config.Labels \"agentd.owner\"}}";
+    let label = podman(&["inspect", "--format", owner, &container]).text();
+
+    let stray = format!("agentd-stray-{label}");
+    let foreign = format!("agentd-foreign-{label}");
+    let owned = format!("agentd.owner={label}");
+    let image = Image::Busybox.name();
+    podman(&["create", "--name", &stray, "--label", &owned, &image, "true"]).exits(0);
+    podman(&["create", "--name", &foreign, &image, "true"]).exits(0);
 
     let mut second = Rig::default();
     second.daemon_keys.remove("state_dir");
@@ -74,6 +66,7 @@ fn two_daemons_share_a_folder_and_sweep_only_their_own() {
     first.start();
     until("the stray container to go", || podman(&["container", "exists", &stray]).code == 1);
     assert!(!first.dir.join("state/sessions/left").exists());
+
     podman(&["rm", &foreign]).exits(0);
     first.release(&session);
     first.wait(&session.id).ended("success");
@@ -82,16 +75,21 @@ fn two_daemons_share_a_folder_and_sweep_only_their_own() {
 #[test]
 fn the_first_signal_drains_and_the_second_exits() {
     let mut rig = Rig::with(Image::Busybox, "");
+
     let session = rig.paused("dev", "pause; echo finished");
     rig.daemon.as_ref().unwrap().signal(Signal::SIGINT);
     until("the drain", || rig.log().contains("daemon.draining"));
     rig.cli(&["run", "dev"]).exits(6).says("shutting down");
+
     rig.release(&session);
     assert_eq!(rig.daemon.take().unwrap().exit_code(), 0);
-    assert!(
-        session.read("agentd/session.json").contains("\"success\"") && rig.containers().is_empty()
-    );
-    assert_eq!(rig.sh("find state/sessions state/trash -mindepth 1; ls agentd.sock agentd.pid 2>/dev/null || true").text(), "");
+    assert!(session.read("agentd/session.json").contains("\"success\""));
+    assert!(rig.containers().is_empty());
+
+    let leftovers = "
+        find state/sessions state/trash -mindepth 1
+        ls agentd.sock agentd.pid 2>/dev/null || true";
+    assert_eq!(rig.sh(leftovers).text(), "");
 
     rig.start().paused("dev", "pause");
     rig.daemon.as_ref().unwrap().signal(Signal::SIGTERM);
@@ -103,14 +101,15 @@ fn the_first_signal_drains_and_the_second_exits() {
 #[test]
 fn logs_are_json_and_name_the_session() {
     let rig = Rig::with(Image::Busybox, "");
+
     let failed = rig.session(&["run", "dev", "absent"]).ended("infrastructure_failure");
+
     let lines: Vec<Value> =
         rig.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     for event in ["runner.session_error", "runner.session_teardown", "runner.session_outcome"] {
+        let mut of_session = lines.iter().filter(|line| line["session_id"] == *failed.id);
         assert!(
-            lines.iter().any(|line| line["event"] == event
-                && line["session_id"] == *failed.id
-                && line["profile"] == "dev"),
+            of_session.any(|line| line["event"] == event && line["profile"] == "dev"),
             "{event}"
         );
     }
@@ -119,21 +118,27 @@ fn logs_are_json_and_name_the_session() {
 #[test]
 fn the_socket_is_private_and_speaks_plain_http() {
     let rig = Rig::with(Image::Busybox, "");
+
     let mode = |path: &str| rig.dir.join(path).metadata().unwrap().mode() & 0o777;
-    assert_eq!(
-        ["agentd.sock", "audit", "state", "state/signing-key"].map(mode),
-        [0o600, 0o700, 0o700, 0o600]
-    );
+    assert_eq!(mode("agentd.sock"), 0o600);
+    assert_eq!(mode("audit"), 0o700);
+    assert_eq!(mode("state"), 0o700);
+    assert_eq!(mode("state/signing-key"), 0o600);
+
     let id = "11111111-2222-4333-8444-555555555555";
-    let run = json!({ "profile": "dev", "session_id": id, "request": "cat /agentd/input/a", "inputs": [{ "name": "a", "content_base64": "aGk=" }] });
+    let run = json!({
+        "profile": "dev",
+        "session_id": id,
+        "request": "cat /agentd/input/a",
+        "inputs": [{ "name": "a", "content_base64": "aGk=" }],
+    });
     for _ in 0..2 {
         assert!(post(&rig, &run.to_string()).starts_with("HTTP/1.0 202"));
     }
-    assert!(
-        exchange(&rig, &format!("GET /v1/sessions/{id}/output?follow=true HTTP/1.0\r\n\r\n"))
-            .ends_with("\r\n\r\nhi")
-    );
+    let follow = format!("GET /v1/sessions/{id}/output?follow=true HTTP/1.0\r\n\r\n");
+    assert!(exchange(&rig, &follow).ends_with("\r\n\r\nhi"));
     assert_eq!(rig.sessions().len(), 1);
+
     for bad in [
         r#"{"profile":"dev","timout":"1s"}"#,
         r#"{"profile":"dev","inputs":[{"name":"../a","content_base64":""}]}"#,
@@ -151,10 +156,9 @@ fn half_requests_and_huge_ones_hold_up_nobody() {
         let half_body = scope.spawn(|| {
             exchange(&rig, "POST /v1/sessions HTTP/1.1\r\nHost: a\r\nContent-Length: 50\r\n\r\n{")
         });
-        assert!(
-            exchange(&rig, "POST /v1/sessions HTTP/1.0\r\nContent-Length: 99999999\r\n\r\n")
-                .contains("413")
-        );
+
+        let huge = "POST /v1/sessions HTTP/1.0\r\nContent-Length: 99999999\r\n\r\n";
+        assert!(exchange(&rig, huge).contains("413"));
         rig.run("true");
         assert!(half_body.join().unwrap().contains("408"));
         assert!(!half_head.join().unwrap().contains("200"));
@@ -166,6 +170,7 @@ fn a_long_state_folder_with_odd_characters_works() {
     let mut rig = Rig::default();
     rig.daemon_keys.insert("state_dir", json!(format!("a:b, c/{}", "long".repeat(50))));
     rig.profile("dev", Image::Busybox, "").start();
+
     assert_eq!(rig.run("echo x > new").json["changes"]["files"], 1);
 }
 
@@ -186,20 +191,22 @@ fn a_restart_of_podmans_service_under_a_silent_session_loses_nothing() {
         service.exit_code();
     };
     rig.daemon_keys.insert("podman_socket", json!(socket));
+
     rig.profile("dev", Image::Busybox, "")
         .start()
         .cli(&["run", "dev"])
         .exits(6)
         .says("Podman does not answer");
+
     let service = serve();
     let session = rig.paused("dev", "pause; exit 7");
     stop(service);
     rig.release(&session);
+
     rig.cli(&["wait", &session.id]).exits(6).says("is not sealed");
-    assert!(
-        !session.read("agentd/session.json").contains("outcome")
-            && rig.log().contains("runner.lifecycle_failure")
-    );
+    assert!(!session.read("agentd/session.json").contains("outcome"));
+    assert!(rig.log().contains("runner.lifecycle_failure"));
+
     let service = serve();
     until("the seal", || rig.session(&["show", &session.id]).json["state"] == "sealed");
     rig.cli(&["wait", &session.id]).exits(7);

@@ -9,8 +9,10 @@ const BRANCHES: &str = "git -C origin for-each-ref --format='%(refname:short) %(
 fn only_a_clean_success_with_changes_is_pushed() {
     let rig = Rig::with(
         Image::Glibc,
-        "publish = \"branch\"\ncredentials = [{ name = \"KEY\", command = [\"echo\", \"the-secret-value\"] }]",
+        r#"publish = "branch"
+        credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]"#,
     );
+
     let before = rig.sh(BRANCHES).text();
     assert!(rig.run("true").json["publication"].is_null());
     assert!(
@@ -22,7 +24,13 @@ fn only_a_clean_success_with_changes_is_pushed() {
     rig.cli(&["publish", "last"]).exits(1).says("contains the credential KEY");
     assert_eq!(rig.sh(BRANCHES).text(), before);
 
-    let session = rig.run("git switch -qc side; git commit -q --allow-empty -m side; git tag t; git switch -q main; echo x > x");
+    let script = "
+        git switch -qc side
+        git commit -q --allow-empty -m side
+        git tag t
+        git switch -q main
+        echo x > x";
+    let session = rig.run(script);
     let commit = session.json["changes"]["refs"][0]["commit"].as_str().unwrap();
     assert_eq!(rig.sh(BRANCHES).text(), format!("agentd/dev/{} {commit}\n{before}", session.id));
 }
@@ -32,16 +40,20 @@ fn a_failed_push_is_reported_never_forced_and_can_be_retried() {
     let mut rig = Rig::default();
     rig.profiles += "[[notify]]\ncommand = [\"sh\", \"-c\", \"cat >> notices\"]\n";
     rig.profile("dev", Image::Busybox, "publish = \"branch\"").start();
+
     let session = rig.paused("dev", "echo x > x; pause");
     let branch = format!("agentd/dev/{}", session.id);
     rig.sh(&format!("cd origin; git commit -q --allow-empty -m theirs; git branch {branch}"))
         .exits(0);
     let taken = rig.sh(BRANCHES).text();
     rig.release(&session);
+
     rig.cli(&["wait", "last"]).exits(0).says("the push failed");
     rig.cli(&["report"]).says("tries again");
+
     agentd_testkit::until("the notice", || rig.sh("grep publish_failed notices").code == 0);
     assert_eq!(rig.sh(BRANCHES).text(), taken);
+
     rig.sh(&format!("git -C origin branch -D {branch}")).exits(0);
     rig.cli(&["publish", "last"]).exits(0).says(&branch);
     assert_eq!(rig.sh(&format!("git -C origin show {branch}:x")).text(), "x");
@@ -50,23 +62,25 @@ fn a_failed_push_is_reported_never_forced_and_can_be_retried() {
 #[test]
 fn an_approval_outlasts_a_restart_and_is_for_that_exact_commit() {
     let mut rig = Rig::with(Image::Busybox, "publish = \"approve\"");
+
     let before = rig.sh(BRANCHES).text();
     let [wanted, _unwanted, altered] =
         ["a", "b", "c"].map(|name| rig.run(&format!("touch {name}")));
     rig.end(Signal::SIGKILL);
     let approvals = rig.start().cli(&["approvals", "--json"]).json();
-    assert_eq!(
-        (&approvals[0]["commit"], &approvals[2]["number"]),
-        (&wanted.json["changes"]["refs"][0]["commit"], &json!(3))
-    );
+
+    assert_eq!(approvals[0]["commit"], wanted.json["changes"]["refs"][0]["commit"]);
+    assert_eq!(approvals[2]["number"], 3);
     rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).says("Pruned 0");
     rig.cli(&["publish", &wanted.id]).says("agentd approve 1");
+
     rig.cli(&["deny", "2"]).exits(0);
     rig.sh(&format!(
         "cd {}/agentd; chmod u+w changes.bundle; echo >> changes.bundle",
         altered.record.display()
     ))
     .exits(0);
+
     rig.cli(&["approve", "3"]).exits(1).says("does not verify");
     assert_eq!(rig.sh(BRANCHES).text(), before);
     rig.cli(&["approve", "1"]).exits(0).says("is on the branch");
@@ -81,14 +95,18 @@ fn an_approval_outlasts_a_restart_and_is_for_that_exact_commit() {
 fn neither_a_resume_nor_a_restart_publishes_what_was_held_back() {
     let mut rig = Rig::with(
         Image::Busybox,
-        "publish = \"approve\"\ncredentials = [{ name = \"KEY\", file = \"key\" }]",
+        r#"publish = "approve"
+        credentials = [{ name = "KEY", file = "key" }]"#,
     );
     rig.sh("echo the-first-value > key").exits(0);
-    let (leaky, running) = (rig.run("echo $KEY > x"), rig.paused("dev", "pause; touch y"));
+
+    let leaky = rig.run("echo $KEY > x");
+    let running = rig.paused("dev", "pause; touch y");
     rig.end(Signal::SIGQUIT);
     rig.sh("echo the-second-value > key").exits(0);
     rig.profiles = rig.profiles.replace("approve", "branch");
     rig.start().release(&running);
+
     assert_eq!(rig.wait(&running.id).json["publication"]["status"], "waiting");
     assert_eq!(
         rig.session(&["resume", &leaky.id, "--request", "touch z"]).json["publication"]["status"],
@@ -97,8 +115,13 @@ fn neither_a_resume_nor_a_restart_publishes_what_was_held_back() {
 }
 
 /// `main` and `side` each change the README in their own way.
-const DIVERGE: &str = "git switch -qc side; echo side > README; git commit -qam side
-    git switch -q main; echo main > README; git commit -qam main";
+const DIVERGE: &str = "
+    git switch -qc side
+    echo side > README
+    git commit -qam side
+    git switch -q main
+    echo main > README
+    git commit -qam main";
 
 #[test]
 fn work_that_git_was_in_the_middle_of_is_withheld() {
@@ -138,16 +161,25 @@ fn a_resume_publishes_a_conflict_only_once_its_markers_are_gone() {
 #[test]
 fn ignored_and_touched_files_in_a_submodule_are_no_change() {
     let rig = Rig::with(Image::Glibc, "publish = \"branch\"");
-    rig.sh("add() { git -c protocol.file.allow=always submodule -q add $1 $2; git commit -qm $2; }
-        git clone -q origin inner; git clone -q origin library; cd library
-        echo __pycache__/ > .gitignore; git add .; add ../inner deep; cd ../origin; add ../library sub")
-        .exits(0);
+    let setup = "
+        add() { git -c protocol.file.allow=always submodule -q add $1 $2; git commit -qm $2; }
+        git clone -q origin inner
+        git clone -q origin library
+        cd library
+        echo __pycache__/ > .gitignore
+        git add .
+        add ../inner deep
+        cd ../origin
+        add ../library sub";
+    rig.sh(setup).exits(0);
 
     for harmless in [
         "mkdir sub/__pycache__; touch sub/__pycache__/x.pyc",
         "touch sub/README sub/deep/README; git -C sub add README",
         "find . -type f -exec touch {} +",
-        "mkdir -p .git/modules/sub/info; echo mine > .git/modules/sub/info/exclude; touch sub/mine",
+        "mkdir -p .git/modules/sub/info
+        echo mine > .git/modules/sub/info/exclude
+        touch sub/mine",
     ] {
         let session = rig.run(&format!("echo x > x; {harmless}"));
         assert_eq!(session.json["changes"]["kept_checkout"], json!(null), "{harmless}");

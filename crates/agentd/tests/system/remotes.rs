@@ -31,25 +31,30 @@ fn add_profile(rig: &mut Rig, name: &str, url: &str, variable: &str) {
 
 #[test]
 fn a_forge_with_basic_auth_and_a_private_ca_works_and_the_token_stays_on_the_host() {
-    let (mut rig, authority) = (Rig::default(), Authority::default());
+    let mut rig = Rig::default();
+    let authority = Authority::default();
     let forge = forge(&rig, Some(&authority));
     rig.trust(&authority);
     rig.env.insert("GIT_TRACE_CURL", rig.dir.join("trace").display().to_string());
     let url = format!("https://localhost:{}/origin", forge.port);
     add_profile(&mut rig, "dev", &url, "TOKEN");
     add_profile(&mut rig, "wrong", &url, "WRONG");
+
     let seen = rig.start().run("env; cat .git/config").output();
-    assert!(
-        seen.contains(&url) && !seen.to_lowercase().contains("token") && !seen.contains("Basic")
-    );
-    assert_eq!([rig.files_with(TOKEN), rig.files_with("Authorization")], ["", ""]);
+
+    assert!(seen.contains(&url));
+    assert!(!seen.to_lowercase().contains("token"));
+    assert!(!seen.contains("Basic"));
+    assert_eq!(rig.files_with(TOKEN), "");
+    assert_eq!(rig.files_with("Authorization"), "");
     rig.cli(&["run", "wrong"]).exits(6).says("Authentication failed").says("WRONG");
 }
 
 #[test]
 fn no_other_host_gets_the_token() {
     let mut rig = Rig::default();
-    let (forge, other) = (forge(&rig, None), Server::start(git_backend(rig.dir.clone()), None));
+    let forge = forge(&rig, None);
+    let other = Server::start(git_backend(rig.dir.clone()), None);
     let elsewhere = format!("http://127.0.0.1:{}", other.port);
     let target = elsewhere.clone();
     let redirector = Server::start(
@@ -57,7 +62,13 @@ fn no_other_host_gets_the_token() {
             .fallback(async move |uri: Uri| Redirect::temporary(&format!("{target}{uri}"))),
         None,
     );
-    rig.sh(&format!("git clone -q origin library; cd origin; git submodule -q add {elsewhere}/library lib; git commit -qm lib")).exits(0);
+    let setup = format!(
+        "git clone -q origin library
+        cd origin
+        git submodule -q add {elsewhere}/library lib
+        git commit -qm lib"
+    );
+    rig.sh(&setup).exits(0);
     add_profile(&mut rig, "dev", &format!("http://localhost:{}/origin", forge.port), "TOKEN");
     add_profile(
         &mut rig,
@@ -65,22 +76,29 @@ fn no_other_host_gets_the_token() {
         &format!("http://localhost:{}/origin", redirector.port),
         "TOKEN",
     );
+
     assert_eq!(rig.start().run("cat lib/README").output(), "hello\n");
+
     rig.cli(&["run", "dev", &format!("{elsewhere}/library")]).exits(0);
     rig.cli(&["run", "moved"]).exits(6).says("redirects");
-    assert!(!other.requests().is_empty() && !other.requests().concat().contains("authorization"));
+    assert!(!other.requests().is_empty());
+    assert!(!other.requests().concat().contains("authorization"));
 }
 
 #[test]
 fn ssh_uses_the_daemon_users_own_settings() {
     let mut rig = Rig::default();
-    rig.sh("printf '#!/bin/sh\\necho \"$1\" > %s/asked; exec sh -c \"$2\"' \"$PWD\" > ssh; chmod +x ssh").exits(0);
+    let setup = "
+        printf '#!/bin/sh\\necho \"$1\" > %s/asked; exec sh -c \"$2\"' \"$PWD\" > ssh
+        chmod +x ssh";
+    rig.sh(setup).exits(0);
     rig.env.extend([
         ("GIT_SSH_COMMAND", rig.dir.join("ssh").display().to_string()),
         ("GIT_SSH_VARIANT", "simple".into()),
     ]);
     let url = format!("git@forge.invalid:{}/origin", rig.dir.display());
     rig.profile("dev", Image::Glibc, &format!("repo = \"{url}\"")).start();
+
     assert_eq!(
         rig.run("cat README; git remote get-url origin").output(),
         format!("hello\n{url}\n")
@@ -91,10 +109,12 @@ fn ssh_uses_the_daemon_users_own_settings() {
 #[test]
 fn a_remote_that_is_down_never_gives_a_stale_checkout() {
     let rig = Rig::with(Image::Busybox, "");
+
     let server = Server::start(git_backend(rig.dir.clone()), None);
     let url = format!("http://127.0.0.1:{}/origin", server.port);
     rig.cli(&["run", "dev", &url]).exits(0);
     drop(server);
+
     assert_eq!(
         rig.session(&["run", "dev", &url, "--request", "echo ran"])
             .ended("infrastructure_failure")
@@ -106,6 +126,7 @@ fn a_remote_that_is_down_never_gives_a_stale_checkout() {
 #[test]
 fn a_remote_that_hangs_fails_in_bounded_time_and_can_be_stopped() {
     let rig = Rig::with(Image::Busybox, "");
+
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     // Runs on one repository would take turns to ask it.
     let [stopped, left] = ["one", "other"].map(|name| {
@@ -114,6 +135,7 @@ fn a_remote_that_hangs_fails_in_bounded_time_and_can_be_stopped() {
     });
     let _held = [silent.accept().unwrap(), silent.accept().unwrap()];
     rig.session(&["stop", &stopped]).ended("cancelled");
+
     rig.wait(&left).ended("infrastructure_failure").because("no answer for 30 s");
     assert_eq!(rig.containers(), [""; 0]);
 }
@@ -147,10 +169,17 @@ fn forge_with_lfs(rig: &Rig) -> Server {
 fn lfs_files_come_with_the_token_also_in_a_submodule() {
     let mut rig = Rig::default();
     let forge = forge_with_lfs(&rig);
-    rig.sh("cd origin; git lfs install --local; git lfs track '*.bin'; echo large > a.bin
-        git add .; git commit -qm lfs; git clone -q . ../library
-        git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib")
-        .exits(0);
+    let setup = "
+        cd origin
+        git lfs install --local
+        git lfs track '*.bin'
+        echo large > a.bin
+        git add .
+        git commit -qm lfs
+        git clone -q . ../library
+        git -c protocol.file.allow=always submodule -q add ../library lib
+        git commit -qm lib";
+    rig.sh(setup).exits(0);
     add_profile(&mut rig, "dev", &format!("http://localhost:{}/origin", forge.port), "TOKEN");
     add_profile(&mut rig, "top", &format!("http://localhost:{}/library", forge.port), "TOKEN");
     rig.start();
@@ -164,16 +193,19 @@ fn lfs_files_come_with_the_token_also_in_a_submodule() {
 
 /// Adds the submodule `name`, which is beside `origin`, and says that it is at `url`.
 fn add_submodule(rig: &Rig, repo: &str, name: &str, url: &str) {
-    rig.sh(&format!(
-        "cd {repo}; git -c protocol.file.allow=always submodule -q add ../{name} {name}
-        git config -f .gitmodules submodule.{name}.url {url}; git commit -qam {name}"
-    ))
-    .exits(0);
+    let setup = format!(
+        "cd {repo}
+        git -c protocol.file.allow=always submodule -q add ../{name} {name}
+        git config -f .gitmodules submodule.{name}.url {url}
+        git commit -qam {name}"
+    );
+    rig.sh(&setup).exits(0);
 }
 
 #[test]
 fn submodules_with_ssh_urls_on_the_tokens_forge_come_over_https() {
-    let (mut rig, authority) = (Rig::default(), Authority::default());
+    let mut rig = Rig::default();
+    let authority = Authority::default();
     let forge = forge(&rig, Some(&authority));
     rig.trust(&authority).env.insert("GIT_SSH_COMMAND", "false".into());
     rig.sh("git clone -q origin library; git clone -q origin inner").exits(0);
@@ -219,14 +251,22 @@ impl Orphan {
         let repo = format!("repo = \"http://127.0.0.1:{}/origin\"", forge.port);
         rig.profile("dev", Image::Busybox, &repo).profile("idle", Image::Busybox, &repo).start();
 
-        rig.sh("cd origin; git switch -qc topic; echo topic > README; git commit -qam topic
-            git switch -q main")
-            .exits(0);
+        let setup = "
+            cd origin
+            git switch -qc topic
+            echo topic > README
+            git commit -qam topic
+            git switch -q main";
+        rig.sh(setup).exits(0);
         let session =
             rig.session(&["run", "dev", "--ref", "topic", "--request", "echo work > work"]);
-        rig.sh("cd origin; git branch -D topic; git reflog expire --expire=all --all
-            git gc -q --prune=now; git commit -q --allow-empty -m newer")
-            .exits(0);
+        let change = "
+            cd origin
+            git branch -D topic
+            git reflog expire --expire=all --all
+            git gc -q --prune=now
+            git commit -q --allow-empty -m newer";
+        rig.sh(change).exits(0);
         Self { rig, session, transfers, forge }
     }
 
@@ -257,6 +297,7 @@ fn a_fetch_that_is_stopped_loses_no_starting_commit() {
     let posts = || orphan.forge.requests().iter().filter(|head| head.starts_with("POST")).count();
     let before = posts();
     orphan.set(Transfers::Hang);
+
     let stopped = orphan.rig.detach("dev", "true");
     until("the fetch to begin", || posts() > before);
     orphan.rig.session(&["stop", &stopped]).ended("cancelled");
@@ -270,12 +311,12 @@ fn a_fetch_that_is_stopped_loses_no_starting_commit() {
 #[test]
 fn a_checkout_that_fails_loses_no_starting_commit() {
     let orphan = Orphan::new();
-    orphan
-        .rig
-        .sh("cd origin; name=$(printf '%0300d' 0)
+    let setup = "
+        cd origin
+        name=$(printf '%0300d' 0)
         tree=$(printf '100644 blob %s\\t%s\\n' $(git rev-parse HEAD:README) $name | git mktree)
-        git branch unfit $(git commit-tree -m unfit $tree)")
-        .exits(0);
+        git branch unfit $(git commit-tree -m unfit $tree)";
+    orphan.rig.sh(setup).exits(0);
     orphan.rig.cli(&["run", "dev", "--ref", "unfit"]).exits(6).says("too long");
 
     orphan.can_be_resumed();
@@ -303,10 +344,14 @@ fn a_starting_commit_is_kept_as_long_as_its_record_and_no_longer() {
     };
 
     // So many old packs that git's own gc would prune them at the next fetch.
-    orphan.rig.sh("cd state/cache/dev-*/mirror
-        for n in $(seq 51); do echo $n | git hash-object -w --stdin | git pack-objects -q objects/pack/pack; done
-        git prune-packed; touch -d '1 year ago' objects/pack/*")
-        .exits(0);
+    let setup = "
+        cd state/cache/dev-*/mirror
+        for n in $(seq 51); do
+            echo $n | git hash-object -w --stdin | git pack-objects -q objects/pack/pack
+        done
+        git prune-packed
+        touch -d '1 year ago' objects/pack/*";
+    orphan.rig.sh(setup).exits(0);
     orphan.rig.run("true");
     orphan.rig.cli(&["run", "idle"]).exits(0);
 

@@ -26,6 +26,7 @@ fn each_schedule_fires_on_its_own_by_its_own_rules() {
             .collect()
     };
     rig.start();
+
     until("the first fires", || {
         states(&rig, "unchanged") == ["success"] && states(&rig, "quick") == ["success"]
     });
@@ -43,15 +44,20 @@ fn each_schedule_fires_on_its_own_by_its_own_rules() {
         states(&rig, "broken") == ["infrastructure_failure"; 2]
             && states(&rig, "queue") == ["running", "queued"]
     });
-    assert_eq!([states(&rig, "skip"), states(&rig, "unchanged")], [["running"], ["success"]]);
+
+    assert_eq!(states(&rig, "skip"), ["running"]);
+    assert_eq!(states(&rig, "unchanged"), ["success"]);
+
     let cause = |profile: &str| {
         skipped.iter().find(|fire: &&Value| fire["profile"] == profile).unwrap()["cause"]
             .to_string()
     };
-    assert!(cause("skip").contains("still running") && cause("unchanged").contains("unchanged"));
+    assert!(cause("skip").contains("still running"));
+    assert!(cause("unchanged").contains("unchanged"));
     rig.cli(&["ps", "--all"]).says("2 skipped fires");
 
     let quick = rig.cli(&["ps", "--all", "--profile", "quick", "--json"]).json();
     let minute = |index: usize| quick[index]["queued_timestamp"].as_str().unwrap()[..16].to_owned();
-    assert!(quick[0]["trigger"] == "schedule" && minute(0) != minute(1));
+    assert_eq!(quick[0]["trigger"], "schedule");
+    assert_ne!(minute(0), minute(1));
 }

@@ -50,10 +50,8 @@ fn kills_at_random_moments_lose_and_repeat_nothing() {
         let session = rig.wait(id);
 
         assert_eq!(session.json["exit_code"], *code, "{:#}", session.json);
-        assert_eq!(
-            session.output(),
-            (1..=*lines).map(|n| format!("{n} [masked:KEY]\n")).collect::<String>()
-        );
+        let printed: String = (1..=*lines).map(|n| format!("{n} [masked:KEY]\n")).collect();
+        assert_eq!(session.output(), printed);
         assert!(session.read("agentd/changes.patch").ends_with(&format!("+{lines}\n")));
         assert_eq!(fs::read(rig.dir.join("starts").join(id)).unwrap(), b"\n", "{id} ran twice");
     }

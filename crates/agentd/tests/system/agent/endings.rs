@@ -3,7 +3,7 @@
 use agentd_testkit::Turn;
 use serde_json::json;
 
-use super::{APIS, Stage, asks_for_outcome, assert_has, last_message};
+use super::{APIS, ScriptedAgent, asks_for_outcome, assert_has, last_message};
 
 #[test]
 fn a_model_that_gives_up_in_a_plain_reply_has_failed_and_nothing_is_published() {
@@ -13,13 +13,13 @@ fn a_model_that_gives_up_in_a_plain_reply_has_failed_and_nothing_is_published() 
             Turn::say("I could not do this."),
             Turn::end("work_failed", "The tests still fail."),
         ];
-        let mut stage = Stage::playing_to_the_end(&format!("api = \"{api}\""), turns);
-        stage.reconfigure("[profiles.agent]", "publish = \"branch\"\n[profiles.agent]");
+        let mut agent = ScriptedAgent::with_every_turn(&format!("api = \"{api}\""), turns);
+        agent.reconfigure("[profiles.agent]", "publish = \"branch\"\n[profiles.agent]");
 
-        let session = stage.run().ended("work_failed").because("The tests still fail.");
+        let session = agent.run().ended("work_failed").because("The tests still fail.");
         assert_eq!(session.json["answer"], "I could not do this.");
-        assert!(asks_for_outcome(&stage.last_request()));
-        assert_eq!(stage.rig.sh("git -C origin branch --list 'agentd/*'").text(), "");
+        assert!(asks_for_outcome(&agent.last_request()));
+        assert_eq!(agent.rig.sh("git -C origin branch --list 'agentd/*'").text(), "");
     }
 }
 
@@ -29,19 +29,19 @@ fn a_stated_success_ends_the_session_at_once() {
         Turn::end("success", "The tests pass."),
         Turn { text: "I mended it.".into(), ..Turn::end("success", "The tests pass.") },
     ];
-    let stage = Stage::playing_to_the_end("", turns);
-    assert_eq!(stage.run().ended("success").json["answer"], "The tests pass.");
-    assert_eq!(stage.run().ended("success").json["answer"], "I mended it.\n\nThe tests pass.");
-    assert_eq!(stage.requests().len(), 2);
+    let agent = ScriptedAgent::with_every_turn("", turns);
+    assert_eq!(agent.run().ended("success").json["answer"], "The tests pass.");
+    assert_eq!(agent.run().ended("success").json["answer"], "I mended it.\n\nThe tests pass.");
+    assert_eq!(agent.requests().len(), 2);
 }
 
 #[test]
 fn a_second_plain_reply_is_a_success_unless_it_is_an_outcomes_name() {
     let turns = ["All done.", "Yes, it is.", "I have no key.", "`blocked`"].map(Turn::say);
-    let stage = Stage::playing_to_the_end("max_rounds = 1", turns);
-    assert_eq!(stage.run().ended("success").json["answer"], "All done.");
-    assert_eq!(stage.requests().len(), 2);
-    stage.run().ended("blocked").because("I have no key.");
+    let agent = ScriptedAgent::with_every_turn("max_rounds = 1", turns);
+    assert_eq!(agent.run().ended("success").json["answer"], "All done.");
+    assert_eq!(agent.requests().len(), 2);
+    agent.run().ended("blocked").because("I have no key.");
 }
 
 #[test]
@@ -53,16 +53,16 @@ fn a_model_that_was_not_done_goes_on_and_is_asked_again() {
         Turn::end("failure", "A slip."),
         Turn::end("work_failed", "Exit code 1."),
     ];
-    let stage = Stage::playing_to_the_end("", turns);
-    assert_eq!(stage.run().ended("work_failed").json["answer"], "They fail.");
+    let agent = ScriptedAgent::with_every_turn("", turns);
+    assert_eq!(agent.run().ended("work_failed").json["answer"], "They fail.");
 }
 
 #[test]
 fn a_model_that_never_states_an_outcome_is_asked_three_times() {
     let turns = [Turn::say("Done."), Turn::bash("true")].into_iter().cycle().take(20);
-    let stage = Stage::playing_to_the_end("", turns);
-    stage.run().ended("success");
-    assert_eq!(stage.requests().iter().filter(|request| asks_for_outcome(request)).count(), 3);
+    let agent = ScriptedAgent::with_every_turn("", turns);
+    agent.run().ended("success");
+    assert_eq!(agent.requests().iter().filter(|request| asks_for_outcome(request)).count(), 3);
 }
 
 #[test]
@@ -72,9 +72,9 @@ fn the_question_outlasts_a_summary() {
         Turn::say("Notes."),
         Turn::end("blocked", "No key."),
     ];
-    let stage = Stage::playing_to_the_end("context_window = 10000", turns);
-    assert_eq!(stage.run().ended("blocked").json["answer"], "I could not do this.");
-    assert_has(last_message(&stage.last_request()), &["Notes.", "Which outcome"]);
+    let agent = ScriptedAgent::with_every_turn("context_window = 10000", turns);
+    assert_eq!(agent.run().ended("blocked").json["answer"], "I could not do this.");
+    assert_has(last_message(&agent.last_request()), &["Notes.", "Which outcome"]);
 }
 
 #[test]
@@ -85,19 +85,19 @@ fn a_success_is_not_final_before_the_model_has_seen_its_results() {
         Turn::end("success", "The job will pass."),
         Turn::end("work_failed", "They did not."),
     ];
-    let stage = Stage::playing_to_the_end("", turns);
-    stage.run().ended("work_failed").because("They did not.");
-    assert_has(stage.last_request(), &["[exit code 1]", "by itself", "These jobs still run"]);
+    let agent = ScriptedAgent::with_every_turn("", turns);
+    agent.run().ended("work_failed").because("They did not.");
+    assert_has(agent.last_request(), &["[exit code 1]", "by itself", "These jobs still run"]);
 }
 
 #[test]
 fn bare_thinking_and_a_call_left_as_text_are_no_answer() {
     let call = r#"<tool_call>{"name": "bash", "arguments": {"command": "ls"}}</tool_call>"#;
     let turns = ["<think>I should look.</think>", call, "<think>That is all.</think>\n\nDone."];
-    let stage = Stage::playing("", turns.map(Turn::say));
-    assert_eq!(stage.run().ended("success").json["answer"], "Done.");
+    let agent = ScriptedAgent::with_turns("", turns.map(Turn::say));
+    assert_eq!(agent.run().ended("success").json["answer"], "Done.");
 
-    let requests = stage.requests();
+    let requests = agent.requests();
     assert_has(last_message(&requests[1]), &["empty or unreadable"]);
     assert_has(last_message(&requests[2]), &["a tool call as text"]);
 }
@@ -105,6 +105,6 @@ fn bare_thinking_and_a_call_left_as_text_are_no_answer() {
 #[test]
 fn a_model_whose_calls_are_always_text_fails() {
     let call = r#"{"name": "bash", "parameters": {"command": "ls"}}"#;
-    let stage = Stage::playing("", vec![Turn::say(call); 20]);
-    stage.run().ended("work_failed").because("can read its tool calls");
+    let agent = ScriptedAgent::with_turns("", vec![Turn::say(call); 20]);
+    agent.run().ended("work_failed").because("can read its tool calls");
 }

@@ -17,7 +17,8 @@ use serde_json::Value;
 const KEY: &str = "sk-real-4Hq8Zt1Vb6Nc3Xd5";
 const APIS: [&str; 3] = ["chat", "responses", "messages"];
 
-struct Stage {
+/// A daemon whose profile `dev` runs the built-in agent, and the model that it talks to.
+struct ScriptedAgent {
     rig: Rig,
     server: Server,
     requests: Requests,
@@ -28,44 +29,53 @@ type Requests = Arc<Mutex<Vec<Value>>>;
 trait Script: Fn(&Value) -> Turn + Send + Sync + 'static {}
 impl<T: Fn(&Value) -> Turn + Send + Sync + 'static> Script for T {}
 
-impl Stage {
+impl ScriptedAgent {
     /// The model takes its turns in order.
-    fn playing(settings: &str, turns: impl IntoIterator<Item = Turn>) -> Self {
+    fn with_turns(settings: &str, turns: impl IntoIterator<Item = Turn>) -> Self {
         Self::new(Image::Busybox, settings, in_order(turns))
     }
 
     /// `settings` are further lines of `[profiles.agent]`. The methodology is the folder `method`.
     fn new(image: Image, settings: &str, script: impl Script) -> Self {
-        Self::beside(Router::new(), image, settings, script)
+        Self::with_routes(Router::new(), image, settings, script)
     }
 
     /// The server has `routes` too. Asked for the outcome of a plain reply, the model says
     /// `success`, and the script does not hear of that.
-    fn beside(routes: Router, image: Image, settings: &str, script: impl Script) -> Self {
+    fn with_routes(routes: Router, image: Image, settings: &str, script: impl Script) -> Self {
         let (requests, script) = recording(script);
-        let model = model(move |request| match asks_for_outcome(request) {
-            true => Turn::end("success", "As I said."),
-            false => script(request),
+        let model = model(move |request| {
+            if asks_for_outcome(request) {
+                Turn::end("success", "As I said.")
+            } else {
+                script(request)
+            }
         });
         Self::serving(routes.merge(model), requests, image, settings)
     }
 
-    /// Like [`Self::playing`], but the question about the outcome takes a turn too.
-    fn playing_to_the_end(settings: &str, turns: impl IntoIterator<Item = Turn>) -> Self {
+    /// Like [`Self::with_turns`], but the question about the outcome takes a turn too.
+    fn with_every_turn(settings: &str, turns: impl IntoIterator<Item = Turn>) -> Self {
         let (requests, script) = recording(in_order(turns));
         Self::serving(model(script), requests, Image::Busybox, settings)
     }
 
     fn serving(routes: Router, requests: Requests, image: Image, settings: &str) -> Self {
-        let (mut rig, server) = (Rig::default(), Server::start(routes, None));
-        let agent = format!(
-            "methodology_dir = \"method\"\nnetwork.mode = \"allowlist\"\nbudget.tokens = 9000000\n[profiles.agent]\n\
-             base_url = \"http://localhost:{}/v1\"\nmodel = \"m\"\n{settings}",
+        let mut rig = Rig::default();
+        let server = Server::start(routes, None);
+        let profile = format!(
+            r#"methodology_dir = "method"
+            network.mode = "allowlist"
+            budget.tokens = 9000000
+            [profiles.agent]
+            base_url = "http://localhost:{}/v1"
+            model = "m"
+            {settings}"#,
             server.port
         );
         rig.sh("mkdir method").exits(0);
         rig.env.insert("KEY", KEY.into());
-        rig.profile("dev", image, &agent).start();
+        rig.profile("dev", image, &profile).start();
         Self { rig, server, requests }
     }
 

@@ -3,7 +3,7 @@
 use agentd_testkit::{CALL_USAGE, Image, Signal, Turn, until};
 use serde_json::{Value, json};
 
-use super::{APIS, KEY, Stage, assert_has};
+use super::{APIS, KEY, ScriptedAgent, assert_has};
 
 #[test]
 fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
@@ -21,28 +21,36 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
             Turn::say("All done."),
         ];
         let settings = format!(
-            "api = \"{api}\"\napi_key_source = \"KEY\"\nreasoning_effort = \"High\"\nvision = true"
+            r#"api = "{api}"
+            api_key_source = "KEY"
+            reasoning_effort = "High"
+            vision = true"#
         );
-        let stage = Stage::playing(&settings, turns);
-        let ran = stage.rig.cli(&["run", "dev", "--request", "Do the task"]).exits(0);
+        let agent = ScriptedAgent::with_turns(&settings, turns);
+        let ran = agent.rig.cli(&["run", "dev", "--request", "Do the task"]).exits(0);
+
         assert_eq!(ran.stdout, "All done.\n");
-        let session = stage.rig.wait("last");
+
+        let session = agent.rig.wait("last");
+
         assert_eq!(session.json["answer"], "All done.");
         assert_eq!(
             session.json["usage"]["input_tokens"],
             CALL_USAGE[0] * 4,
             "one asks for the outcome"
         );
-        stage.rig.cli(&["diff", "last"]).says("+a \"quoted\" line");
-        let log = stage.rig.cli(&["logs", "last"]).text();
+        agent.rig.cli(&["diff", "last"]).says("+a \"quoted\" line");
+
+        let log = agent.rig.cli(&["logs", "last"]).text();
+
         assert_has(
             log,
             &["[task] Do the task\n\nI’ll write ünï.\n→ write_file new/ünï.txt\n  Wrote 16 bytes."],
         );
-        assert!(stage.server.requests().iter().all(|head| head.contains(KEY)));
-        assert_eq!(stage.rig.files_with(KEY), "");
+        assert!(agent.server.requests().iter().all(|head| head.contains(KEY)));
+        assert_eq!(agent.rig.files_with(KEY), "");
 
-        let last = stage.last_request();
+        let last = agent.last_request();
         assert_has(&last, &["agentd-placeholder-", "iVBORw=="]);
         let kinds = |list: &Value, field: &str| -> Vec<String> {
             let kind = |item: &Value| item[field].as_str().unwrap_or("user").to_owned();
@@ -58,18 +66,18 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
                     last["messages"][4]["tool_call_id"],
                     last["messages"][2]["tool_calls"][1]["id"]
                 );
-                assert!(
-                    last["reasoning_effort"] == "high"
-                        && !last.to_string().contains("Let me think")
-                );
+                assert_eq!(last["reasoning_effort"], "high");
+                assert!(!last.to_string().contains("Let me think"));
             }
             "responses" => {
-                let (call, output) = ("function_call", "function_call_output");
+                let call = "function_call";
+                let output = "function_call_output";
                 let types =
                     ["user", "reasoning", "message", call, call, output, output, call, output];
                 assert_eq!(kinds(&last["input"], "type"), types);
                 assert_eq!(last["input"][1]["encrypted_content"], "signed");
-                assert!(last["reasoning"]["effort"] == "high" && last["store"] == false);
+                assert_eq!(last["reasoning"]["effort"], "high");
+                assert_eq!(last["store"], false);
                 assert_eq!(last["prompt_cache_key"], session.id);
             }
             _ => {
@@ -81,12 +89,10 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
                 );
                 assert_eq!(blocks[2]["input"]["path"], "new/ünï.txt");
                 assert_eq!(kinds(&last["messages"][2]["content"], "type"), ["tool_result"; 2]);
-                assert!(
-                    last["output_config"]["effort"] == "high"
-                        && last["thinking"]["type"] == "adaptive"
-                );
+                assert_eq!(last["output_config"]["effort"], "high");
+                assert_eq!(last["thinking"]["type"], "adaptive");
                 assert_eq!(last.to_string().matches("cache_control").count(), 3);
-                assert_has(&stage.server.requests()[0], &["anthropic-version", "x-api-key"]);
+                assert_has(&agent.server.requests()[0], &["anthropic-version", "x-api-key"]);
             }
         }
     }
@@ -100,10 +106,13 @@ fn reasoning_goes_back_once_a_provider_demands_it() {
         "",
         "The reasoning_content in the thinking mode must be passed back to the API.",
     );
-    let stage = Stage::playing("", [thinking, demand, Turn::bash("true"), Turn::say("Done.")]);
-    stage.run().ended("success");
-    let messages = &stage.last_request()["messages"];
-    assert_eq!([&messages[2]["reasoning_content"], &messages[4]["reasoning_content"]], ["Hm.", ""]);
+    let agent =
+        ScriptedAgent::with_turns("", [thinking, demand, Turn::bash("true"), Turn::say("Done.")]);
+    agent.run().ended("success");
+
+    let messages = &agent.last_request()["messages"];
+    assert_eq!(messages[2]["reasoning_content"], "Hm.");
+    assert_eq!(messages[4]["reasoning_content"], "");
 }
 
 #[test]
@@ -121,13 +130,12 @@ fn overload_and_broken_streams_are_retried_and_no_half_call_is_run() {
             Turn::default(),
             Turn::say("wer."),
         ];
-        let stage = Stage::playing(&format!("api = \"{api}\""), turns);
-        let session = stage.run().ended("success");
+        let agent = ScriptedAgent::with_turns(&format!("api = \"{api}\""), turns);
+        let session = agent.run().ended("success");
+
         assert_has(session.output(), &["429: Slow down; trying again in 1.0 s", "broke off"]);
-        assert_eq!(
-            (&session.json["answer"], &session.json["changes"]["files"]),
-            (&json!("Half an answer."), &json!(0))
-        );
+        assert_eq!(session.json["answer"], "Half an answer.");
+        assert_eq!(session.json["changes"]["files"], 0);
         assert!(
             session.json["usage"]["calls"].as_u64() >= Some(3),
             "a server without a key is metered"
@@ -138,40 +146,47 @@ fn overload_and_broken_streams_are_retried_and_no_half_call_is_run() {
 #[test]
 fn a_bad_key_or_model_fails_at_once_and_an_outage_in_the_end() {
     let turns = [Turn::fail(401, "0", "Incorrect API key"), Turn::fail(404, "0", "No model m")];
-    let stage = Stage::playing("", turns.into_iter().chain(vec![Turn::fail(500, "0", "Down"); 10]));
-    stage.run().ended("usage_error").because("401: Incorrect API key");
-    stage.run().ended("usage_error").because("404: No model m");
-    stage.run().ended("infrastructure_failure").because("500: Down");
-    assert_eq!(stage.requests().len(), 12);
+    let agent = ScriptedAgent::with_turns(
+        "",
+        turns.into_iter().chain(vec![Turn::fail(500, "0", "Down"); 10]),
+    );
+    agent.run().ended("usage_error").because("401: Incorrect API key");
+    agent.run().ended("usage_error").because("404: No model m");
+    agent.run().ended("infrastructure_failure").because("500: Down");
+    assert_eq!(agent.requests().len(), 12);
 }
 
 #[test]
 fn a_budget_stops_the_agent_and_so_does_max_rounds() {
-    let mut stage = Stage::new(Image::Busybox, "max_rounds = 3", |_| Turn::bash("true"));
-    stage.run().ended("work_failed").because("after 3 rounds");
-    stage.reconfigure("9000000", "200");
-    stage.run().ended("budget_exceeded");
+    let mut agent = ScriptedAgent::new(Image::Busybox, "max_rounds = 3", |_| Turn::bash("true"));
+    agent.run().ended("work_failed").because("after 3 rounds");
+
+    agent.reconfigure("9000000", "200");
+    agent.run().ended("budget_exceeded");
 }
 
 #[test]
 fn a_model_that_repeats_itself_is_warned_and_then_stopped() {
-    let stage = Stage::new(Image::Busybox, "", |_| Turn::bash("cat missing"));
-    stage.run().ended("work_failed").because("the same call 25 times");
+    let agent = ScriptedAgent::new(Image::Busybox, "", |_| Turn::bash("cat missing"));
+    agent.run().ended("work_failed").because("the same call 25 times");
+
     let warnings =
-        stage.requests().into_iter().map(|it| it.to_string().matches("else, or").count());
+        agent.requests().into_iter().map(|it| it.to_string().matches("else, or").count());
     assert_eq!(Vec::from_iter(warnings), Vec::from_iter((0..25).map(|round| round / 5)));
 }
 
 #[test]
 fn the_agent_goes_on_after_the_daemon_is_killed() {
     let wait = Turn::bash("touch .runa/waits; until [ -e .runa/go ]; do sleep 0.02; done");
-    let mut stage = Stage::playing("api_key_source = \"KEY\"", [wait, Turn::say("Done.")]);
-    let session = stage.rig.session(&["show", &stage.rig.detach("dev", "Do the task")]);
+    let mut agent =
+        ScriptedAgent::with_turns("api_key_source = \"KEY\"", [wait, Turn::say("Done.")]);
+    let session = agent.rig.session(&["show", &agent.rig.detach("dev", "Do the task")]);
     until("the command", || session.record.join("runa/waits").exists());
     assert_has(session.read("runa/agent-transcript.jsonl"), &["Do the task", "touch .runa/waits"]);
-    stage.rig.end(Signal::SIGKILL);
-    stage.rig.release(&session);
-    assert_eq!(stage.rig.start().wait(&session.id).ended("success").json["answer"], "Done.");
+
+    agent.rig.end(Signal::SIGKILL);
+    agent.rig.release(&session);
+    assert_eq!(agent.rig.start().wait(&session.id).ended("success").json["answer"], "Done.");
 }
 
 #[test]
@@ -184,16 +199,20 @@ fn a_refused_image_is_dropped_and_a_servers_quirk_is_learnt() {
         Turn::fail(400, "", "Could not process image"),
         Turn::say("Done."),
     ];
-    let stage = Stage::playing("vision = true", turns);
-    stage.run().ended("success");
-    assert_eq!(stage.requests()[2]["messages"][5]["role"], "assistant");
-    let last = stage.last_request().to_string();
-    assert!(last.contains("Could not process image") && !last.contains("image_url"));
+    let agent = ScriptedAgent::with_turns("vision = true", turns);
+    agent.run().ended("success");
+
+    assert_eq!(agent.requests()[2]["messages"][5]["role"], "assistant");
+
+    let last = agent.last_request().to_string();
+    assert!(last.contains("Could not process image"));
+    assert!(!last.contains("image_url"));
 }
 
 #[test]
 fn replies_that_are_always_cut_off_fail_soon() {
-    let stage = Stage::new(Image::Busybox, "", |_| Turn { hits_limit: true, ..Turn::say("And") });
-    stage.run().ended("work_failed").because("max_output_tokens");
-    assert_eq!(stage.requests().len(), 7);
+    let agent =
+        ScriptedAgent::new(Image::Busybox, "", |_| Turn { hits_limit: true, ..Turn::say("And") });
+    agent.run().ended("work_failed").because("max_output_tokens");
+    assert_eq!(agent.requests().len(), 7);
 }

@@ -8,7 +8,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{APIS, KEY, Stage, assert_has, in_order, last_message, results};
+use super::{APIS, KEY, ScriptedAgent, assert_has, in_order, last_message, results};
 
 fn usage() -> Value {
     json!({ "prompt_tokens": 9, "completion_tokens": 1 })
@@ -26,7 +26,8 @@ fn chunk(delta: Value) -> Value {
 
 fn echoing(word: &str) -> Value {
     let arguments = json!({ "command": format!("echo {word}") }).to_string();
-    json!({ "tool_calls": [{ "id": word, "function": { "name": "bash", "arguments": arguments } }] })
+    let function = json!({ "name": "bash", "arguments": arguments });
+    json!({ "tool_calls": [{ "id": word, "function": function }] })
 }
 
 #[test]
@@ -41,12 +42,12 @@ fn a_whole_reply_is_read_in_whatever_form_it_comes() {
         Turn::raw(200, json!({ "choices": [{ "message": echoing("whole") }], "usage": usage() })),
         stream(&[&chunk(json!({ "content": parts })), &"[DONE]"]),
     ];
-    let stage = Stage::playing("", turns);
-    let session = stage.run().ended("success");
+    let agent = ScriptedAgent::with_turns("", turns);
+    let session = agent.run().ended("success");
 
     assert_eq!(session.json["answer"], "Done.");
     assert_eq!(
-        results(&stage.last_request()),
+        results(&agent.last_request()),
         ["no-reason", "pinged", "whole"].map(|word| format!("{word}\n[exit code 0]"))
     );
     assert!(!session.output().contains("trying again"));
@@ -60,8 +61,9 @@ fn the_other_apis_may_come_unstreamed_too() {
         "usage": usage(),
     });
     for api in ["messages", "responses"] {
-        let stage = Stage::playing(&format!("api = \"{api}\""), [Turn::raw(200, &whole)]);
-        assert_eq!(stage.run().ended("success").json["answer"], format!("Of {api}."));
+        let agent =
+            ScriptedAgent::with_turns(&format!("api = \"{api}\""), [Turn::raw(200, &whole)]);
+        assert_eq!(agent.run().ended("success").json["answer"], format!("Of {api}."));
     }
 }
 
@@ -69,9 +71,9 @@ fn the_other_apis_may_come_unstreamed_too() {
 fn a_reply_that_ends_in_an_error_is_not_whole_for_its_done() {
     let failed = json!({ "choices": [{ "delta": {}, "finish_reason": "network_error" }] });
     let turns = [stream(&[&chunk(echoing("half")), &failed, &"[DONE]"]), Turn::say("Done.")];
-    let stage = Stage::playing("", turns);
-    stage.run().ended("success");
-    assert_eq!(results(&stage.last_request()), [""; 0]);
+    let agent = ScriptedAgent::with_turns("", turns);
+    agent.run().ended("success");
+    assert_eq!(results(&agent.last_request()), [""; 0]);
 }
 
 #[test]
@@ -79,9 +81,12 @@ fn the_model_hears_of_a_call_that_its_server_could_not_read() {
     let error = json!({ "error": {
         "type": "invalid_request_error", "code": "tool_use_failed", "message": "expected a string",
     } });
-    let stage = Stage::playing("", [Turn::raw(400, &error), stream(&[&error]), Turn::say("Done.")]);
-    stage.run().ended("success");
-    assert_eq!(last_message(&stage.last_request()).matches("expected a string").count(), 2);
+    let agent = ScriptedAgent::with_turns(
+        "",
+        [Turn::raw(400, &error), stream(&[&error]), Turn::say("Done.")],
+    );
+    agent.run().ended("success");
+    assert_eq!(last_message(&agent.last_request()).matches("expected a string").count(), 2);
 }
 
 #[test]
@@ -97,18 +102,19 @@ fn xais_words_for_a_long_prompt_bring_a_summary() {
         Turn::say("<think>What matters?</think>Notes."),
         Turn::say("Done."),
     ];
-    let stage = Stage::playing("", turns);
-    stage.run().ended("success");
-    assert_has(stage.last_request(), &[r"in place of its details:\n\nNotes."]);
+    let agent = ScriptedAgent::with_turns("", turns);
+    agent.run().ended("success");
+
+    assert_has(agent.last_request(), &[r"in place of its details:\n\nNotes."]);
 }
 
 #[test]
 fn a_policy_refusal_inside_a_stream_gets_one_try() {
     let error = json!({ "code": "bio_policy", "message": "This was flagged." });
     let failed = json!({ "type": "response.failed", "response": { "error": error } });
-    let stage = Stage::playing("api = \"responses\"", [stream(&[&failed, &""])]);
-    stage.run().ended("usage_error").because("This was flagged.");
-    assert_eq!(stage.requests().len(), 1);
+    let agent = ScriptedAgent::with_turns("api = \"responses\"", [stream(&[&failed, &""])]);
+    agent.run().ended("usage_error").because("This was flagged.");
+    assert_eq!(agent.requests().len(), 1);
 }
 
 #[test]
@@ -123,10 +129,13 @@ fn a_model_that_always_thinks_gets_the_lowest_effort_in_place_of_none() {
             ),
         };
         let settings = format!("api = \"{api}\"\nreasoning_effort = \"none\"");
-        let stage = Stage::playing(&settings, [Turn::fail(400, "", refusal), Turn::say("Done.")]);
-        assert_has(stage.run().ended("success").output(), &["the model always thinks"]);
+        let agent = ScriptedAgent::with_turns(
+            &settings,
+            [Turn::fail(400, "", refusal), Turn::say("Done.")],
+        );
+        assert_has(agent.run().ended("success").output(), &["the model always thinks"]);
 
-        let request = stage.last_request();
+        let request = agent.last_request();
         assert_eq!(request.pointer(effort).unwrap(), "low");
         assert_ne!(request["thinking"]["type"], "disabled");
     }
@@ -136,10 +145,10 @@ fn a_model_that_always_thinks_gets_the_lowest_effort_in_place_of_none() {
 fn a_claude_without_adaptive_thinking_gets_a_budget() {
     let refusal = Turn::fail(400, "", "adaptive thinking is not supported on this model");
     let settings = "api = \"messages\"\nreasoning_effort = \"high\"";
-    let stage = Stage::playing(settings, [refusal, Turn::say("Done.")]);
-    stage.run().ended("success");
+    let agent = ScriptedAgent::with_turns(settings, [refusal, Turn::say("Done.")]);
+    agent.run().ended("success");
 
-    let request = stage.last_request();
+    let request = agent.last_request();
     assert_eq!(request["thinking"], json!({ "type": "enabled", "budget_tokens": 16_000 }));
     assert_eq!(request.get("output_config"), None);
 }
@@ -156,11 +165,13 @@ fn a_request_is_mended_for_each_thing_that_its_server_refuses() {
     let mut turns = vec![Turn::bash("true")];
     turns.extend(refusals.map(|said| Turn::fail(400, "", said)));
     turns.push(Turn::say("Done."));
-    let stage = Stage::playing("reasoning_effort = \"high\"\nmax_output_tokens = 900", turns);
-    stage.run().ended("success");
+    let agent =
+        ScriptedAgent::with_turns("reasoning_effort = \"high\"\nmax_output_tokens = 900", turns);
+    agent.run().ended("success");
 
-    let request = stage.last_request();
-    let (reply, result) = (&request["messages"][2], &request["messages"][3]);
+    let request = agent.last_request();
+    let reply = &request["messages"][2];
+    let result = &request["messages"][3];
     assert_eq!(request.get("reasoning_effort"), None);
     assert_eq!(request["max_completion_tokens"], 900);
     assert_eq!(reply["tool_calls"][0]["id"].as_str().unwrap().len(), 9);
@@ -177,9 +188,9 @@ fn claude_behind_a_router_is_cached_unless_the_router_refuses_the_marks() {
         Turn::fail(400, "", "Extra inputs are not permitted: cache_control"),
         Turn::say("Done."),
     ];
-    let mut stage = Stage::playing("", turns);
-    stage.reconfigure("model = \"m\"", "model = \"anthropic/claude-sonnet-5.6\"");
-    stage.run().ended("success");
+    let mut agent = ScriptedAgent::with_turns("", turns);
+    agent.reconfigure("model = \"m\"", "model = \"anthropic/claude-sonnet-5.6\"");
+    agent.run().ended("success");
 
     let marked = |request: &Value| -> Vec<usize> {
         let messages = request["messages"].as_array().unwrap();
@@ -187,15 +198,15 @@ fn claude_behind_a_router_is_cached_unless_the_router_refuses_the_marks() {
             |at: &usize| messages[*at]["content"][0]["cache_control"]["type"] == "ephemeral";
         (0..messages.len()).filter(is_marked).collect()
     };
-    let marks: Vec<_> = stage.requests().iter().map(marked).collect();
+    let marks: Vec<_> = agent.requests().iter().map(marked).collect();
     assert_eq!(marks, [vec![0, 1], vec![0, 1, 3], vec![0, 3, 5], vec![]]);
 }
 
 #[test]
 fn a_pasted_endpoint_chooses_the_api() {
-    let mut stage = Stage::playing("", [Turn::say("Done.")]);
-    stage.reconfigure("/v1\"", "/v1/responses\"");
-    assert_eq!(stage.run().ended("success").json["agent"]["api"], "responses");
+    let mut agent = ScriptedAgent::with_turns("", [Turn::say("Done.")]);
+    agent.reconfigure("/v1\"", "/v1/responses\"");
+    assert_eq!(agent.run().ended("success").json["agent"]["api"], "responses");
 }
 
 fn answering(path: &str, answer: Value) -> Router {
@@ -238,21 +249,28 @@ fn a_server_is_asked_for_its_window_under_a_budget_and_with_the_key() {
     for routes in [ollama(8192), llama_cpp, older_llama_cpp, lm_studio] {
         let nearly_full = Turn { input_tokens: Some(7000), ..Turn::bash("true") };
         let script = in_order([nearly_full, Turn::say("Notes."), Turn::say("Done.")]);
-        let stage = Stage::beside(routes, Image::Busybox, "api_key_source = \"KEY\"", script);
+        let agent =
+            ScriptedAgent::with_routes(routes, Image::Busybox, "api_key_source = \"KEY\"", script);
 
-        assert_eq!(stage.run().ended("success").json["answer"], "Done.");
-        assert_has(stage.last_request(), &["Do the task", "Notes."]);
-        assert!(stage.server.requests().iter().all(|head| head.contains(KEY)));
+        assert_eq!(agent.run().ended("success").json["answer"], "Done.");
+        assert_has(agent.last_request(), &["Do the task", "Notes."]);
+        assert!(agent.server.requests().iter().all(|head| head.contains(KEY)));
     }
 }
 
 #[test]
 fn a_first_prompt_that_ollama_would_cut_is_not_sent() {
-    let stage = Stage::beside(ollama(4096), Image::Busybox, "", in_order([Turn::say("Done.")]));
-    stage.rig.sh("yes Mind the rules. | head -n 1000 > method/AGENTS.md").exits(0);
-    stage
+    let agent = ScriptedAgent::with_routes(
+        ollama(4096),
+        Image::Busybox,
+        "",
+        in_order([Turn::say("Done.")]),
+    );
+    agent.rig.sh("yes Mind the rules. | head -n 1000 > method/AGENTS.md").exits(0);
+
+    agent
         .run()
         .ended("usage_error")
         .because("at 4096; start it with a larger OLLAMA_CONTEXT_LENGTH");
-    assert_eq!(stage.requests().len(), 0);
+    assert_eq!(agent.requests().len(), 0);
 }

@@ -13,14 +13,17 @@ fn there_is_no_port_unless_the_config_asks_for_one() {
     let listening = |rig: &Rig| {
         let script = format!(
             "for inode in $(awk '$4 == \"0A\" {{ print $10 }}' /proc/net/tcp /proc/net/tcp6); do
-                ls -l /proc/{}/fd | grep -F \"socket:[$inode]\" || true; done",
+                ls -l /proc/{}/fd | grep -F \"socket:[$inode]\" || true
+            done",
             rig.pid()
         );
         rig.sh(&script).text().lines().count()
     };
     let rig = Rig::with(Image::Busybox, "");
+
     rig.cli(&["web"]).exits(2).says("set listen");
-    assert_eq!([listening(&rig), listening(&Site::with(Image::Busybox, "").rig)], [0, 1]);
+    assert_eq!(listening(&rig), 0);
+    assert_eq!(listening(&Site::with(Image::Busybox, "").rig), 1);
 }
 
 #[test]
@@ -41,7 +44,8 @@ fn every_path_but_the_page_and_the_hooks_needs_the_token() {
             .map(move |method| format!("{} {path}", method.to_uppercase()))
     });
     let others = ["GET /v1/openapi.json", "GET /nothing", "DELETE /v1/sessions"];
-    let (almost, cookie) = (site.bearer() + "0", format!("Cookie: agentd={}", site.token));
+    let almost = site.bearer() + "0";
+    let cookie = format!("Cookie: agentd={}", site.token);
     for request in requests.chain(others.map(String::from)) {
         for headers in
             [&[][..], &[almost.as_str()], &["Authorization: Bearer "], &[cookie.as_str()]]
@@ -49,10 +53,14 @@ fn every_path_but_the_page_and_the_hooks_needs_the_token() {
             site.send(&request, headers, "").is(401);
         }
     }
+
     site.send(&format!("GET /v1/sessions?token={}", site.token), &[], "").is(401);
+
     let page = site.send("GET /", &[], "").is(200);
-    assert!(page.head.contains("default-src 'none'") && page.head.contains("nosniff"));
-    assert!(!page.head.contains("unsafe-") && !page.head.contains("access-control"));
+    assert!(page.head.contains("default-src 'none'"));
+    assert!(page.head.contains("nosniff"));
+    assert!(!page.head.contains("unsafe-"));
+    assert!(!page.head.contains("access-control"));
 }
 
 #[test]
@@ -60,9 +68,12 @@ fn the_token_counts_only_from_the_page_and_only_under_our_own_names() {
     let mut rig = Rig::default();
     rig.daemon_keys.insert("public_url", "https://agentd.test".into());
     rig.profile("dev", Image::Busybox, "");
+
     let site = Site::of(rig);
     assert_eq!(site.rig.cli(&["web"]).text(), format!("https://agentd.test/#token={}", site.token));
+
     site.send("POST /v1/pause", &[&site.bearer(), "Origin: http://127.0.0.1:1"], "").is(403);
+
     let own = format!("Origin: {}", site.url.trim_end_matches('/'));
     for (request, header, status) in [
         ("GET /v1/sessions", "Accept: */*", 200),
@@ -97,7 +108,9 @@ fn a_cookie_that_the_first_release_left_in_a_browser_reads_nothing() {
 fn the_token_is_private_lasts_and_can_be_replaced() {
     let mut site = Site::with(Image::Busybox, "");
     let file = site.rig.dir.join("state/web-token");
-    assert_eq!((file.metadata().unwrap().mode() & 0o777, site.token.len()), (0o600, 64));
+    assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
+    assert_eq!(site.token.len(), 64);
+
     site.rig.end(Signal::SIGTERM);
     site.rig.start();
     let session = site.rig.paused("dev", "echo first; pause");
@@ -116,11 +129,11 @@ fn the_token_is_private_lasts_and_can_be_replaced() {
 
     let new = site.rig.cli(&["web", "--token", "--new-token"]).text();
     assert_ne!(follower.exit_code(), 0, "the old token's stream is cut");
+
     site.call("GET /v1/sessions", "").is(401);
-    assert_eq!(
-        [site.rig.files_with(&site.token), site.rig.files_with(&new)],
-        ["", "./state/web-token\n"]
-    );
+    assert_eq!(site.rig.files_with(&site.token), "");
+    assert_eq!(site.rig.files_with(&new), "./state/web-token\n");
+
     site.token = new;
     site.call(&format!("POST /v1/sessions/{}/stop", session.id), "").is(202);
     site.rig.wait(&session.id).ended("cancelled");
@@ -144,11 +157,14 @@ fn the_port_cannot_name_another_repository_or_reach_the_host() {
     ] {
         run(other).is(403);
     }
+
     run(&format!("{}/origin", site.rig.dir.display())).is(202);
+
     site.rig.wait("last").ended("success");
     site.rig.sh("git clone -q origin private").exits(0);
     site.rig.cli(&["run", "dev", &format!("{}/private", site.rig.dir.display())]).exits(0);
     site.call("POST /v1/sessions/last/resume", "").is(403);
+
     for request in [
         "POST /v1/sessions/last/shell",
         "POST /v1/prune",

@@ -24,6 +24,7 @@ fn a_stream_goes_on_from_its_last_event_and_can_start_near_the_end() {
     let session = site.rig.paused("dev", "printf 'één\\n'; pause; echo two >&2");
     until("the first line", || session.output() == "één\n");
     site.rig.release(&session);
+
     let stream = |query: &str, header: &str| {
         let body = site
             .send(&format!("GET /v1/sessions/last/stream{query}"), &[&site.bearer(), header], "")
@@ -47,12 +48,17 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
         4 => Turn::bash("touch .runa/waits; until [ -e .runa/go ]; do sleep 0.02; done"),
         _ => Turn { text: "Done.".into(), ..Turn::end("success", "It ran.") },
     };
-    let (mut rig, model) = (Rig::default(), Server::start(model(script), None));
+    let mut rig = Rig::default();
+    let model = Server::start(model(script), None);
     rig.env.insert("HELD", "the-held-secret".into());
     rig.profiles += "[prices]\nm = { input = 1000, output = 0, cache_read = 0 }\n";
     let profile = format!(
-        "max_sessions = 1\nnetwork.mode = \"allowlist\"\ncredentials = [{{ name = \"HELD\", source = \"HELD\" }}]\n\
-         [profiles.agent]\nmodel = \"m\"\nbase_url = \"http://localhost:{}\"",
+        r#"max_sessions = 1
+        network.mode = "allowlist"
+        credentials = [{{ name = "HELD", source = "HELD" }}]
+        [profiles.agent]
+        model = "m"
+        base_url = "http://localhost:{}""#,
         model.port
     );
     rig.profile("dev", Image::Busybox, &profile);
@@ -64,6 +70,7 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
         });
     };
     has_metrics(&[r#"outcomes_total{outcome="timed_out",profile="dev"} 0"#]);
+
     let session = site.rig.session(&["show", &site.rig.detach("dev", "Do it")]);
     let queued = site.rig.detach("dev", "Do it too");
     until("the command", || session.record.join("runa/waits").exists());
@@ -75,29 +82,35 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
         r#"refused_connections_total{profile="dev"} 1"#,
         r#"refused_requests_total{kind="login"} 1"#,
     ]);
+
     let conversation = |from: &Value| {
         site.call(&format!("GET /v1/sessions/{}/conversation?from={from}", session.id), "").is(200)
     };
     let so_far = conversation(&json!(0));
-    assert!(so_far.body.contains("[masked:HELD]") && !so_far.body.contains("the-held-secret"));
+    assert!(so_far.body.contains("[masked:HELD]"));
+    assert!(!so_far.body.contains("the-held-secret"));
 
     site.rig.cli(&["stop", &queued]).exits(0);
     site.rig.release(&session);
     site.rig.wait(&session.id).ended("success");
     assert_eq!(conversation(&so_far.json()["next"]).json()["lines"][1]["text"], "Done.");
+
     has_metrics(&[
         r#"outcomes_total{outcome="success",profile="dev"} 1"#,
         r#"phase_seconds_count{phase="running"} 1"#,
     ]);
     let spent = site.call("GET /v1/spending", "").is(200).json();
-    assert_eq!(
-        [&spent[0]["profile"], &spent[0]["usd"], &spent[0]["tokens"]],
-        [&json!("dev"), &json!(0.3), &json!(450)]
-    );
+    assert_eq!(spent[0]["profile"], "dev");
+    assert_eq!(spent[0]["usd"], json!(0.3));
+    assert_eq!(spent[0]["tokens"], 450);
 
     // The same from a ledger of the first version, which had no such table.
     site.rig.end(Signal::SIGTERM);
-    let undo = "DROP TABLE spending; DROP INDEX sessions_by_outcome; DROP INDEX sessions_of_profile; PRAGMA user_version = 1";
+    let undo = "
+        DROP TABLE spending;
+        DROP INDEX sessions_by_outcome;
+        DROP INDEX sessions_of_profile;
+        PRAGMA user_version = 1";
     rusqlite::Connection::open(site.rig.dir.join("state/ledger.sqlite"))
         .unwrap()
         .execute_batch(undo)

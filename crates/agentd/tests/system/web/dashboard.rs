@@ -32,7 +32,9 @@ fn logging_in_and_out_and_the_empty_and_error_states() {
         .sees("Nothing is running or queued.")
         .sees("No profile has a schedule")
         .sees("No model call");
+
     assert_eq!(browser.evaluate("location.href + document.cookie"), site.url.clone() + "#/");
+
     browser.click("History").sees("No session has run yet.");
     browser.open(&format!("{}#/sessions/abc", site.url));
     browser.sees("There is no such session.").click("Overview");
@@ -56,7 +58,8 @@ fn another_port_of_the_host_gets_no_credential_and_downloads_work_without_one() 
     browser.open(&format!("http://127.0.0.1:{}/v1/sessions", neighbour.port));
     browser.sees("A neighbour");
     let heard = neighbour.requests().concat();
-    assert!(!heard.contains("cookie") && !heard.contains("authorization"), "{heard}");
+    assert!(!heard.contains("cookie"), "{heard}");
+    assert!(!heard.contains("authorization"), "{heard}");
     assert_eq!(browser.evaluate("localStorage.length + sessionStorage.length"), 0);
 
     let downloads = site.rig.dir.join("downloads");
@@ -77,7 +80,13 @@ fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
     let mut site = Site::with(Image::Busybox, "");
     let browser = site.logged_in();
     let script = format!(
-        "m='{MARKUP}'; echo \"$m\" | tee \"$m\"; printf 'a\\r# b\\nnot hidden\\n' >> \"$m\"; echo got $(agentd ask \"$m?\"); until [ -e .runa/go ]; do sleep 0.02; done; seq 3 | xargs; sleep 600"
+        "m='{MARKUP}'
+        echo \"$m\" | tee \"$m\"
+        printf 'a\\r# b\\nnot hidden\\n' >> \"$m\"
+        echo got $(agentd ask \"$m?\")
+        until [ -e .runa/go ]; do sleep 0.02; done
+        seq 3 | xargs
+        sleep 600"
     );
     // By keyboard alone: past the brand, two pages and Log out; then past the profile.
     browser.press(&TAB.repeat(5)).press(ENTER).sees("Work unit");
@@ -88,7 +97,9 @@ fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
         .press(ENTER)
         .sees(&format!("{MARKUP}?"));
     browser.click("Overview").sees("asks:").type_into("//input[@required]", "half");
+
     assert_sound(&browser);
+
     // What was typed outlasts an update of the list.
     let other = site.rig.detach("dev", "agentd ask Other");
     browser.sees(&other[..8]).sees("Other\n").press(" and whole").press(ENTER).sees("Sent.");
@@ -98,10 +109,12 @@ fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
         site.rig.session(&["show", site.rig.sessions()[0]["session_id"].as_str().unwrap()]);
     browser.click(&session.id[..8]).sees("got half and whole");
     assert_sound(&browser);
+
     site.rig.end(Signal::SIGKILL);
     site.rig.release(&session);
     site.rig.start();
     browser.sees("1 2 3\n");
+
     assert_eq!(
         browser.evaluate("document.querySelector('pre').innerText"),
         format!("{MARKUP}\ngot half and whole\n1 2 3\n")
@@ -148,18 +161,26 @@ fn the_agents_conversation_is_shown_and_its_wishes_are_answered() {
             }
             _ => Turn { text: "All is done.".into(), ..Turn::end("success", "Both were tried.") },
         };
-    let (mut rig, model) = (Rig::default(), Server::start(model(script), None));
+    let mut rig = Rig::default();
+    let model = Server::start(model(script), None);
     rig.profiles += "[prices]\nm = { input = 1000, output = 0, cache_read = 0 }\n";
     let profile = format!(
-        "request = \"Fetch\"\nschedule = \"0 0 29 2 *\"\npublish = \"approve\"\nnetwork = {{ mode = \"allowlist\", ask = true }}\n\
-         [profiles.agent]\nmodel = \"m\"\nbase_url = \"http://localhost:{}\"",
+        r#"request = "Fetch"
+        schedule = "0 0 29 2 *"
+        publish = "approve"
+        network = {{ mode = "allowlist", ask = true }}
+        [profiles.agent]
+        model = "m"
+        base_url = "http://localhost:{}""#,
         model.port
     );
     rig.profile("dev", Image::Busybox, &profile);
+
     let site = Site::of(rig);
     let browser = site.logged_in();
     browser.sees("Feb 29").click("Pause").sees("paused");
     site.rig.cli(&["ps"]).says("Paused: dev");
+
     browser.click("Unpause").click("New run").click("Run");
     browser.sees(&format!("internal:{}", ports[0])).sees(MARKUP).click("Approve");
     browser.sees(&format!("wants to reach host.containers.internal:{}", ports[1])).click("Deny");
@@ -170,11 +191,13 @@ fn the_agents_conversation_is_shown_and_its_wishes_are_answered() {
         .sees("wants to push")
         .click("Approve");
     browser.sees("agentd/dev/");
+
     assert_sound(&browser);
     assert_eq!(
         site.rig.sh("cd origin; git show $(git branch --list 'agentd/*'):fetched-2").text(),
         "reached"
     );
+
     browser.click("Overview").sees("$0.30 and 450 tokens");
     assert_eq!(browser.evaluate("document.querySelectorAll('.lane a.good').length"), 1);
     assert_sound(&browser);
@@ -184,6 +207,7 @@ fn the_agents_conversation_is_shown_and_its_wishes_are_answered() {
 fn the_history_has_filters_and_pages() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Busybox, "max_sessions = 1").profile("other", Image::Busybox, "");
+
     let site = Site::of(rig);
     site.rig.session(&["run", "other", "--request", "exit 5"]).ended("work_failed");
     let first = site.rig.paused("dev", "pause");
@@ -196,7 +220,10 @@ fn the_history_has_filters_and_pages() {
     };
     browser.click("History").sees("Older");
     shows(50);
-    assert!(browser.text().contains("task 5.") && !browser.text().contains("task 4."));
+
+    assert!(browser.text().contains("task 5."));
+    assert!(!browser.text().contains("task 4."));
+
     browser.click("Older →").sees("task 4.").sees(&first.id[..8]);
     shows(7);
     browser.click("work failed").sees("exit 5");

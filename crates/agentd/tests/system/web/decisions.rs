@@ -27,19 +27,19 @@ fn a_decided_row_keeps_its_place_so_a_second_click_decides_nothing() {
     let [first, second, third] =
         ["a", "b", "c"].map(|name| site.rig.run(&format!("touch {name}")).id);
     let browser = site.logged_in();
-    let last_place = browser.place_of(&button_of(&third, "Approve"));
+    let last_place = browser.position_of(&button_of(&third, "Approve"));
 
-    let place = browser.place_of(&button_of(&first, "Approve"));
-    browser.click_at(place, 1);
+    let position = browser.position_of(&button_of(&first, "Approve"));
+    browser.click_at(position, 1);
     row_says(&browser, 0, "pushed");
-    browser.click_at(place, 1);
+    browser.click_at(position, 1);
 
-    let place = browser.place_of(&button_of(&second, "Deny"));
-    browser.click_at(place, 1);
+    let position = browser.position_of(&button_of(&second, "Deny"));
+    browser.click_at(position, 1);
     row_says(&browser, 1, "denied");
-    browser.click_at(place, 1);
+    browser.click_at(position, 1);
 
-    assert_eq!(browser.place_of(&button_of(&third, "Approve")), last_place);
+    assert_eq!(browser.position_of(&button_of(&third, "Approve")), last_place);
     assert_eq!(push_status(&site, &first), "published");
     assert_eq!(push_status(&site, &second), "denied");
     assert_eq!(push_status(&site, &third), "waiting");
@@ -51,11 +51,11 @@ fn a_double_click_on_pause_pauses_and_moves_no_button() {
     let browser = site.logged_in();
 
     for (label, next_label) in [("Pause", "Unpause"), ("Pause all", "Unpause all")] {
-        let place = browser.place_of(&format!("//button[.='{label}']"));
-        browser.click_at(place, 1);
-        let next_place = browser.place_of(&format!("//button[.='{next_label}']"));
-        browser.click_at(place, 2);
-        assert_eq!(next_place.y, place.y, "{label}");
+        let position = browser.position_of(&format!("//button[.='{label}']"));
+        browser.click_at(position, 1);
+        let next_position = browser.position_of(&format!("//button[.='{next_label}']"));
+        browser.click_at(position, 2);
+        assert_eq!(next_position.y, position.y, "{label}");
     }
 
     // A later action is answered after any that a second click has sent.
@@ -81,7 +81,7 @@ fn a_rejected_push_waits_with_its_error_until_it_is_made_or_given_up() {
     let unwanted = site.rig.run("touch b").id;
     browser.click("Overview").click("Approve");
     row_says(&browser, 1, "could not push");
-    browser.click_at(browser.place_of(&button_of(&unwanted, "Give up")), 1);
+    browser.click_at(browser.position_of(&button_of(&unwanted, "Give up")), 1);
     row_says(&browser, 1, "given up");
     assert_eq!(push_status(&site, &unwanted), "denied");
 

@@ -7,9 +7,14 @@ use serde_json::{Value, json};
 use super::{HOOK_SECRET, Site};
 
 fn site(more: &str) -> Site {
+    let script = "echo $AGENTD_WORK_UNIT; cat /agentd/input/event.json; echo ${HOOK_SECRET:-0}";
     let profile = format!(
-        "request = 'echo $AGENTD_WORK_UNIT; cat /agentd/input/event.json; echo ${{HOOK_SECRET:-0}}'\n{more}\n\
-         webhook = {{ secret_source = \"HOOK_SECRET\", senders = [\"me\"], work_unit = \"issue.number\" }}"
+        r#"request = '{script}'
+        {more}
+        [profiles.webhook]
+        secret_source = "HOOK_SECRET"
+        senders = ["me"]
+        work_unit = "issue.number""#
     );
     Site::with(Image::Busybox, &profile)
 }
@@ -31,14 +36,14 @@ fn deliver(site: &Site, event: &str, id: &str, body: &str, secret: &str) -> Repl
 
 #[test]
 fn a_delivery_runs_once_with_its_body_even_across_a_kill() {
-    let (mut site, body) = (site(""), issue("me").to_string());
+    let mut site = site("");
+    let body = issue("me").to_string();
     let id = deliver(&site, "issues", "1", &body, HOOK_SECRET).is(202).json()["session_id"].take();
     site.rig.end(Signal::SIGKILL);
     let session = site.rig.start().wait(id.as_str().unwrap()).ended("success");
-    assert_eq!(
-        (session.output(), &session.json["trigger"]),
-        (format!("7\n{body}0\n"), &json!("webhook"))
-    );
+
+    assert_eq!(session.output(), format!("7\n{body}0\n"));
+    assert_eq!(session.json["trigger"], "webhook");
     assert_eq!(deliver(&site, "issues", "1", &body, HOOK_SECRET).is(202).json()["session_id"], id);
     assert_eq!(site.rig.sessions().len(), 1);
 
@@ -52,7 +57,8 @@ fn a_delivery_runs_once_with_its_body_even_across_a_kill() {
 
 #[test]
 fn nothing_else_starts_a_run() {
-    let (site, body) = (site(""), issue("me").to_string());
+    let site = site("");
+    let body = issue("me").to_string();
     deliver(&site, "issues", "1", &body, "another secret").is(401);
     site.call("POST /hooks/dev", &body).is(401);
     site.send("POST /hooks/other", &[], &body).is(404);
@@ -60,6 +66,7 @@ fn nothing_else_starts_a_run() {
     site.send("POST /hooks/dev", &["X-Gitlab-Token: any", "Content-Length: 26214401"], "{").is(413);
     let mut own = issue("me");
     own["ref"] = json!("refs/heads/agentd/dev/1");
+
     for (event, payload, why) in [
         ("ping", issue("me"), "ping"),
         ("issues", issue("stranger"), "senders"),
@@ -72,10 +79,12 @@ fn nothing_else_starts_a_run() {
                 .contains(why)
         );
     }
+
     site.rig.cli(&["pause", "dev"]).exits(0);
     deliver(&site, "issues", "4", &body, HOOK_SECRET).is(200);
     site.rig.cli(&["ps", "--skipped"]).says("the profile is paused");
     assert_eq!(site.rig.sessions().len(), 0);
+
     site.rig.cli(&["unpause"]).exits(0);
     deliver(&site, "issues", "4", &body, HOOK_SECRET).is(202);
     site.rig.wait("last").ended("success");
@@ -83,11 +92,14 @@ fn nothing_else_starts_a_run() {
 
 #[test]
 fn past_its_rate_a_hook_is_refused_but_a_redelivery_is_still_answered() {
-    let (site, body) = (site("max_sessions = 1"), issue("me").to_string());
+    let site = site("max_sessions = 1");
+    let body = issue("me").to_string();
     site.rig.paused("dev", "pause");
+
     let status = |id: usize| deliver(&site, "issues", &id.to_string(), &body, HOOK_SECRET).status;
     assert_eq!((0..60).map(status).collect::<Vec<_>>(), [202; 60]);
-    assert_eq!([status(60), status(0)], [429, 202]);
+    assert_eq!(status(60), 429);
+    assert_eq!(status(0), 202);
 }
 
 /// A profile with the filters of the example in `docs/web.md`, for the repository `owner/site`.
@@ -155,6 +167,7 @@ fn without_a_timeline_giteas_labels_are_compared_with_the_last_ones_across_resta
     site.rig.end(Signal::SIGTERM);
     site.rig.start();
     assert!(deliver(&site, 2, "open", &["agent", "bug"]).is(200).body.contains("added none"));
+
     deliver(&site, 3, "open", &["bug"]).is(200);
     deliver(&site, 4, "open", &["agent", "bug"]).is(202);
     deliver(&site, 5, "closed", &[]).is(200);

@@ -32,8 +32,9 @@ fn every_route_refuses_a_part_that_is_not_as_it_was_sealed() {
     let (site, session) = sealed_session();
     let all = ["diff", "conversation", "events", "output", "stream", "feed?from=0"];
     let output = ["output", "stream", "feed?from=0"];
-    let mend_sums =
-        "sed -i s/honest/forged/ agentd/changes.patch; sed -i /changes.patch/d agentd/SHA256SUMS
+    let mend_sums = "
+        sed -i s/honest/forged/ agentd/changes.patch
+        sed -i /changes.patch/d agentd/SHA256SUMS
         sha256sum agentd/changes.patch >> agentd/SHA256SUMS";
 
     for (script, refused) in [
@@ -77,7 +78,8 @@ fn the_page_hides_an_edit_and_says_so_at_the_top() {
     edit(&site, &session, "sed -i s/honest/forged/ agentd/changes.patch");
     browser.click("Diff").sees("Not shown");
     warns_of(&browser, "agentd/changes.patch");
-    assert!(!browser.text().contains("forged") && !browser.text().contains("verifies"));
+    assert!(!browser.text().contains("forged"));
+    assert!(!browser.text().contains("verifies"));
 
     let restore = "sed -i s/forged/honest/ agentd/changes.patch";
     edit(
