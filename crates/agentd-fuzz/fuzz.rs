@@ -28,11 +28,11 @@ fn link(bytes: &[u8]) {
     let mut buffer = BytesMut::from(bytes);
     while let Ok(Some(frame)) = Frame::<FromInit>::decode(&mut buffer) {
         match frame {
-            Frame::Output(chunk) => assert!(
-                chunk
-                    .from(chunk.position.saturating_add(1))
-                    .is_none_or(|rest| rest.end() == chunk.end())
-            ),
+            Frame::Output(chunk) => {
+                if let Some(rest) = chunk.from(chunk.position.saturating_add(1)) {
+                    assert_eq!(rest.end(), chunk.end());
+                }
+            }
             Frame::Message(FromInit::Ended(report)) => {
                 let ending = Ending::from(report);
                 assert_eq!(ending.client_exit_code() != 0, ending.outcome.is_failure());
@@ -48,7 +48,9 @@ fn link(bytes: &[u8]) {
 fn usage(bytes: &[u8], size: usize) {
     let read = |size| {
         let mut meter = Meter::default();
-        bytes.chunks(size).for_each(|piece| meter.push(piece));
+        for piece in bytes.chunks(size) {
+            meter.push(piece);
+        }
         meter.finish();
         meter.reading().clone()
     };
@@ -79,12 +81,13 @@ fn masking(bytes: &[u8], size: usize) {
     if visible.is_empty() || visible.contains(&b'*') {
         return;
     }
+
     let mut stream =
         Masker::new(&[NamedSecret { name: "A".parse().unwrap(), value: secret }]).wire_stream();
     let text = [around, value, around].concat();
     let mut masked: Vec<u8> = text.chunks(size).flat_map(|piece| stream.push(piece)).collect();
     masked.extend(stream.finish());
-    assert!(
-        masked.len() == text.len() && !masked.windows(value.len()).any(|window| window == value)
-    );
+
+    assert_eq!(masked.len(), text.len());
+    assert!(!masked.windows(value.len()).any(|window| window == value));
 }

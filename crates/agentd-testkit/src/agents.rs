@@ -1,4 +1,5 @@
-//! The real agents, each with its shipped example, set up to reach a scripted model and nothing else.
+//! The real agents, each with its shipped example, set up to reach a scripted model and nothing
+//! else.
 
 use std::fs;
 
@@ -29,17 +30,20 @@ fn redirect(agent: &str) -> &str {
 
 /// Its profile is `dev`, and has the rig's folder `seen` at `/seen`.
 pub fn rig_for_example(agent: &str, model: &Server, authority: &Authority) -> Rig {
-    let (mut rig, host) = (Rig::default(), format!("host.containers.internal:{}", model.port));
+    let mut rig = Rig::default();
+    let host = format!("host.containers.internal:{}", model.port);
     let example = fs::read_to_string(project().join(format!("examples/{agent}.toml"))).unwrap();
     let mut example: Table = example.parse().unwrap();
     let profile = &mut example["profiles"][0];
     assert_eq!(profile["network"].to_string(), r#"{ allow = [], mode = "allowlist" }"#);
-    (profile["name"], profile["base_image"]) = ("dev".into(), Image::Host.name().into());
+    profile["name"] = "dev".into();
+    profile["base_image"] = Image::Host.name().into();
+
     let mut mounts = Image::HOST_MOUNTS.to_owned()
         + "[[profiles.mounts]]\nsource = \"seen\"\ntarget = \"/seen\"\nread_only = false\n";
     if let Some(built_in) = profile.get_mut("agent") {
-        (built_in["base_url"], built_in["api_key_source"]) =
-            (format!("https://{host}").into(), "KEY".into());
+        built_in["base_url"] = format!("https://{host}").into();
+        built_in["api_key_source"] = "KEY".into();
         // The example's own host implies this.
         built_in.as_table_mut().unwrap().insert("api".into(), "messages".into());
     } else {
@@ -49,12 +53,14 @@ pub fn rig_for_example(agent: &str, model: &Server, authority: &Authority) -> Ri
             redirect(agent)
         ));
         let credential = &mut profile["credentials"][0];
-        (credential["hosts"], credential["source"]) = (vec![host].into(), "KEY".into());
+        credential["hosts"] = vec![host].into();
+        credential["source"] = "KEY".into();
         mounts += &format!(
             "[[profiles.mounts]]\nsource = \"{}\"\ntarget = \"/agent\"\n",
             installed(agent)
         );
     }
+
     rig.profiles = format!("{example}{mounts}");
     rig.sh("mkdir seen").exits(0);
     rig.env.insert("KEY", MODEL_KEY.into());

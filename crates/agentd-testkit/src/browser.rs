@@ -26,7 +26,7 @@ const OPTIONS: [&str; 9] = [
 
 /// In the window, in pixels.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Place {
+pub struct Position {
     pub x: i64,
     pub y: i64,
 }
@@ -44,11 +44,13 @@ impl Browser {
             driver.arg(format!("--port={port}")).stdout(Stdio::null()).stderr(Stdio::null()),
         );
         until("chromedriver", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        let wanted = json!({ "goog:chromeOptions": { "args": OPTIONS }, "goog:loggingPrefs": { "browser": "ALL" } });
-        let (sessions, body) = (
-            format!("http://127.0.0.1:{port}/session"),
-            json!({ "capabilities": { "alwaysMatch": wanted } }),
-        );
+
+        let wanted = json!({
+            "goog:chromeOptions": { "args": OPTIONS },
+            "goog:loggingPrefs": { "browser": "ALL" },
+        });
+        let sessions = format!("http://127.0.0.1:{port}/session");
+        let body = json!({ "capabilities": { "alwaysMatch": wanted } });
         let made = http(&format!("POST {sessions}"), &[], &body.to_string()).is(200).json();
         let browser = Self {
             session: format!("{sessions}/{}", made["value"]["sessionId"].as_str().unwrap()),
@@ -105,7 +107,8 @@ impl Browser {
         self
     }
 
-    /// Clicks the last button, link or option that says `label`, which is a dialog's if one is open.
+    /// Clicks the last button, link or option that says `label`, which is a dialog's if one is
+    /// open.
     #[track_caller]
     pub fn click(&self, label: &str) -> &Self {
         let kinds = "self::button or self::a or self::option or self::summary";
@@ -118,19 +121,19 @@ impl Browser {
 
     /// The middle of an element, once there is one.
     #[track_caller]
-    pub fn place_of(&self, xpath: &str) -> Place {
+    pub fn position_of(&self, xpath: &str) -> Position {
         let first = format!("document.evaluate({}, document).iterateNext()", json!(xpath));
         eventually(xpath, || {
             let area = self.evaluate(&format!("{first}?.getBoundingClientRect()"));
             let middle = |start: &str, length: &str| {
                 Some((area[start].as_f64()? + area[length].as_f64()? / 2.0) as i64)
             };
-            Some(Place { x: middle("x", "width")?, y: middle("y", "height")? })
+            Some(Position { x: middle("x", "width")?, y: middle("y", "height")? })
         })
     }
 
     /// Clicks whatever is there. `number` is 2 for the second half of a double click.
-    pub fn click_at(&self, Place { x, y }: Place, number: u32) {
+    pub fn click_at(&self, Position { x, y }: Position, number: u32) {
         for kind in ["mousePressed", "mouseReleased"] {
             let click =
                 json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": number });
@@ -153,7 +156,9 @@ impl Browser {
         let actions = keys
             .chars()
             .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
-        self.command("actions", json!({ "actions": [{ "type": "key", "id": "keys", "actions": actions.collect::<Value>() }] }));
+        let keyboard =
+            json!({ "type": "key", "id": "keys", "actions": actions.collect::<Value>() });
+        self.command("actions", json!({ "actions": [keyboard] }));
         self
     }
 

@@ -18,8 +18,8 @@ pub struct Reply {
 /// `request` is a method and a URL.
 pub fn http(request: &str, headers: &[&str], body: &str) -> Reply {
     let (method, url) = request.split_once(' ').unwrap();
-    let (mut curl, mut file) =
-        (Command::new("/usr/bin/curl"), tempfile::NamedTempFile::new().unwrap());
+    let mut curl = Command::new("/usr/bin/curl");
+    let mut file = tempfile::NamedTempFile::new().unwrap();
     curl.args(["-sSi", "--noproxy", "*", "--max-time", "90", "-H", "Expect:", "-X", method, url]);
     curl.args(headers.iter().flat_map(|header| ["-H", header]));
     if !body.is_empty() {

@@ -18,24 +18,39 @@ pub enum Image {
     Host,
 }
 
-const BUSYBOX: &str = "mkdir bin; cp \"$(command -v busybox)\" bin/; for name in $(busybox \
-                       --list); do [ -e bin/$name ] || ln -s busybox bin/$name; done";
+const BUSYBOX: &str = r#"
+    mkdir bin
+    cp "$(command -v busybox)" bin/
+    for name in $(busybox --list); do
+        [ -e bin/$name ] || ln -s busybox bin/$name
+    done"#;
 
+/// Follows [`BUSYBOX`].
 const GLIBC: &str = "
-    rm bin/sh; cp /bin/bash bin/sh; mkdir -p usr/bin etc home/dev/.config home/other
+    rm bin/sh
+    cp /bin/bash bin/sh
+    mkdir -p usr/bin etc home/dev/.config home/other
     cp /usr/bin/git /usr/bin/id usr/bin/
-    for library in $(ldd bin/sh usr/bin/* | grep -o '[[:space:]]/[^ ]*'); do cp -L --parents \
-                     $library .; done
-    printf \
-                     'root:x:0:0::/root:/bin/sh\\nnode:x:1000:1000::/home/node:/bin/sh\\ndev:x:\
-                     1234:1234::/home/dev:/bin/sh\\n' > etc/passwd
-    for name in dev other; do echo from the image > home/$name/.profile; chmod 600 \
-                     home/$name/.profile; done";
+    for library in $(ldd bin/sh usr/bin/* | grep -o '[[:space:]]/[^ ]*'); do
+        cp -L --parents $library .
+    done
+
+    echo root:x:0:0::/root:/bin/sh > etc/passwd
+    echo node:x:1000:1000::/home/node:/bin/sh >> etc/passwd
+    echo dev:x:1234:1234::/home/dev:/bin/sh >> etc/passwd
+    for name in dev other; do
+        echo from the image > home/$name/.profile
+        chmod 600 home/$name/.profile
+    done";
 
 impl Image {
-    pub const HOST_MOUNTS: &str = "[[profiles.mounts]]\nsource = \"/usr\"\ntarget = \
-                                   \"/usr\"\n[[profiles.mounts]]\nsource = \
-                                   \"/etc/alternatives\"\ntarget = \"/etc/alternatives\"\n";
+    pub const HOST_MOUNTS: &str = r#"[[profiles.mounts]]
+        source = "/usr"
+        target = "/usr"
+        [[profiles.mounts]]
+        source = "/etc/alternatives"
+        target = "/etc/alternatives"
+        "#;
 
     /// Imports the image on first use.
     pub fn name(self) -> String {
@@ -51,31 +66,32 @@ impl Image {
             }
             Self::Bare => ("cp \"$(command -v busybox)\" id".into(), &[]),
         };
+
         let mut hasher = DefaultHasher::new();
         (&recipe, changes).hash(&mut hasher);
         let name = format!("localhost/agentd-test-{self:?}:{:x}", hasher.finish()).to_lowercase();
+
         let mut present = PRESENT.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         if !present.contains(&self) && podman(&["image", "exists", &name]).code != 0 {
-            let scratch = tempfile::tempdir().unwrap();
-            sh(
-                scratch.path(),
-                &format!(
-                    "umask 022; mkdir root; cd root; {recipe}\ntar --owner=0 --group=0 -cf \
-                     ../root.tar ."
-                ),
-            )
-            .exits(0);
-            podman(
-                &[
-                    &["import"],
-                    changes,
-                    &[scratch.path().join("root.tar").to_str().unwrap(), &name],
-                ]
-                .concat(),
-            )
-            .exits(0);
+            import(&name, &recipe, changes);
         }
         present.push(self);
         name
     }
+}
+
+/// Makes an image of what `recipe` leaves in an empty folder.
+fn import(name: &str, recipe: &str, changes: &[&str]) {
+    let scratch = tempfile::tempdir().unwrap();
+    let build = format!(
+        "umask 022
+        mkdir root
+        cd root
+        {recipe}
+        tar --owner=0 --group=0 -cf ../root.tar ."
+    );
+    sh(scratch.path(), &build).exits(0);
+
+    let archive = scratch.path().join("root.tar");
+    podman(&[&["import"], changes, &[archive.to_str().unwrap(), name]].concat()).exits(0);
 }

@@ -3,98 +3,24 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
+use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::{Authority, Image, Ran, eventually, executable, podman, sh, until};
+use crate::{Authority, Image, Process, Ran, Session, eventually, executable, podman, sh, until};
 
-/// A child that is killed when dropped.
-pub struct Process(pub Child);
+const MAKE_ORIGIN: &str = "
+    git init -q -b main origin
+    cd origin
+    echo hello > README
+    git add .
+    git commit -qm first";
 
-impl Process {
-    pub fn spawn(command: &mut Command) -> Self {
-        Self(
-            command
-                .stdin(Stdio::null())
-                .process_group(0)
-                .spawn()
-                .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")),
-        )
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
-    }
-
-    #[track_caller]
-    pub fn exit_code(&mut self) -> i32 {
-        eventually("a process to exit", || self.0.try_wait().unwrap()).code().unwrap_or(-1)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
-/// A sealed session.
-#[derive(Debug)]
-pub struct Session {
-    pub json: Value,
-    pub id: String,
-    pub record: PathBuf,
-}
-
-impl Session {
-    fn of(json: Value) -> Self {
-        Self {
-            id: json["session_id"].as_str().unwrap().into(),
-            record: json["record"].as_str().unwrap().into(),
-            json,
-        }
-    }
-
-    #[track_caller]
-    pub fn read(&self, path: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.record.join(path)).unwrap()).into_owned()
-    }
-
-    /// The lines of `events.jsonl` of one kind.
-    pub fn events(&self, kind: &str) -> Vec<Value> {
-        let events = self.read("agentd/events.jsonl");
-        events
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|line| line["event"] == kind)
-            .collect()
-    }
-
-    pub fn output(&self) -> String {
-        self.read("agentd/output.log")
-    }
-
-    #[track_caller]
-    pub fn ended(self, outcome: &str) -> Self {
-        assert_eq!(self.json["outcome"], outcome, "{:#}\n{}", self.json, self.output());
-        self
-    }
-
-    #[track_caller]
-    pub fn because(self, text: &str) -> Self {
-        assert!(
-            self.json["reason"].as_str().is_some_and(|reason| reason.contains(text)),
-            "no {text:?} in {}",
-            self.json["reason"]
-        );
-        self
-    }
-}
+const PAUSE: &str =
+    "pause() { touch ~/repo/.runa/paused; until [ -e ~/repo/.runa/go ]; do sleep 0.02; done; }";
 
 pub struct Rig {
     pub dir: PathBuf,
@@ -113,12 +39,8 @@ impl Default for Rig {
     /// `origin` is a repository with one commit.
     fn default() -> Self {
         let dir = tempfile::Builder::new().prefix("agentd-").tempdir().unwrap().keep();
-        sh(
-            &dir,
-            "git init -q -b main origin; cd origin; echo hello > README; git add .; git commit \
-             -qm first",
-        )
-        .exits(0);
+        sh(&dir, MAKE_ORIGIN).exits(0);
+
         let daemon_keys =
             [("socket_path", "agentd.sock"), ("audit_root", "audit"), ("state_dir", "state")]
                 .map(|(key, value)| (key, json!(value)));
@@ -146,18 +68,21 @@ impl Rig {
     pub fn profile(&mut self, name: &str, image: Image, more: &str) -> &mut Self {
         self.profiles +=
             &format!("[[profiles]]\nname = \"{name}\"\nbase_image = \"{}\"\n", image.name());
-        for (key, value) in [
-            ("repo", r#""origin""#),
-            ("command", r#"["/bin/sh", "-ec", "eval \"$AGENTD_REQUEST\""]"#),
-        ] {
-            let is_set =
-                more.lines().any(|line| line.trim_start().starts_with(&format!("{key} =")));
-            if !(is_set || key == "command" && more.contains("[profiles.agent]")) {
-                self.profiles += &format!("{key} = {value}\n");
-            }
+
+        let is_set =
+            |key: &str| more.lines().any(|line| line.trim_start().starts_with(&format!("{key} =")));
+        if !is_set("repo") {
+            self.profiles += "repo = \"origin\"\n";
         }
-        self.profiles +=
-            &format!("{more}\n{}", if image == Image::Host { Image::HOST_MOUNTS } else { "" });
+        if !is_set("command") && !more.contains("[profiles.agent]") {
+            self.profiles += r#"command = ["/bin/sh", "-ec", "eval \"$AGENTD_REQUEST\""]"#;
+            self.profiles += "\n";
+        }
+
+        self.profiles += &format!("{more}\n");
+        if image == Image::Host {
+            self.profiles += Image::HOST_MOUNTS;
+        }
         self
     }
 
@@ -247,16 +172,13 @@ impl Rig {
     /// Starts a script that may call `pause`, and returns once it has. See [`Self::release`].
     #[track_caller]
     pub fn paused(&self, profile: &str, script: &str) -> Session {
-        let pause = "pause() { touch ~/repo/.runa/paused; until [ -e ~/repo/.runa/go ]; do sleep \
-                     0.02; done; }";
-        let session = self.session(&["show", &self.detach(profile, &format!("{pause}; {script}"))]);
+        let id = self.detach(profile, &format!("{PAUSE}; {script}"));
+        let session = self.session(&["show", &id]);
+
         until("the session to pause", || {
             let has_paused = session.record.join("runa/paused").exists();
-            assert!(
-                has_paused || !session.record.join("agentd/session.json.sig").exists(),
-                "{}",
-                session.read("agentd/session.json")
-            );
+            let is_sealed = || session.record.join("agentd/session.json.sig").exists();
+            assert!(has_paused || !is_sealed(), "{}", session.read("agentd/session.json"));
             has_paused
         });
         session
@@ -281,23 +203,19 @@ impl Rig {
         let records = folders(&self.dir.join("audit")).flat_map(|profile| folders(&profile.path()));
         let own: Vec<String> =
             records.map(|record| format!("agentd-{}", record.file_name().display())).collect();
+
         // Listing fails if another test removes a container meanwhile.
         let all = eventually("podman ps", || {
-            Some(podman(&["ps", "-a", "--format", "{{.Names}}"])).filter(|ran| ran.code == 0)
+            let listing = podman(&["ps", "-a", "--format", "{{.Names}}"]);
+            (listing.code == 0).then_some(listing)
         });
         all.stdout.lines().map(str::to_owned).filter(|name| own.contains(name)).collect()
     }
 
     /// The files under the rig's folder that hold `text`.
     pub fn files_with(&self, text: &str) -> String {
-        Ran::of(Command::new("grep").current_dir(&self.dir).args([
-            "-rlFs",
-            "--exclude-dir=guest",
-            "--",
-            text,
-            ".",
-        ]))
-        .stdout
+        let words = ["-rlFs", "--exclude-dir=guest", "--", text, "."];
+        Ran::of(Command::new("grep").current_dir(&self.dir).args(words)).stdout
     }
 }
 
@@ -306,14 +224,16 @@ impl Drop for Rig {
         if std::thread::panicking() {
             eprintln!("{}", self.log());
         }
+
         if let Some(daemon) = &mut self.daemon {
             daemon.signal(Signal::SIGTERM);
-            let start = std::time::Instant::now();
+            let start = Instant::now();
             while daemon.0.try_wait().unwrap().is_none() && start.elapsed().as_secs() < 3 {
-                std::thread::sleep(std::time::Duration::from_millis(10));
+                std::thread::sleep(Duration::from_millis(10));
             }
         }
         self.daemon = None;
+
         for session in fs::read_dir(self.dir.join("state/sessions")).into_iter().flatten().flatten()
         {
             podman(&["rm", "-f", "-t", "0", &format!("agentd-{}", session.file_name().display())]);

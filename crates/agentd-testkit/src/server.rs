@@ -67,7 +67,9 @@ impl Server {
             .build()
             .unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (port, tls) = (listener.local_addr().unwrap().port(), tls.map(Authority::acceptor));
+        let port = listener.local_addr().unwrap().port();
+        let tls = tls.map(Authority::acceptor);
+
         let heads = Arc::<Mutex<Vec<String>>>::default();
         let seen = Arc::clone(&heads);
         let routes = routes.layer(from_fn(move |request: Request, next: Next| {
@@ -80,9 +82,11 @@ impl Server {
             ));
             next.run(request)
         }));
+
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (service, tls) = (TowerToHyperService::new(routes.clone()), tls.clone());
+                let service = TowerToHyperService::new(routes.clone());
+                let tls = tls.clone();
                 stream.set_nodelay(true).unwrap();
                 tokio::spawn(async move {
                     let http = auto::Builder::new(TokioExecutor::new());
@@ -112,7 +116,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -124,6 +130,7 @@ pub fn git_backend(root: PathBuf) -> Router {
         let header = |name: &str| {
             head.headers.get(name).map_or("", |value| value.to_str().unwrap()).to_owned()
         };
+
         let mut backend = Command::new("git");
         backend
             .arg("http-backend")
@@ -138,6 +145,7 @@ pub fn git_backend(root: PathBuf) -> Router {
             .env("CONTENT_TYPE", header("content-type"))
             .env("HTTP_CONTENT_ENCODING", header("content-encoding"))
             .env("GIT_PROTOCOL", header("git-protocol"));
+
         let output = agentd_host::blocking(move || {
             let mut child = backend
                 .stdin(Stdio::piped())
@@ -148,21 +156,23 @@ pub fn git_backend(root: PathBuf) -> Router {
             child.stdin.take().unwrap().write_all(&body).unwrap();
             child.wait_with_output().unwrap().stdout
         });
-        let mut output = output.await;
-        let content =
-            output.split_off(output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4);
-        let mut response = Response::builder();
-        for (name, value) in
-            String::from_utf8(output).unwrap().lines().filter_map(|line| line.split_once(": "))
-        {
-            response = if name == "Status" {
-                response.status(&value[..3])
-            } else {
-                response.header(name, value)
-            };
-        }
-        response.body(axum::body::Body::from(content)).unwrap()
+        parse_cgi(output.await)
     })
+}
+
+fn parse_cgi(mut output: Vec<u8>) -> Response {
+    let blank_line = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+    let content = output.split_off(blank_line + 4);
+    let head = String::from_utf8(output).unwrap();
+
+    let mut response = Response::builder();
+    for (name, value) in head.lines().filter_map(|line| line.split_once(": ")) {
+        response = match name {
+            "Status" => response.status(&value[..3]),
+            _ => response.header(name, value),
+        };
+    }
+    response.body(axum::body::Body::from(content)).unwrap()
 }
 
 /// Like GitHub and GitLab, takes Basic auth and no other kind. `pair` is `USER:PASSWORD`.
@@ -172,13 +182,11 @@ pub fn require_basic(routes: Router, pair: &str) -> Router {
         let is_known =
             request.headers().get(header::AUTHORIZATION).is_some_and(|given| *given == *expected);
         async move {
-            match is_known {
-                true => next.run(request).await,
-                false => {
-                    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"git\"")])
-                        .into_response()
-                }
+            if is_known {
+                return next.run(request).await;
             }
+            let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"git\"")];
+            (StatusCode::UNAUTHORIZED, challenge).into_response()
         }
     }))
 }

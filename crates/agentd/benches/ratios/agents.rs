@@ -6,7 +6,8 @@ use agentd_testkit::{Authority, Rig, Server, rig_for_example, scripted_model};
 
 use crate::timing::{compare, report, time};
 
-/// The last step notes the peak memory of each process that is left, but for init and its own shell.
+/// The last step notes the peak memory of each process that is left, but for init and its own
+/// shell.
 const MEASURE: &str = "for p in /proc/[0-9]*; do [ $p = /proc/1 -o $p = /proc/$$ ] || \
                        grep -s VmHWM $p/status; done > /seen/memory; true";
 

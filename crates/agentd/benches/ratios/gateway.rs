@@ -44,14 +44,17 @@ pub fn measure() {
     };
     let routes =
         scripted_model(Vec::new()).route("/download/{megabytes}", axum::routing::get(download));
-    let (mut rig, authority) = (Rig::default(), Authority::default());
-    let (plain, model) =
-        (Server::start(routes.clone(), None), Server::start(routes, Some(&authority)));
+    let mut rig = Rig::default();
+    let authority = Authority::default();
+    let plain = Server::start(routes.clone(), None);
+    let model = Server::start(routes, Some(&authority));
     let (_proxy, proxy_port) = tinyproxy(&rig);
-    let (plain, model) = (plain.port, model.port);
+    let plain = plain.port;
+    let model = model.port;
     let more = format!(
-        "network = {{ allow = [\"{HOST}:{plain}\"] }}\nbudget = {{ tokens = 1000000 \
-         }}\ncredentials = [{{ name = \"KEY\", source = \"KEY\", hosts = [\"{HOST}:{model}\"] }}]"
+        r#"network = {{ allow = ["{HOST}:{plain}"] }}
+        budget = {{ tokens = 1000000 }}
+        credentials = [{{ name = "KEY", source = "KEY", hosts = ["{HOST}:{model}"] }}]"#
     );
     rig.env.insert("KEY", "sk-4eC39HqLyjWDarjtT1zdp7dc".into());
     rig.trust(&authority).profile("dev", Image::Host, &more).start();
@@ -84,8 +87,12 @@ pub fn measure() {
     // authority.
     let call = |trust: &str, host: &str| {
         format!(
-            "sed '/END CERT/q' {trust} > /tmp/agentd-bench-$$; curl -fsS --cacert /tmp/agentd-bench-$$ -o /dev/null -w '%{{time_starttransfer}}' \
-             -H \"x-api-key: $KEY\" --json '{{\"model\": \"m\", \"stream\": true}}' https://{host}:{model}/v1/messages; rm /tmp/agentd-bench-$$"
+            r#"authority=/tmp/agentd-bench-$$
+            sed '/END CERT/q' {trust} > $authority
+            curl -fsS --cacert $authority -o /dev/null -w '%{{time_starttransfer}}' \
+                -H "x-api-key: $KEY" --json '{{"model": "m", "stream": true}}' \
+                https://{host}:{model}/v1/messages
+            rm $authority"#
         )
     };
     let gained = || {
@@ -99,16 +106,18 @@ pub fn measure() {
         ("tunnelled", format!("-p http://{HOST}:{plain}")),
         ("brokered", format!("https://{HOST}:{model}")),
     ] {
-        let [small, large] = [50, 5000].map(|megabytes| {
-            (
-                inside(&format!(
-                    "curl -fsS -o /dev/null -w '%{{time_total}}' {url}/download/{megabytes}"
-                )),
-                peak(),
-            )
-        });
+        let download = |megabytes: u32| {
+            inside(&format!(
+                "curl -fsS -o /dev/null -w '%{{time_total}}' {url}/download/{megabytes}"
+            ))
+        };
+        download(50);
+        let small_peak = peak();
+        let taken = download(5000);
+        let large_peak = peak();
+
         let what = format!("daemon's peak memory after 5 GB {kind}");
-        let details = format!("{:.1} MB / {:.1} MB, in {:.1?}", large.1, small.1, large.0);
-        report(&what, large.1 / small.1, "after 50 MB", &details);
+        let details = format!("{large_peak:.1} MB / {small_peak:.1} MB, in {taken:.1?}");
+        report(&what, large_peak / small_peak, "after 50 MB", &details);
     }
 }

@@ -14,12 +14,10 @@ pub fn measure() {
 
 fn output() {
     let fixture = Fixture::with(SMALL, 10, |_| {});
-    let print = |bytes: u32| {
-        format!(
-            "yes 'a line of ordinary output, as a build or a test suite would print it' | head -c {bytes}"
-        )
-    };
-    let (gigabyte, tenth) = (print(1_000_000_000), print(100_000_000));
+    let line = "a line of ordinary output, as a build or a test suite would print it";
+    let print = |bytes: u32| format!("yes '{line}' | head -c {bytes}");
+    let gigabyte = print(1_000_000_000);
+    let tenth = print(100_000_000);
     let piped = || podman_run(&[], &["/bin/sh", "-c", &gigabyte]);
     compare("1 GB of output, ten credentials", "podman run", 3, || fixture.run(&gigabyte), piped);
     compare("the same", "100 MB", 3, || fixture.run(&gigabyte), || fixture.run(&tenth));

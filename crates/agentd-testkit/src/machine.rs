@@ -1,0 +1,26 @@
+//! What the tests find on the machine.
+
+use std::path::{Path, PathBuf};
+
+/// The checkout, or the copy of it that an unprivileged test user can read.
+pub fn project() -> PathBuf {
+    std::env::var_os("AGENTD_TEST_PROJECT")
+        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), PathBuf::from)
+}
+
+/// The agentd that was built with the tests.
+pub fn executable() -> PathBuf {
+    // Tests and benchmarks are built into the folder below the executable's.
+    std::env::current_exe().unwrap().parent().unwrap().with_file_name("agentd")
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A field of the process's `/proc/PID/status`, such as `VmRSS`.
+pub fn megabytes(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
