@@ -327,7 +327,7 @@ mod tests {
                 "ociRuntime": { "name": "runc" }, "security": { "rootless": true },
                 "idMappings": { "uidmap": [{ "size": 1 }, { "size": 65536 }] },
             },
-            "store": { "graphDriverName": "overlay" },
+            "store": { "graphDriverName": "overlay", "graphRoot": "/store" },
             "version": { "Version": "4.10.0" },
         })
     }
