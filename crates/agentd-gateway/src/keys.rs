@@ -26,8 +26,8 @@ pub trait Sources: Send + Sync {
 
 pub struct Keys {
     sources: Box<dyn Sources>,
-    /// For each credential, when it may next be read. Whoever reads it holds this.
-    turns: BTreeMap<VariableName, tokio::sync::Mutex<Instant>>,
+    /// For each credential, when it may next be read. Whoever reads it holds the lock.
+    next_reads: BTreeMap<VariableName, tokio::sync::Mutex<Instant>>,
     state: Mutex<State>,
 }
 
@@ -56,7 +56,7 @@ impl Keys {
         let nothing = Masker::new(&[]);
         Self {
             sources,
-            turns: names.map(|name| (name.clone(), Instant::now().into())).collect(),
+            next_reads: names.map(|name| (name.clone(), Instant::now().into())).collect(),
             state: Mutex::new(State {
                 latest: BTreeMap::new(),
                 reloaded: None,
@@ -78,7 +78,7 @@ impl Keys {
 
     /// Reads each credential that has no value yet.
     pub async fn read_missing(&self) {
-        futures_util::future::join_all(self.turns.keys().map(|name| self.value(name))).await;
+        futures_util::future::join_all(self.next_reads.keys().map(|name| self.value(name))).await;
     }
 
     /// Takes the secrets that are not brokered, to keep them out of the record too.
@@ -126,11 +126,11 @@ impl Keys {
 
     /// Requests that wait together share one reading, if it began at `moment` or later.
     async fn read_after(&self, name: &VariableName, moment: Instant) -> Option<NamedSecret> {
-        let mut turn = self.turns.get(name)?.lock().await;
+        let mut next_read = self.next_reads.get(name)?.lock().await;
         if self.latest(name).is_none_or(|reading| reading.began < moment) {
-            tokio::time::sleep_until(*turn).await;
+            tokio::time::sleep_until(*next_read).await;
             let began = Instant::now();
-            *turn = began + self.pause();
+            *next_read = began + self.pause();
 
             let value = self.sources.read(name).await;
             self.state.lock().unwrap().note(name, began, value);

@@ -1,30 +1,27 @@
-//! One session's way through the gateway: its settings, its memory and its tasks.
+//! Puts the parts of one session's gateway together.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use agentd_core::metering::{Budget, Prices};
 use agentd_core::names::{ProfileName, SessionId};
-use agentd_core::network::{Access, Host, Names, NetworkEvent, Relays, Traffic};
+use agentd_core::network::{Access, NetworkEvent, Relays};
 use agentd_core::summary::Activity;
-use tokio::sync::{Semaphore, watch};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use agentd_host::net::{Connection, Datagram};
+use futures_util::stream::BoxStream;
+use tokio::sync::watch;
 
-use crate::Gateway;
+use crate::budget::{Admission, Billing};
+use crate::forward::{Broker, Forwarder};
+use crate::gateway::Gateway;
+use crate::inbound::{HostMasker, Listener, Resolver, Router};
+use crate::journal::{EventWriter, Journal};
 use crate::keys::{Keys, Sources};
-use crate::upstream::Pools;
+use crate::outbound::{Dialer, HttpClient, TlsClient};
+use crate::policy::{Approver, Policy};
+use crate::tasks::Tasks;
 
-/// Further connections wait in the listeners' backlogs.
-const MOST_CONNECTIONS: usize = 512;
-/// Further model calls wait. This bounds both their buffers and the overshoot of a budget.
-const MOST_CALLS: usize = 16;
-
-const LAST_CALLS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
-
-/// One HTTP/2 connection can ask for many of these, and idle ones stay in the pools.
-const MOST_UPSTREAMS: usize = 1024;
-const MOST_LOOKUPS: usize = 8;
-const MOST_LARGE_CALLS: usize = 2;
+const LAST_CALLS_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct SessionSettings {
     pub session_id: SessionId,
@@ -33,45 +30,21 @@ pub struct SessionSettings {
     pub budget: Budget,
     pub prices: Prices,
     /// Set whenever a byte passes.
-    pub last_sign_of_life: Arc<Mutex<std::time::Instant>>,
+    pub last_sign_of_life: Arc<Mutex<Instant>>,
     /// Hears of each event that belongs in the record.
-    pub journal: Box<dyn Fn(&NetworkEvent) + Send + Sync>,
+    pub journal: EventWriter,
 }
 
 pub struct SessionGateway {
-    pub keys: Keys,
-    pub(crate) gateway: Arc<Gateway>,
-    pub(crate) settings: SessionSettings,
-    pub(crate) traffic: Mutex<Traffic>,
-    pub(crate) names: Mutex<Names>,
-    pub(crate) pools: OnceLock<Pools>,
-    pub(crate) connections: Arc<Semaphore>,
-    pub(crate) upstreams: Arc<Semaphore>,
-    pub(crate) lookups: Arc<Semaphore>,
-    pub(crate) large_calls: Arc<Semaphore>,
-    pub(crate) calls: Arc<Semaphore>,
-    pub(crate) tasks: Tasks,
-    over_budget: watch::Sender<Option<String>>,
-}
-
-/// Everything that runs for a session, so that nothing writes to its record after the end.
-#[derive(Clone, Default)]
-pub struct Tasks {
-    tracker: TaskTracker,
-    end: CancellationToken,
-}
-
-impl Tasks {
-    pub fn spawn(&self, task: impl Future + Send + 'static) {
-        let end = self.end.clone();
-        self.tracker.spawn(async move { drop(end.run_until_cancelled(task).await) });
-    }
-}
-
-impl<Task: Future + Send + 'static> hyper::rt::Executor<Task> for Tasks {
-    fn execute(&self, task: Task) {
-        self.spawn(task);
-    }
+    pub keys: Arc<Keys>,
+    journal: Arc<Journal>,
+    resolver: Arc<Resolver>,
+    listener: Arc<Listener>,
+    admission: Arc<Admission>,
+    tls: Arc<TlsClient>,
+    tasks: Tasks,
+    has_brokered_hosts: bool,
+    has_daily_budget: bool,
 }
 
 impl SessionGateway {
@@ -82,83 +55,115 @@ impl SessionGateway {
         sources: Box<dyn Sources>,
         history: impl Iterator<Item = NetworkEvent>,
     ) -> Arc<Self> {
-        let session = Self {
-            names: Mutex::new(Names::new(&settings.access)),
-            keys: Keys::new(settings.access.brokered.keys(), sources),
-            gateway,
-            settings,
-            traffic: Mutex::default(),
-            pools: OnceLock::new(),
-            connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
-            upstreams: Arc::new(Semaphore::new(MOST_UPSTREAMS)),
-            lookups: Arc::new(Semaphore::new(MOST_LOOKUPS)),
-            large_calls: Arc::new(Semaphore::new(MOST_LARGE_CALLS)),
-            calls: Arc::new(Semaphore::new(MOST_CALLS)),
-            tasks: Tasks::default(),
-            over_budget: watch::Sender::default(),
+        let SessionSettings { session_id, profile, budget, prices, .. } = settings;
+        let access = Arc::new(settings.access);
+        let tasks = Tasks::default();
+        let keys = Arc::new(Keys::new(access.brokered.keys(), sources));
+        let journal = Arc::new(Journal::new(
+            profile.clone(),
+            keys.clone(),
+            gateway.spending.clone(),
+            settings.journal,
+        ));
+
+        let approver = Approver {
+            session_id,
+            profile: profile.clone(),
+            approvals: gateway.approvals.clone(),
+            journal: journal.clone(),
+            tasks: tasks.clone(),
         };
+        let policy = Policy::new(access.clone(), profile, journal.clone(), approver);
+        let dialer = Arc::new(Dialer::new(
+            policy,
+            gateway.proxies.clone(),
+            journal.clone(),
+            settings.last_sign_of_life,
+        ));
+        let client = HttpClient::new(dialer.clone(), gateway.tls.clone(), tasks.clone());
+
+        let billing = Billing { budget, prices, journal: journal.clone() };
+        let admission = Arc::new(Admission::new(access.clone(), billing));
+        let forwarder = Arc::new(Forwarder {
+            access: access.clone(),
+            admission: admission.clone(),
+            broker: Broker { session_id, access: access.clone(), keys: keys.clone(), client },
+            keys: keys.clone(),
+            proxies: gateway.proxies.clone(),
+            journal: journal.clone(),
+            tasks: tasks.clone(),
+        });
+
+        let host_masker = HostMasker { access: access.clone(), keys: keys.clone() };
+        let resolver = Arc::new(Resolver::new(&access, host_masker.clone(), journal.clone()));
+        let router = Router {
+            access: access.clone(),
+            dialer,
+            authority: gateway.authority.clone(),
+            forwarder: forwarder.clone(),
+            tasks: tasks.clone(),
+        };
+        let listener = Arc::new(Listener {
+            resolver: resolver.clone(),
+            host_masker,
+            router,
+            forwarder,
+            tasks: tasks.clone(),
+        });
+
         for event in history {
-            if let NetworkEvent::Lookup { name } = &event {
-                session.names.lock().unwrap().assign(name);
-            }
-            session.count(event);
+            resolver.replay(&event);
+            journal.replay(event);
         }
-        Arc::new(session)
+
+        Arc::new(Self {
+            keys,
+            journal,
+            resolver,
+            listener,
+            admission,
+            tls: gateway.tls.clone(),
+            tasks,
+            has_brokered_hosts: !access.brokered.is_empty(),
+            has_daily_budget: budget.daily_usd.is_some(),
+        })
     }
 
     /// Where init is to listen, besides the proxy's and the resolver's addresses.
     pub fn relays(&self) -> Relays {
-        self.names.lock().unwrap().relays()
+        self.resolver.relays()
+    }
+
+    /// Starts to serve what the container sends to the resolver, the proxy and the relays.
+    pub fn serve(
+        &self,
+        lookups: BoxStream<'static, Datagram>,
+        connections: BoxStream<'static, Connection>,
+    ) {
+        if self.has_brokered_hosts {
+            self.tls.clone().load_in_background();
+        }
+
+        self.tasks.spawn(self.resolver.clone().serve(lookups));
+        self.tasks.spawn(self.listener.clone().serve(connections));
     }
 
     pub fn activity(&self) -> Activity {
-        let traffic = self.traffic.lock().unwrap();
-        Activity { usage: traffic.usage.clone(), hosts: traffic.hosts() }
+        self.journal.activity()
     }
 
     /// Has a reason once the session must be stopped for its budget.
     pub fn over_budget(&self) -> watch::Receiver<Option<String>> {
-        self.over_budget.subscribe()
+        self.journal.over_budget()
     }
 
     /// Ends every connection, and returns once each is in the journal.
     pub async fn close(&self) {
-        if self.settings.budget.daily_usd.is_some() {
+        if self.has_daily_budget {
             // What the calls in flight cost still counts towards the day.
-            let _ = tokio::time::timeout(
-                LAST_CALLS_PATIENCE,
-                self.calls.acquire_many(MOST_CALLS as u32),
-            )
-            .await;
+            let _ = tokio::time::timeout(LAST_CALLS_TIMEOUT, self.admission.until_idle()).await;
         }
-        self.tasks.end.cancel();
-        self.tasks.tracker.close();
-        self.tasks.tracker.wait().await;
-    }
 
-    /// Every name that the session sends passes through here first. One that holds a credential is
-    /// replaced, so that no resolver, record or notice ever sees it.
-    pub(crate) fn masked(&self, host: Host) -> Host {
-        if host.is_loopback() || self.settings.access.mentions(&host) {
-            return host;
-        }
-        self.keys.masker().credential_in_host(host.as_str()).map_or(host, Host::masked)
-    }
-
-    pub(crate) fn note(&self, mut event: NetworkEvent) {
-        event.mask(&self.keys.masker());
-        self.count(event).inspect(|line| (self.settings.journal)(line));
-    }
-
-    fn count(&self, event: NetworkEvent) -> Option<NetworkEvent> {
-        if let NetworkEvent::ModelCall { usd: Some(usd), day, .. } = &event {
-            self.gateway.note_spending(&self.settings.profile, *day, *usd);
-        }
-        let mut traffic = self.traffic.lock().unwrap();
-        let line = traffic.add(event);
-        if traffic.over_budget.is_some() {
-            self.over_budget.send_replace(traffic.over_budget.clone());
-        }
-        line
+        self.tasks.cancel_all().await;
     }
 }

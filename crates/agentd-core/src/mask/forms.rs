@@ -81,14 +81,19 @@ fn json_escaped(text: &str) -> [String; 4] {
     let quoted = serde_json::Value::from(text).to_string();
     let plain = &quoted[1..quoted.len() - 1];
     let escaping = |needs_escape: fn(char) -> bool| -> String {
-        let escape = |c: char| match needs_escape(c) {
-            true => {
-                c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        let mut escaped = String::new();
+        for c in plain.chars() {
+            if needs_escape(c) {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    escaped += &format!("\\u{unit:04x}");
+                }
+            } else {
+                escaped.push(c);
             }
-            false => c.to_string(),
-        };
-        plain.chars().map(escape).collect()
+        }
+        escaped
     };
+
     // As JavaScript, PHP, Python and Go write it.
     [
         plain.to_owned(),

@@ -1,9 +1,10 @@
 //! Masking of text that arrives in pieces.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::forms::{is_space, squeeze, start_of_last};
-use super::{Found, Masker};
+use super::patterns::{Found, Patterns, Unfinished};
 use crate::names::VariableName;
 
 /// A finished line is passed on at once if at most this much of its end could start a wrapped
@@ -11,11 +12,19 @@ use crate::names::VariableName;
 pub(super) const HARMLESS_START: usize = 7;
 
 /// How much white space may follow the start of a value before that start is passed on.
-const MOST_HELD: usize = 1 << 20;
+const MAX_HELD_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    /// `[masked:NAME]` stands for a value.
+    Named,
+    /// An asterisk stands for each of its visible bytes.
+    Wire,
+}
 
 pub struct MaskedStream {
-    masker: Masker,
-    is_for_wire: bool,
+    patterns: Arc<Patterns>,
+    style: Style,
     /// The input from where a form may have started.
     pending: Vec<u8>,
     /// How much of `pending` has been passed on. It stays, so that the rest is still recognised.
@@ -26,10 +35,10 @@ pub struct MaskedStream {
 }
 
 impl MaskedStream {
-    pub(super) fn new(masker: Masker, is_for_wire: bool) -> Self {
+    pub(super) fn new(patterns: Arc<Patterns>, style: Style) -> Self {
         Self {
-            masker,
-            is_for_wire,
+            patterns,
+            style,
             pending: Vec::new(),
             passed: 0,
             in_mask: false,
@@ -39,27 +48,38 @@ impl MaskedStream {
 
     /// Returns what is safe to pass on so far.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
-        if self.masker.is_empty() {
+        if self.patterns.is_empty() {
             return bytes.to_vec();
         }
         self.pending.extend_from_slice(bytes);
         let text = squeeze(&self.pending);
+
         let end = self.pending.len();
-        let (keep_from, cut) = match self.masker.0.unfinished(&text) {
-            None => (end, end),
-            Some((length, whole)) => {
-                let start = start_of_last(&self.pending, length);
-                let harmless = length <= HARMLESS_START.min(whole / 2)
-                    && (self.is_for_wire || bytes.ends_with(b"\n"));
-                (start, if harmless || end - start > MOST_HELD { end } else { start })
+        let mut keep_from = end;
+        let mut cut = end;
+        if let Some(Unfinished { length, whole_length }) = self.patterns.unfinished(&text) {
+            keep_from = start_of_last(&self.pending, length);
+
+            let is_awaited = self.style == Style::Wire || bytes.ends_with(b"\n");
+            let is_harmless = is_awaited && length <= HARMLESS_START.min(whole_length / 2);
+            if !is_harmless && end - keep_from <= MAX_HELD_BYTES {
+                cut = keep_from;
             }
-        };
+        }
+
         let masked = self.pass_on(&text, cut);
-        let mut kept = squeeze(&self.pending[keep_from..self.passed]);
-        let passed = std::mem::replace(&mut self.passed, kept.len());
-        kept.extend_from_slice(&self.pending[passed..]);
-        self.pending = kept;
+        self.forget_before(keep_from);
         masked
+    }
+
+    /// What has been passed on is kept without its white space, which could be endless.
+    fn forget_before(&mut self, start: usize) {
+        let mut kept = squeeze(&self.pending[start..self.passed]);
+        let passed = kept.len();
+        kept.extend_from_slice(&self.pending[self.passed..]);
+
+        self.pending = kept;
+        self.passed = passed;
     }
 
     /// Returns what was held back, at the end of the input.
@@ -72,7 +92,7 @@ impl MaskedStream {
 
     /// The credentials that have been masked so far.
     pub fn seen(&self) -> impl Iterator<Item = &VariableName> {
-        self.seen.iter().map(|name| &self.masker.0.names[*name])
+        self.seen.iter().map(|secret| self.patterns.name(*secret))
     }
 
     /// Passes on `pending` up to `cut`, and further where a match crosses it. `text` is `pending`,
@@ -81,7 +101,9 @@ impl MaskedStream {
         let mut masked = Vec::with_capacity(self.pending.len());
         let mut visible = (0..self.pending.len()).filter(|index| !is_space(self.pending[*index]));
         let mut consumed = 0;
-        for Found { range, name } in self.masker.0.find(text) {
+
+        for Found { range, secret } in self.patterns.find(text) {
+            // From positions in `text` to those in `pending`.
             let start = visible.nth(range.start - consumed).unwrap_or_default();
             let last = range.len().checked_sub(2).and_then(|between| visible.nth(between));
             let end = last.unwrap_or(start) + 1;
@@ -89,25 +111,31 @@ impl MaskedStream {
             if start >= cut || end <= self.passed {
                 continue;
             }
+
             let first = start.max(self.passed);
+            let continues_a_mask = self.in_mask && start < self.passed;
             masked.extend_from_slice(&self.pending[self.passed..first]);
-            if self.is_for_wire {
-                masked.extend(
-                    self.pending[first..end]
-                        .iter()
-                        .map(|byte| if is_space(*byte) { *byte } else { b'*' }),
-                );
-            } else if start >= self.passed || !self.in_mask {
-                masked.extend_from_slice(
-                    format!("[masked:{}]", self.masker.0.names[name]).as_bytes(),
-                );
+            match self.style {
+                Style::Wire => {
+                    let hide = |byte: &u8| if is_space(*byte) { *byte } else { b'*' };
+                    masked.extend(self.pending[first..end].iter().map(hide));
+                }
+                Style::Named if continues_a_mask => {}
+                Style::Named => {
+                    let mask = format!("[masked:{}]", self.patterns.name(secret));
+                    masked.extend_from_slice(mask.as_bytes());
+                }
             }
-            self.seen.insert(name);
-            (self.passed, self.in_mask) = (end, true);
+
+            self.seen.insert(secret);
+            self.passed = end;
+            self.in_mask = true;
         }
+
         if self.passed < cut {
             masked.extend_from_slice(&self.pending[self.passed..cut]);
-            (self.passed, self.in_mask) = (cut, false);
+            self.passed = cut;
+            self.in_mask = false;
         }
         masked
     }

@@ -3,7 +3,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use proptest::prelude::*;
 
 use super::*;
-use crate::secret::Secret;
+use crate::secret::{NamedSecret, Secret};
 
 const KEY: &str = "sk-live/9fQ+x7\"Lm&é 2Zr8Tq1Vw4Yb6Nc3Hd5Jg0KpUa~Se?Xi>Ro";
 
@@ -24,7 +24,8 @@ fn in_pieces<'a>(masker: &Masker, pieces: impl IntoIterator<Item = &'a [u8]>) ->
 
 #[test]
 fn a_value_split_at_any_offset_is_masked() {
-    let (masker, text) = (masker(&[KEY]), format!("a {KEY} b\n"));
+    let masker = masker(&[KEY]);
+    let text = format!("a {KEY} b\n");
     for offset in 0..text.len() {
         let (head, tail) = text.as_bytes().split_at(offset);
         assert_eq!(in_pieces(&masker, [head, tail]), "a [masked:KEY] b\n");

@@ -1,7 +1,9 @@
 //! What one call used and cost, over every model that worked on it.
 
 use super::counts::{Iteration, LongWrites, Role};
-use super::{Price, Prices, Reading, Tokens, tidy};
+use super::prices::{Price, Prices};
+use super::reply::Reading;
+use super::usage::{Tokens, round_usd};
 
 #[derive(Debug, PartialEq)]
 pub struct Bill {
@@ -12,15 +14,21 @@ pub struct Bill {
     pub unpriced: Option<String>,
 }
 
-impl Reading {
+impl Bill {
     /// `tokens` are the reply's own counts, or an estimate of them. `requested` is the model that
     /// the request named.
-    pub fn bill(&self, tokens: Tokens, requested: Option<&str>, prices: &Prices) -> Bill {
-        let own_models = || self.model.as_deref().into_iter().chain(requested);
+    pub fn new(
+        reading: &Reading,
+        tokens: Tokens,
+        requested: Option<&str>,
+        prices: &Prices,
+    ) -> Self {
+        let own_models = || reading.model.as_deref().into_iter().chain(requested);
         let own_price = own_models().find_map(|model| prices.find(model));
-        let mut bill = Bill { tokens: Tokens::default(), usd: Some(0.0), unpriced: None };
+        let mut bill = Self { tokens: Tokens::default(), usd: Some(0.0), unpriced: None };
 
-        for part in self.iterations.iter().chain([&self.beyond_iterations(tokens)]) {
+        let remainder = beyond_iterations(reading, tokens);
+        for part in reading.iterations.iter().chain([&remainder]) {
             let price = part.model.as_deref().and_then(|model| prices.find(model));
             // A server may answer with its own spelling of the model that was asked for.
             let is_own = part.role != Role::Fallback
@@ -31,26 +39,21 @@ impl Reading {
 
             bill.tokens = bill.tokens.combine(part.tokens, u64::saturating_add);
             let cost = price.or(own_price).map(|price| cost_of(part, price));
-            bill.usd = bill.usd.zip(cost).map(|(sum, cost)| tidy(sum + cost));
+            bill.usd = bill.usd.zip(cost).map(|(sum, cost)| round_usd(sum + cost));
         }
         bill
     }
+}
 
-    /// What the reply's own counts hold that no iteration does. Without iterations, that is all.
-    fn beyond_iterations(&self, mut tokens: Tokens) -> Iteration {
-        let LongWrites { mut for_1h, mut for_12h } = self.long_writes;
-        for turn in self.iterations.iter().filter(|iteration| iteration.role != Role::Aside) {
-            tokens = tokens.combine(turn.tokens, u64::saturating_sub);
-            for_1h = for_1h.saturating_sub(turn.long_writes.for_1h);
-            for_12h = for_12h.saturating_sub(turn.long_writes.for_12h);
-        }
-        Iteration {
-            model: None,
-            tokens,
-            long_writes: LongWrites { for_1h, for_12h },
-            role: Role::Turn,
-        }
+/// What the reply's own counts hold that no iteration does. Without iterations, that is all.
+fn beyond_iterations(reading: &Reading, mut tokens: Tokens) -> Iteration {
+    let LongWrites { mut for_1h, mut for_12h } = reading.long_writes;
+    for turn in reading.iterations.iter().filter(|iteration| iteration.role != Role::Aside) {
+        tokens = tokens.combine(turn.tokens, u64::saturating_sub);
+        for_1h = for_1h.saturating_sub(turn.long_writes.for_1h);
+        for_12h = for_12h.saturating_sub(turn.long_writes.for_12h);
     }
+    Iteration { model: None, tokens, long_writes: LongWrites { for_1h, for_12h }, role: Role::Turn }
 }
 
 fn cost_of(Iteration { tokens, long_writes, .. }: &Iteration, price: Price) -> f64 {
@@ -80,7 +83,7 @@ mod tests {
         }
         let prices =
             [("small".into(), Price::new(1e6, 1e7)), ("large".into(), Price::new(1e7, 1e8))];
-        meter.reading().bill(meter.reading().tokens.unwrap(), None, &Prices(prices.into()))
+        Bill::new(meter.reading(), meter.reading().tokens.unwrap(), None, &Prices(prices.into()))
     }
 
     fn iteration(kind: &str, model: Option<&str>, input: u64, output: u64) -> Value {
@@ -138,7 +141,7 @@ mod tests {
             meter.push(json!({ "model": "new", "usage": usage }).to_string().as_bytes());
             meter.finish();
             let prices = Prices([("asked".into(), Price::new(1.0, 1.0))].into());
-            meter.reading().bill(Tokens::default(), Some("asked"), &prices).unpriced
+            Bill::new(meter.reading(), Tokens::default(), Some("asked"), &prices).unpriced
         };
         assert_eq!(unpriced("fallback_message").as_deref(), Some("new"));
         assert_eq!(unpriced("message"), None);

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::Tokens;
+use super::usage::Tokens;
 
 #[derive(Deserialize)]
 pub struct Counts {

@@ -15,10 +15,25 @@ pub enum Endpoint {
 }
 
 /// Parts of paths of Anthropic's and OpenAI's other APIs, and of Gemini's, Vertex's and Bedrock's.
-const UNMETERABLE: &str = "/v1/messages/batches /v1/batches /openai/batches /v1/complete/ \
-                           /v1/realtime /v1/images /v1/audio /v1/videos /v1/fine_tuning \
-                           /v1/threads /v1/evals generatecontent/ rawpredict/ /invoke/ \
-                           /invoke-with-response-stream/ /converse/ /converse-stream/";
+const UNMETERABLE: [&str; 17] = [
+    "/v1/messages/batches",
+    "/v1/batches",
+    "/openai/batches",
+    "/v1/complete/",
+    "/v1/realtime",
+    "/v1/images",
+    "/v1/audio",
+    "/v1/videos",
+    "/v1/fine_tuning",
+    "/v1/threads",
+    "/v1/evals",
+    "generatecontent/",
+    "rawpredict/",
+    "/invoke/",
+    "/invoke-with-response-stream/",
+    "/converse/",
+    "/converse-stream/",
+];
 
 const REPORTING_ENDINGS: [&str; 5] =
     ["/v1/messages/", "/responses/", "/responses/compact/", "/embeddings/", "/v1/decisions/"];
@@ -44,8 +59,10 @@ impl Endpoint {
             Some(Self::Completions)
         } else if REPORTING_ENDINGS.iter().any(|ending| path.ends_with(ending)) {
             Some(Self::AlwaysReports)
+        } else if UNMETERABLE.iter().any(|part| path.contains(part)) {
+            Some(Self::Unmeterable)
         } else {
-            UNMETERABLE.split(' ').any(|part| path.contains(part)).then_some(Self::Unmeterable)
+            None
         }
     }
 
@@ -72,7 +89,9 @@ fn normalised(path: &str) -> String {
     for part in decoded.split(['/', '\\']) {
         match part.split(';').next().unwrap_or_default().trim() {
             "" | "." => {}
-            ".." => drop(parts.pop()),
+            ".." => {
+                parts.pop();
+            }
             part => parts.push(part),
         }
     }

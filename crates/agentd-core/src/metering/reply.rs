@@ -3,16 +3,23 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Tokens;
 use super::counts::{Counts, Iteration, LongWrites};
+use super::usage::Tokens;
 
 /// A larger reply, or a larger event, is not read.
 const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+const MAX_MODEL_BYTES: usize = 200;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+const FAILURE_EVENTS: [&str; 2] = ["error", "response.failed"];
+const LAST_EVENTS: [&str; 4] =
+    ["message_stop", "response.completed", "response.incomplete", "response.failed"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub model: Option<String>,
-    /// The reply's own counts. [`Self::bill`] has all that the call used.
+    /// The reply's own counts. A `Bill` has all that the call used.
     pub tokens: Option<Tokens>,
     pub(super) long_writes: LongWrites,
     pub(super) iterations: Vec<Iteration>,
@@ -33,6 +40,27 @@ impl Reading {
         Tokens { output_tokens: known.output_tokens.max(self.events), ..known }
     }
 
+    fn update(&mut self, document: Document) {
+        let Document { kind, mut model, mut usage, error, response } = document;
+        if let Some(Inner::Reply { model: inner_model, usage: inner_usage }) = response {
+            model = model.or(inner_model);
+            usage = usage.or(inner_usage);
+        }
+
+        let kind = kind.as_deref().unwrap_or_default();
+        self.has_failed |= error.is_some() || FAILURE_EVENTS.contains(&kind);
+        self.is_done |= LAST_EVENTS.contains(&kind);
+
+        if let Some(model) = model
+            && (1..=MAX_MODEL_BYTES).contains(&model.len())
+        {
+            self.model = Some(model);
+        }
+        if let Some(counts) = usage {
+            self.count(&counts);
+        }
+    }
+
     fn count(&mut self, counts: &Counts) {
         self.tokens = counts.tokens(self.tokens.unwrap_or_default()).or(self.tokens);
         self.long_writes = counts.long_writes(self.long_writes);
@@ -44,10 +72,16 @@ impl Reading {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Json,
+    Events,
+}
+
 #[derive(Default)]
 pub struct Meter {
     /// Decided by the first visible byte, because servers mislabel both kinds.
-    is_json: Option<bool>,
+    format: Option<Format>,
     line: Vec<u8>,
     after_return: bool,
     document: Vec<u8>,
@@ -80,19 +114,26 @@ impl Meter {
     }
 
     pub fn is_stream(&self) -> bool {
-        self.is_json == Some(false) && self.reading.events > 0
+        self.format == Some(Format::Events) && self.reading.events > 0
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.is_json = self.is_json.or_else(|| {
-            bytes.iter().find(|byte| byte.is_ascii_graphic()).map(|byte| *byte == b'{')
-        });
-        match self.is_json {
+        if self.format.is_none() {
+            self.format = match bytes.iter().find(|byte| byte.is_ascii_graphic()) {
+                Some(b'{') => Some(Format::Json),
+                Some(_) => Some(Format::Events),
+                None => None,
+            };
+        }
+
+        match self.format {
             None => {}
-            Some(true) => append(&mut self.document, bytes),
-            Some(false) => bytes
-                .split_inclusive(|byte| b"\r\n".contains(byte))
-                .for_each(|piece| self.push_piece(piece)),
+            Some(Format::Json) => append(&mut self.document, bytes),
+            Some(Format::Events) => {
+                for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
+                    self.push_piece(piece);
+                }
+            }
         }
     }
 
@@ -103,10 +144,13 @@ impl Meter {
     }
 
     fn push_piece(&mut self, piece: &[u8]) {
-        let is_second_half =
-            std::mem::replace(&mut self.after_return, piece.ends_with(b"\r")) && piece == b"\n";
+        let completes_crlf = self.after_return && piece == b"\n";
+        self.after_return = piece.ends_with(b"\r");
+        if completes_crlf {
+            return;
+        }
+
         match piece {
-            _ if is_second_half => {}
             [text @ .., b'\r' | b'\n'] => {
                 append(&mut self.line, text);
                 self.end_line();
@@ -117,40 +161,35 @@ impl Meter {
 
     fn end_line(&mut self) {
         let line = std::mem::take(&mut self.line);
-        match line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii_start() {
+        match without_byte_order_mark(&line).trim_ascii_start() {
             [] => self.end_document(),
             line => append(&mut self.document, line.strip_prefix(b"data:").unwrap_or_default()),
         }
     }
 
     fn end_document(&mut self) {
-        let (text, reading) = (std::mem::take(&mut self.document), &mut self.reading);
-        reading.events += u64::from(!text.is_empty());
-        reading.is_done |= text.trim_ascii() == b"[DONE]";
-        let Ok(Document { kind, mut model, mut usage, error, response }) =
-            serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
-        else {
-            return;
-        };
-        if let Some(Inner::Reply { model: inner_model, usage: inner_usage }) = response {
-            (model, usage) = (model.or(inner_model), usage.or(inner_usage));
+        let text = std::mem::take(&mut self.document);
+        if !text.is_empty() {
+            self.reading.events += 1;
         }
-        let kind = kind.unwrap_or_default();
-        reading.has_failed |=
-            error.is_some() || ["error", "response.failed"].contains(&kind.as_str());
-        reading.is_done |=
-            ["message_stop", "response.completed", "response.incomplete", "response.failed"]
-                .contains(&kind.as_str());
-        reading.model =
-            model.filter(|model| (1..=200).contains(&model.len())).or(reading.model.take());
-        if let Some(counts) = usage {
-            reading.count(&counts);
+        if text.trim_ascii() == b"[DONE]" {
+            self.reading.is_done = true;
+        }
+
+        if let Ok(document) = serde_json::from_slice(without_byte_order_mark(&text)) {
+            self.reading.update(document);
         }
     }
 }
 
+fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+}
+
+/// Drops what would make `buffer` too large.
 fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
-    buffer.extend_from_slice(&bytes[..bytes.len().min(MAX_DOCUMENT_BYTES - buffer.len())]);
+    let room = MAX_DOCUMENT_BYTES - buffer.len();
+    buffer.extend_from_slice(&bytes[..bytes.len().min(room)]);
 }
 
 #[cfg(test)]
@@ -174,7 +213,9 @@ mod tests {
 
     fn read(reply: &[u8], size: usize) -> Reading {
         let mut meter = Meter::default();
-        reply.chunks(size).for_each(|piece| meter.push(piece));
+        for piece in reply.chunks(size) {
+            meter.push(piece);
+        }
         meter.finish();
         meter.reading
     }
@@ -192,11 +233,9 @@ mod tests {
         {
             for size in 1..40 {
                 let reading = read(reply.replace('\n', line_end).as_bytes(), size);
-                assert_eq!(
-                    (reading.tokens, reading.model.as_deref(), reading.has_failed),
-                    (Some(expected), Some("m"), false),
-                    "{reply}"
-                );
+                assert_eq!(reading.tokens, Some(expected), "{reply}");
+                assert_eq!(reading.model.as_deref(), Some("m"), "{reply}");
+                assert!(!reading.has_failed, "{reply}");
                 assert_eq!(reading.is_done, reply.contains("data:"));
             }
         }

@@ -4,7 +4,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Endpoint;
+use super::endpoint::Endpoint;
+
+/// Longer `stream_options` are replaced, and not parsed.
+const MAX_OPTIONS_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Call {
@@ -31,43 +34,50 @@ impl Call {
     /// Reads a request's body. If the reply would not report usage, also returns one that asks for
     /// it.
     pub fn read(endpoint: Endpoint, body: &[u8]) -> (Self, Option<Vec<u8>>) {
+        // serde would take an array for the fields too.
         let is_object = body.trim_ascii_start().starts_with(b"{");
-        let fields: Fields =
-            serde_json::from_slice(body).ok().filter(|_| is_object).unwrap_or_default();
-        let is_on = |value: Option<&RawValue>| value.is_some_and(|value| value.get() != "false");
+        let fields: Fields = if is_object {
+            serde_json::from_slice(body).unwrap_or_default()
+        } else {
+            Fields::default()
+        };
+
         let model = fields.model.map(|model| crate::text::shorten(&model, 200).into_owned());
-        let streams_silently = endpoint == Endpoint::Completions && is_on(fields.stream);
-        (
-            Self { model, is_background: is_on(fields.background) },
-            streams_silently.then(|| asking_for_usage(body, fields.stream_options)).flatten(),
-        )
+        let call = Self { model, is_background: is_on(fields.background) };
+
+        if endpoint == Endpoint::Completions && is_on(fields.stream) {
+            (call, asking_for_usage(body, fields.stream_options))
+        } else {
+            (call, None)
+        }
     }
+}
+
+fn is_on(flag: Option<&RawValue>) -> bool {
+    flag.is_some_and(|value| value.get() != "false")
 }
 
 /// Every other byte stays as it was: the order of a schema's keys matters to a model.
 fn asking_for_usage(body: &[u8], options: Option<&RawValue>) -> Option<Vec<u8>> {
     let Some(written) = options.map(RawValue::get) else {
-        return Some(
-            [br#"{"stream_options":{"include_usage":true},"#, &body.trim_ascii_start()[1..]]
-                .concat(),
-        );
+        let after_brace = &body.trim_ascii_start()[1..];
+        return Some([br#"{"stream_options":{"include_usage":true},"#, after_brace].concat());
     };
-    let mut options: Map<String, Value> = Some(written)
-        .filter(|text| text.len() < 4096)
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_default();
-    if options.insert("include_usage".into(), true.into()) == Some(true.into()) {
+
+    let mut options = Map::new();
+    if written.len() < MAX_OPTIONS_BYTES {
+        options = serde_json::from_str(written).unwrap_or_default();
+    }
+    let earlier = options.insert("include_usage".into(), Value::Bool(true));
+    if earlier == Some(Value::Bool(true)) {
         return None;
     }
+
+    // `written` is a slice of `body`.
     let start = written.as_ptr().addr() - body.as_ptr().addr();
-    Some(
-        [
-            &body[..start],
-            Value::from(options).to_string().as_bytes(),
-            &body[start + written.len()..],
-        ]
-        .concat(),
-    )
+    let end = start + written.len();
+    let amended = Value::Object(options).to_string();
+    Some([&body[..start], amended.as_bytes(), &body[end..]].concat())
 }
 
 #[cfg(test)]

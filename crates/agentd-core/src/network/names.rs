@@ -6,13 +6,14 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Host, Mode, Rule, Target, USUAL_PORTS};
+use super::access::{Access, Mode};
+use super::target::{Host, Rule, Target, USUAL_PORTS};
 
 /// Both are privileged ports, which no server of the session's could want.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 808);
 pub const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
 
-const FIRST: u32 = Ipv4Addr::new(127, 64, 0, 1).to_bits();
+const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 64, 0, 1).to_bits();
 const MAX_NAMES: usize = 10_000;
 
 /// What init sets up in the container.
@@ -32,14 +33,16 @@ pub struct Names {
 impl Names {
     /// The listed hosts come first, so they have the same addresses under every daemon.
     pub fn new(access: &Access) -> Self {
-        let targets =
-            access.opened().chain(access.repo.iter().filter(|_| access.mode == Mode::Public));
-        let exact = targets.map(|Target { host, port }| Rule {
-            host: host.clone(),
-            is_wildcard: false,
-            port: Some(*port),
-        });
-        let listed: Vec<Rule> = access.allow.iter().cloned().chain(exact).collect();
+        let mut targets: Vec<&Target> = access.opened().collect();
+        if access.mode == Mode::Public {
+            targets.extend(&access.repo);
+        }
+
+        let mut listed = access.allow.clone();
+        for Target { host, port } in targets {
+            listed.push(Rule { host: host.clone(), is_wildcard: false, port: Some(*port) });
+        }
+
         let mut names = Self { hosts: Vec::new(), indexes: HashMap::new(), listed: listed.clone() };
         for rule in listed.iter().filter(|rule| !rule.is_wildcard) {
             names.assign(&rule.host);
@@ -48,12 +51,18 @@ impl Names {
     }
 
     pub fn address_of(&self, host: &Host) -> Option<Ipv4Addr> {
+        // `localhost` and addresses need no look-up, so a connection to them stays at that address.
+        if host.as_str() == "localhost" {
+            return Some(Ipv4Addr::LOCALHOST);
+        }
+
         match host.address() {
-            // These need no look-up, so a connection to them stays at that address.
-            _ if host.as_str() == "localhost" => Some(Ipv4Addr::LOCALHOST),
             Some(IpAddr::V4(address)) => Some(address),
-            Some(_) => None,
-            None => self.indexes.get(host).map(|index| Ipv4Addr::from_bits(FIRST + *index as u32)),
+            Some(IpAddr::V6(_)) => None,
+            None => {
+                let index = *self.indexes.get(host)?;
+                Some(Ipv4Addr::from_bits(FIRST_ADDRESS + index as u32))
+            }
         }
     }
 
@@ -71,44 +80,49 @@ impl Names {
 
     /// What a connection that arrived at `local` wants to reach.
     pub fn target_at(&self, local: SocketAddrV4) -> Option<Target> {
-        let assigned = local
-            .ip()
-            .to_bits()
-            .checked_sub(FIRST)
-            .and_then(|index| self.hosts.get(index as usize));
-        let mut listed = self
-            .listed
+        let host = self.assigned_to(*local.ip()).or_else(|| self.listed_at(local))?;
+        Some(Target { host: host.clone(), port: local.port() })
+    }
+
+    fn assigned_to(&self, address: Ipv4Addr) -> Option<&Host> {
+        let index = address.to_bits().checked_sub(FIRST_ADDRESS)?;
+        self.hosts.get(index as usize)
+    }
+
+    fn listed_at(&self, local: SocketAddrV4) -> Option<&Host> {
+        self.listed
             .iter()
             .filter(|rule| rule.port.is_none_or(|port| port == local.port()))
-            .map(|rule| &rule.host);
-        let host =
-            assigned.or_else(|| listed.find(|host| self.address_of(host) == Some(*local.ip())))?;
-        Some(Target { host: host.clone(), port: local.port() })
+            .map(|rule| &rule.host)
+            .find(|host| self.address_of(host) == Some(*local.ip()))
     }
 
     /// Where to listen. A listed host's port is taken only at that host's address, which leaves
     /// it free on localhost for the session's own servers.
     pub fn relays(&self) -> Relays {
-        let of_wildcards =
-            self.listed.iter().filter(|rule| rule.is_wildcard).filter_map(|rule| rule.port);
-        let everywhere: BTreeSet<u16> = of_wildcards.chain(USUAL_PORTS).collect();
-        let single = self.listed.iter().filter_map(|rule| {
-            let port = rule.port.filter(|port| !everywhere.contains(port))?;
-            Some(SocketAddrV4::new(self.address_of(&rule.host)?, port))
-        });
-        let all: BTreeSet<SocketAddrV4> = everywhere
+        let wildcards = self.listed.iter().filter(|rule| rule.is_wildcard);
+        let ports_everywhere: BTreeSet<u16> =
+            wildcards.filter_map(|rule| rule.port).chain(USUAL_PORTS).collect();
+        let mut listeners: BTreeSet<SocketAddrV4> = ports_everywhere
             .iter()
             .map(|port| SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, *port))
-            .chain(single)
             .collect();
-        let written = self.listed.iter().filter_map(|rule| self.address_of(&rule.host));
-        Relays {
-            addresses: written.filter(|address| !address.is_loopback()).collect(),
-            listeners: all
-                .into_iter()
-                .filter(|relay| relay.port() != PROXY_ADDRESS.port())
-                .collect(),
+
+        let mut addresses = BTreeSet::new();
+        for rule in &self.listed {
+            let Some(address) = self.address_of(&rule.host) else { continue };
+            if !address.is_loopback() {
+                addresses.insert(address);
+            }
+            if let Some(port) = rule.port
+                && !ports_everywhere.contains(&port)
+            {
+                listeners.insert(SocketAddrV4::new(address, port));
+            }
         }
+
+        listeners.retain(|listener| listener.port() != PROXY_ADDRESS.port());
+        Relays { addresses, listeners: listeners.into_iter().collect() }
     }
 }
 
@@ -142,11 +156,14 @@ mod tests {
             ]
         );
         let host = "a.test".parse().unwrap();
-        assert!(names.assign(&host) && !names.assign(&host));
+        assert!(names.assign(&host));
+        assert!(!names.assign(&host), "the name has its address already");
+
         let target =
             |local: &str| names.target_at(local.parse().unwrap()).map(|target| target.to_string());
         assert_eq!(target("127.64.0.2:22").unwrap(), "a.test:22");
         assert_eq!(target("127.0.0.1:3000").unwrap(), "localhost:3000");
-        assert_eq!([target("127.0.0.1:80"), target("127.64.0.3:80")], [None, None]);
+        assert_eq!(target("127.0.0.1:80"), None);
+        assert_eq!(target("127.64.0.3:80"), None);
     }
 }

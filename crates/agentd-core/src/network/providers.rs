@@ -1,6 +1,6 @@
 //! The providers of models whose keys and hosts agentd knows.
 
-use super::{Host, Target};
+use super::target::{Host, Target};
 use crate::names::VariableName;
 
 #[derive(Debug, PartialEq, Eq)]

@@ -2,13 +2,16 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::USUAL_PORTS;
 use crate::names::VariableName;
+
+/// ssh, http, https and git. A rule without a port covers these.
+pub const USUAL_PORTS: [u16; 4] = [22, 80, 443, 9418];
 
 /// Stands for the host's loopback, which a session cannot name otherwise.
 pub const HOST_LOOPBACK: &str = "host.containers.internal";
@@ -118,17 +121,22 @@ impl TryFrom<String> for Host {
 }
 
 fn host_and_port(text: &str) -> Result<(Host, Option<u16>), String> {
-    match text.trim().rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
-        Some((host, port)) => {
-            Ok((host.parse()?, Some(port.parse().ok().filter(|port| *port > 0).ok_or(FORM)?)))
+    let text = text.trim();
+    match text.rsplit_once(':') {
+        // The colons of an IPv6 address stand before its bracket.
+        Some((host, port)) if !port.ends_with(']') => {
+            let host = host.parse()?;
+            let port: NonZeroU16 = port.parse().map_err(|_| FORM)?;
+            Ok((host, Some(port.get())))
         }
-        None => Ok((text.trim().parse()?, None)),
+        _ => Ok((text.parse()?, None)),
     }
 }
 
 impl Target {
     pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
-        host_and_port(text).map(|(host, port)| Self { host, port: port.unwrap_or(default_port) })
+        let (host, port) = host_and_port(text)?;
+        Ok(Self { host, port: port.unwrap_or(default_port) })
     }
 
     /// The shortest entry of `allow` that covers this.
@@ -157,10 +165,16 @@ impl fmt::Display for Target {
 
 impl Rule {
     pub fn covers(&self, target: &Target) -> bool {
-        let before = target.host.0.strip_suffix(&self.host.0);
-        before.is_some_and(
-            |before| if self.is_wildcard { before.ends_with('.') } else { before.is_empty() },
-        ) && self.port.map_or(USUAL_PORTS.contains(&target.port), |port| port == target.port)
+        let covers_host = match target.host.0.strip_suffix(&self.host.0) {
+            Some(subdomains) if self.is_wildcard => subdomains.ends_with('.'),
+            Some(subdomains) => subdomains.is_empty(),
+            None => false,
+        };
+        let covers_port = match self.port {
+            Some(port) => port == target.port,
+            None => USUAL_PORTS.contains(&target.port),
+        };
+        covers_host && covers_port
     }
 }
 
@@ -171,15 +185,15 @@ impl FromStr for Rule {
         let domain = text.trim().strip_prefix("*.");
         let (host, port) = host_and_port(domain.unwrap_or(text))
             .map_err(|form| format!("{form}; *.DOMAIN covers its subdomains"))?;
-        match (domain.is_some(), port) {
-            (true, _) if host.address().is_some() => {
-                Err("a wildcard needs a name, not an address".into())
-            }
-            (false, None) if host.is_loopback() => {
-                Err(format!("the host's loopback needs a port, as in {}:11434", host.0))
-            }
-            (is_wildcard, port) => Ok(Self { host, is_wildcard, port }),
+
+        let is_wildcard = domain.is_some();
+        if is_wildcard && host.address().is_some() {
+            return Err("a wildcard needs a name, not an address".into());
         }
+        if !is_wildcard && port.is_none() && host.is_loopback() {
+            return Err(format!("the host's loopback needs a port, as in {}:11434", host.0));
+        }
+        Ok(Self { host, is_wildcard, port })
     }
 }
 
@@ -193,12 +207,11 @@ impl TryFrom<String> for Rule {
 
 impl From<Rule> for String {
     fn from(Rule { host, is_wildcard, port }: Rule) -> Self {
-        format!(
-            "{}{}{}",
-            if is_wildcard { "*." } else { "" },
-            host.0,
-            port.map(|port| format!(":{port}")).unwrap_or_default()
-        )
+        let wildcard = if is_wildcard { "*." } else { "" };
+        match port {
+            Some(port) => format!("{wildcard}{}:{port}", host.0),
+            None => format!("{wildcard}{}", host.0),
+        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! What the gateway writes into `events.jsonl`, and what that adds up to. A new daemon reads the
 //! events back, so they are also the gateway's memory.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, Target};
+use super::target::{Host, Target};
 use crate::mask::Masker;
 use crate::metering::{Tokens, Usage};
 
@@ -107,15 +108,41 @@ pub struct Traffic {
 impl Traffic {
     /// Counts `event`, and returns the line to write for it, if there is still room for one.
     pub fn add(&mut self, event: NetworkEvent) -> Option<NetworkEvent> {
-        match &event {
-            // It may stay open until the session ends.
-            NetworkEvent::Connecting { target } => _ = self.host(target),
+        self.count(&event);
+
+        let is_about_connections = matches!(
+            event,
+            NetworkEvent::Connecting { .. }
+                | NetworkEvent::Connection { .. }
+                | NetworkEvent::ConnectionsOmitted
+        );
+        if !is_about_connections {
+            return Some(event);
+        }
+
+        self.connection_events += 1;
+        match self.connection_events.cmp(&(MAX_CONNECTION_EVENTS + 1)) {
+            Ordering::Less => Some(event),
+            Ordering::Equal => Some(NetworkEvent::ConnectionsOmitted),
+            Ordering::Greater => None,
+        }
+    }
+
+    fn count(&mut self, event: &NetworkEvent) {
+        match event {
+            NetworkEvent::Connecting { target } => {
+                // Listed at once, because the connection may stay open until the session ends.
+                self.host(target);
+            }
             NetworkEvent::Connection { target, allowed, bytes_sent, bytes_received, .. } => {
-                if let Some(host) = self.host(target) {
-                    *(if *allowed { &mut host.connections } else { &mut host.refused }) += 1;
-                    host.bytes_sent += bytes_sent;
-                    host.bytes_received += bytes_received;
+                let Some(host) = self.host(target) else { return };
+                if *allowed {
+                    host.connections += 1;
+                } else {
+                    host.refused += 1;
                 }
+                host.bytes_sent += bytes_sent;
+                host.bytes_received += bytes_received;
             }
             NetworkEvent::Approval { target, approved, uid: Some(_), .. } => {
                 self.answers.insert(target.clone(), *approved);
@@ -126,23 +153,14 @@ impl Traffic {
             }
             _ => {}
         }
-        if !matches!(
-            event,
-            NetworkEvent::Connecting { .. }
-                | NetworkEvent::Connection { .. }
-                | NetworkEvent::ConnectionsOmitted
-        ) {
-            return Some(event);
-        }
-        self.connection_events += 1;
-        match self.connection_events.cmp(&(MAX_CONNECTION_EVENTS + 1)) {
-            std::cmp::Ordering::Less => Some(event),
-            std::cmp::Ordering::Equal => Some(NetworkEvent::ConnectionsOmitted),
-            std::cmp::Ordering::Greater => None,
-        }
     }
 
+    /// Adds the host if it is new, and there is room for it.
     fn host(&mut self, target: &Target) -> Option<&mut HostTraffic> {
+        if self.hosts.len() >= MAX_HOSTS && !self.hosts.contains_key(target) {
+            return None;
+        }
+
         let unused = || HostTraffic {
             target: target.clone(),
             connections: 0,
@@ -150,8 +168,7 @@ impl Traffic {
             bytes_sent: 0,
             bytes_received: 0,
         };
-        let has_room = self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(target);
-        has_room.then(|| self.hosts.entry(target.clone()).or_insert_with(unused))
+        Some(self.hosts.entry(target.clone()).or_insert_with(unused))
     }
 
     pub fn hosts(&self) -> Vec<HostTraffic> {
@@ -165,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_host_is_listed_while_its_first_connection_is_open() {
-        let (mut traffic, target) = (Traffic::default(), "a.test".parse::<Target>().unwrap());
+        let mut traffic = Traffic::default();
+        let target: Target = "a.test".parse().unwrap();
         traffic.add(NetworkEvent::Connecting { target: target.clone() });
         assert_eq!(traffic.hosts()[0].target, target);
     }
@@ -185,14 +203,10 @@ mod tests {
         );
         let mut traffic = Traffic::default();
         let written: Vec<_> = (0..30_000).filter_map(|_| traffic.add(event.clone())).collect();
-        assert_eq!(
-            (written.len(), written.last()),
-            (20_001, Some(&NetworkEvent::ConnectionsOmitted))
-        );
-        assert_eq!(
-            (traffic.hosts()[0].connections, traffic.hosts()[0].bytes_received),
-            (30_000, 60_000)
-        );
+        assert_eq!(written.len(), 20_001);
+        assert_eq!(written.last(), Some(&NetworkEvent::ConnectionsOmitted));
+        assert_eq!(traffic.hosts()[0].connections, 30_000);
+        assert_eq!(traffic.hosts()[0].bytes_received, 60_000);
         assert!(traffic.add(NetworkEvent::BudgetExceeded { reason: String::new() }).is_some());
     }
 }

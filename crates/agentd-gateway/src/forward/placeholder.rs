@@ -1,6 +1,7 @@
 //! Puts real values into requests, and keeps them out of replies.
 
 use agentd_core::mask::Masker;
+use agentd_core::names::VariableName;
 use agentd_core::secret::NamedSecret;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,7 +10,11 @@ use hyper::header::{HeaderName, HeaderValue};
 
 /// With more before it, a server's cut-off echo could show the start of a value, which no mask
 /// knows.
-const MOST_BYTES_BEFORE: usize = 100;
+const MAX_BYTES_BEFORE: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the credential {0} has a character that a header cannot hold")]
+pub struct InvalidValue(VariableName);
 
 /// Servers store these headers or send them back reworded, and none takes a key in them.
 fn may_hold_a_key(field: &str) -> bool {
@@ -40,18 +45,24 @@ struct Slot {
 impl Slot {
     fn find(field: &HeaderName, header: &HeaderValue, placeholder: &str) -> Option<Self> {
         let text = header.to_str().ok()?;
-        let decoded = match text.split_once(' ') {
-            Some((scheme, encoded)) if scheme.eq_ignore_ascii_case("basic") => {
-                STANDARD.decode(encoded.trim()).ok().and_then(|pair| String::from_utf8(pair).ok())
-            }
-            _ => None,
-        };
-        let before = decoded.as_deref().unwrap_or(text).find(placeholder)?;
-        if before > MOST_BYTES_BEFORE || !may_hold_a_key(field.as_str()) {
+        let decoded = decode_basic_auth(text);
+
+        let bytes_before = decoded.as_deref().unwrap_or(text).find(placeholder)?;
+        if bytes_before > MAX_BYTES_BEFORE || !may_hold_a_key(field.as_str()) {
             return None;
         }
         Some(Self { is_encoded: decoded.is_some(), text: decoded.unwrap_or_else(|| text.into()) })
     }
+}
+
+fn decode_basic_auth(header: &str) -> Option<String> {
+    let (scheme, encoded) = header.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+
+    let pair = STANDARD.decode(encoded.trim()).ok()?;
+    String::from_utf8(pair).ok()
 }
 
 /// Whether [`fill`] would replace anything.
@@ -64,7 +75,7 @@ pub fn fill(
     headers: &mut HeaderMap,
     placeholder: &str,
     secret: &NamedSecret,
-) -> Result<(), String> {
+) -> Result<(), InvalidValue> {
     for (field, header) in headers.iter_mut() {
         let Some(Slot { text, is_encoded }) = Slot::find(field, header, placeholder) else {
             continue;
@@ -72,9 +83,7 @@ pub fn fill(
         let filled = text.replace(placeholder, secret.value.expose().trim());
         let filled = if is_encoded { format!("Basic {}", STANDARD.encode(filled)) } else { filled };
 
-        *header = HeaderValue::try_from(filled).map_err(|_| {
-            format!("the credential {} has a character that a header cannot hold", secret.name)
-        })?;
+        *header = HeaderValue::try_from(filled).map_err(|_| InvalidValue(secret.name.clone()))?;
         header.set_sensitive(true);
     }
     Ok(())
@@ -83,7 +92,8 @@ pub fn fill(
 pub fn mask_headers(headers: &mut HeaderMap, masker: &Masker) {
     // Some servers copy a value into a header's name.
     let reveals = |name: &&HeaderName| masker.text(name.as_str()) != name.as_str();
-    for name in headers.keys().filter(reveals).cloned().collect::<Vec<_>>() {
+    let revealing: Vec<HeaderName> = headers.keys().filter(reveals).cloned().collect();
+    for name in revealing {
         headers.remove(name);
     }
 

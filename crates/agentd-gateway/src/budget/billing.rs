@@ -1,0 +1,62 @@
+//! One session's budget, and what its calls cost.
+
+use std::sync::Arc;
+
+use agentd_core::metering::{Bill, Budget, Call, Prices, Reading, Tokens};
+use agentd_core::network::{NetworkEvent, Target};
+use chrono::Utc;
+
+use crate::journal::Journal;
+
+/// What a call is charged for.
+pub struct Charge {
+    pub tokens: Tokens,
+    pub is_estimate: bool,
+}
+
+pub struct Billing {
+    pub budget: Budget,
+    pub prices: Prices,
+    pub journal: Arc<Journal>,
+}
+
+impl Billing {
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_set()
+    }
+
+    /// Why `call` must not be made.
+    pub fn objection(&self, call: &Call) -> Option<String> {
+        if let Some(reason) = self.journal.over_budget().borrow().clone() {
+            return Some(reason);
+        }
+
+        let usd_today = self.journal.usd_today();
+        self.budget.objection(call, &self.prices, &self.journal.usage(), usd_today)
+    }
+
+    pub fn stop_session(&self, reason: String) {
+        self.journal.record_over_budget(reason);
+    }
+
+    pub fn charge(&self, target: &Target, call: &Call, reading: &Reading, charge: Charge) {
+        let Bill { tokens, usd, unpriced } =
+            Bill::new(reading, charge.tokens, call.model.as_deref(), &self.prices);
+        let is_partly_priced = usd.is_some() && unpriced.is_some();
+
+        self.journal.record(NetworkEvent::ModelCall {
+            target: target.clone(),
+            model: reading.model.as_ref().or(call.model.as_ref()).cloned(),
+            tokens,
+            usd,
+            day: Utc::now().date_naive(),
+            estimated: charge.is_estimate || is_partly_priced,
+        });
+
+        if let Some(model) = unpriced
+            && self.budget.needs_prices()
+        {
+            self.stop_session(Budget::lacks_price(&model));
+        }
+    }
+}

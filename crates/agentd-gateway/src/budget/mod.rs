@@ -1,0 +1,9 @@
+//! Checks each model call against the budget before it is made, and charges it afterwards.
+
+mod admission;
+mod billing;
+mod call;
+
+pub use admission::Admission;
+pub use billing::Billing;
+pub use call::MeteredCall;
