@@ -49,10 +49,13 @@ mod tests {
         let mut backlog = Backlog::default();
         backlog.push(Stream::Stdout, b"one".into());
         backlog.push(Stream::Stderr, b"two".into());
+
         backlog.acknowledge(4);
         let rest = Chunk { stream: Stream::Stderr, position: 4, bytes: "wo".into() };
         assert_eq!(backlog.next_from(4), Some(rest));
+
         backlog.acknowledge(6);
-        assert_eq!((backlog.next_from(6), backlog.memory()), (None, 0));
+        assert_eq!(backlog.next_from(6), None);
+        assert_eq!(backlog.memory(), 0);
     }
 }

@@ -1,5 +1,6 @@
 //! The loop that ties the link, the processes and their output together.
 
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -17,11 +18,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::backlog::Backlog;
 use crate::handover::Handover;
+use crate::job::{OomScore, Output, Processes, signal_all};
 use crate::link::Link;
-use crate::output::Output;
-use crate::processes::{Processes, signal_all};
 use crate::setup;
-use crate::shortage::OomScore;
 
 /// With a daemon connected, a writer waits once this much is unacknowledged.
 const WINDOW_BYTES: u64 = 1 << 20;
@@ -51,55 +50,30 @@ struct Init {
     backlog_limit: u64,
 }
 
+/// What has woken init, besides the link and the output, which are tried every time.
+struct Ready {
+    daemon: bool,
+    signals: bool,
+    handover: bool,
+}
+
 pub fn run() -> Result<()> {
     // Anywhere else, signalling every process would end the user's whole login.
     ensure!(std::process::id() == 1, "init runs only as PID 1 of a session's container");
-    let oom_score = Rc::new(OomScore::lower().context("cannot set init's oom_score_adj")?);
-    // The session has init's uid. This keeps it out of init's memory and descriptors.
-    nix::sys::prctl::set_dumpable(false)?;
-    let handled: SigSet =
-        ENDING_SIGNALS.into_iter().chain(PASSED_SIGNALS).chain([Signal::SIGCHLD]).collect();
-    handled.thread_block()?;
-    let listen = |name| {
-        let listener = UnixListener::bind(Path::new(container::LINK).join(name));
-        listener
-            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
-            .context("cannot listen")
-    };
-    let mut init = Init {
-        // The daemon takes the second socket as the sign that both are there.
-        handover_listener: listen(link::HANDOVER_SOCKET)?,
-        listener: listen(link::SOCKET)?,
-        handover: Handover::default(),
-        signals: SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
-        oom_score,
-        link: None,
-        stage: Stage::Waiting,
-        announced: None,
-        credentials: None,
-        backlog: Backlog::default(),
-        backlog_limit: WINDOW_BYTES,
-    };
+    let mut init = Init::new()?;
+
     while !matches!(init.stage, Stage::Released) {
-        let [has_caller, has_signals, has_request] = init.wait();
-        if has_request {
-            let processes = if let Stage::Running(processes) = &mut init.stage {
-                Some(&mut **processes)
-            } else {
-                None
-            };
+        let ready = init.wait();
+        if ready.handover {
             // The caller notices a failure, and decides what it means.
-            let _ = init
-                .handover_listener
-                .accept()
-                .and_then(|(caller, _)| init.handover.serve(caller, processes));
+            let _ = init.serve_handover();
         }
-        if has_signals {
+        if ready.signals {
             init.take_signals();
         }
         init.take_messages();
-        if has_caller {
-            init.accept();
+        if ready.daemon {
+            init.accept_daemon();
         }
         init.advance();
         init.flush();
@@ -107,14 +81,52 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
+fn listen(name: &str) -> Result<UnixListener> {
+    let path = Path::new(container::LINK).join(name);
+    let listener = UnixListener::bind(path).context("cannot listen")?;
+    listener.set_nonblocking(true).context("cannot listen")?;
+    Ok(listener)
+}
+
 impl Init {
-    fn has_room(&self) -> bool {
-        self.backlog.memory() < if self.link.is_some() { WINDOW_BYTES } else { self.backlog_limit }
+    fn new() -> Result<Self> {
+        let oom_score = Rc::new(OomScore::lower().context("cannot set init's oom_score_adj")?);
+        // The session has init's uid. This keeps it out of init's memory and descriptors.
+        nix::sys::prctl::set_dumpable(false)?;
+
+        let handled: SigSet =
+            ENDING_SIGNALS.into_iter().chain(PASSED_SIGNALS).chain([Signal::SIGCHLD]).collect();
+        handled.thread_block()?;
+
+        // The daemon takes the second socket as the sign that both are there.
+        let handover_listener = listen(link::HANDOVER_SOCKET)?;
+        let listener = listen(link::SOCKET)?;
+
+        Ok(Self {
+            listener,
+            handover_listener,
+            handover: Handover::default(),
+            signals: SignalFd::with_flags(
+                &handled,
+                SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
+            )?,
+            oom_score,
+            link: None,
+            stage: Stage::Waiting,
+            announced: None,
+            credentials: None,
+            backlog: Backlog::default(),
+            backlog_limit: WINDOW_BYTES,
+        })
     }
 
-    /// Sleeps until there is something to do. Says which of the first three things watched are
-    /// ready.
-    fn wait(&self) -> [bool; 3] {
+    fn has_room(&self) -> bool {
+        let limit = if self.link.is_some() { WINDOW_BYTES } else { self.backlog_limit };
+        self.backlog.memory() < limit
+    }
+
+    /// Sleeps until there is something to do.
+    fn wait(&self) -> Ready {
         let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
         let mut watched = vec![
             readable(self.listener.as_fd()),
@@ -122,47 +134,63 @@ impl Init {
             readable(self.handover_listener.as_fd()),
         ];
         watched.extend(self.link.as_ref().map(Link::interest));
+
         let mut timeout = PollTimeout::NONE;
         if let Stage::Running(processes) = &self.stage {
-            watched
-                .extend(processes.outputs.iter().filter(|_| self.has_room()).map(Output::interest));
+            if self.has_room() {
+                watched.extend(processes.outputs.iter().map(Output::interest));
+            }
             if let Some(alarm) = processes.alarm() {
                 let rest =
                     alarm.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
                 timeout = rest.try_into().unwrap_or(PollTimeout::MAX);
             }
         }
+
         if poll(&mut watched, timeout).is_err() {
             // The session can lower init's limits. That must not stop the deadline, or spin.
             std::thread::sleep(Duration::from_millis(50));
-            return [true; 3];
+            return Ready { daemon: true, signals: true, handover: true };
         }
-        [0, 1, 2].map(|index| watched[index].any().unwrap_or(true))
+
+        let is_ready = |index: usize| watched[index].any().unwrap_or(true);
+        Ready { daemon: is_ready(0), signals: is_ready(1), handover: is_ready(2) }
     }
 
-    fn accept(&mut self) {
-        if let Ok(mut link) = self.listener.accept().and_then(|(socket, _)| Link::new(socket)) {
-            link.send(FromInit::Hello {
-                version: link::VERSION,
-                credentials: self.credentials.clone(),
-            });
-            self.link = Some(link);
+    fn serve_handover(&mut self) -> io::Result<()> {
+        let (caller, _) = self.handover_listener.accept()?;
+        match &mut self.stage {
+            Stage::Running(processes) => self.handover.serve(caller, Some(processes)),
+            _ => self.handover.serve(caller, None),
         }
+    }
+
+    /// A new daemon takes the place of the last.
+    fn accept_daemon(&mut self) {
+        let Ok((socket, _)) = self.listener.accept() else { return };
+        let Ok(mut link) = Link::new(socket) else { return };
+
+        link.send(FromInit::Hello {
+            version: link::VERSION,
+            credentials: self.credentials.clone(),
+        });
+        self.link = Some(link);
     }
 
     fn take_signals(&mut self) {
         while let Ok(Some(info)) = self.signals.read_signal() {
             // Only the kernel can claim `SI_USER`, and a sender outside the container has no pid.
-            let from_outside = info.ssi_code == nix::libc::SI_USER && info.ssi_pid == 0;
-            let Some(signal) =
-                Signal::try_from(info.ssi_signo as i32).ok().filter(|_| from_outside)
-            else {
+            let is_from_outside = info.ssi_code == nix::libc::SI_USER && info.ssi_pid == 0;
+            if !is_from_outside {
                 continue;
-            };
-            match (&mut self.stage, ENDING_SIGNALS.contains(&signal)) {
-                (Stage::Running(processes), true) => processes.halt(Halt::Engine, signal),
-                (Stage::Running(_), false) => signal_all(signal),
-                (Stage::Waiting | Stage::SetUp(_), true) => self.stage = Stage::Released,
+            }
+            let Ok(signal) = Signal::try_from(info.ssi_signo as i32) else { continue };
+
+            let is_ending = ENDING_SIGNALS.contains(&signal);
+            match &mut self.stage {
+                Stage::Running(processes) if is_ending => processes.halt(Halt::Engine, signal),
+                Stage::Running(_) => signal_all(signal),
+                Stage::Waiting | Stage::SetUp(_) if is_ending => self.stage = Stage::Released,
                 _ => {}
             }
         }
@@ -170,63 +198,90 @@ impl Init {
 
     fn take_messages(&mut self) {
         while let Some(link) = &mut self.link {
-            match (link.receive(), &mut self.stage) {
-                (Ok(None), _) => return,
-                (Err(_), _) => self.link = None,
-                (Ok(Some(ToInit::SetUp(mut job))), stage @ Stage::Waiting) => {
-                    *stage = Stage::SetUp(setup::prepare(&mut job).map(|()| job))
+            let message = match link.receive() {
+                Ok(Some(message)) => message,
+                Ok(None) => return,
+                Err(_) => {
+                    self.link = None;
+                    return;
                 }
-                (Ok(Some(ToInit::Start)), stage @ Stage::SetUp(_)) => {
+            };
+
+            match (message, &mut self.stage) {
+                (ToInit::SetUp(mut job), Stage::Waiting) => {
+                    let prepared = setup::prepare(&mut job);
+                    self.stage = Stage::SetUp(prepared.map(|()| job));
+                }
+                (ToInit::Start, Stage::SetUp(_)) => {
                     link.resume_at(0);
-                    if let Stage::SetUp(job) = std::mem::replace(stage, Stage::Waiting) {
+                    if let Stage::SetUp(job) = std::mem::replace(&mut self.stage, Stage::Waiting) {
                         self.start(job);
                     }
                 }
-                (Ok(Some(ToInit::Ack(position))), _) => {
+                (ToInit::Ack(position), _) => {
                     link.resume_at(position);
                     self.backlog.acknowledge(position);
                 }
-                (Ok(Some(ToInit::Stop)), Stage::Running(processes)) => {
-                    processes.halt(Halt::Stop, Signal::SIGTERM)
+                (ToInit::Stop, Stage::Running(processes)) => {
+                    processes.halt(Halt::Stop, Signal::SIGTERM);
                 }
-                (Ok(Some(ToInit::Release)), stage) => *stage = Stage::Released,
-                (Ok(Some(ToInit::SetUp(_) | ToInit::Start | ToInit::Stop)), _) => {}
+                (ToInit::Release, _) => self.stage = Stage::Released,
+                (ToInit::SetUp(_) | ToInit::Start | ToInit::Stop, _) => {}
             }
         }
     }
 
     fn start(&mut self, job: Result<Box<Job>>) {
-        let credentials = self.credentials.insert(Vec::new());
-        let started = job.and_then(|job| {
-            (*credentials, self.backlog_limit) = (job.credentials.clone(), job.backlog_bytes);
-            Ok(Processes::start(*job, Rc::clone(&self.oom_score))?)
-        });
-        self.stage = match started {
+        // From now on, the greeting tells a daemon that the job has been started.
+        self.credentials = Some(Vec::new());
+
+        self.stage = match job.and_then(|job| self.start_processes(*job)) {
             Ok(processes) => Stage::Running(Box::new(processes)),
             Err(error) => Stage::Ended(Report::SetupFailed(format!("{error:#}"))),
         };
     }
 
+    fn start_processes(&mut self, job: Job) -> Result<Processes> {
+        self.credentials = Some(job.credentials.clone());
+        self.backlog_limit = job.backlog_bytes;
+        Ok(Processes::start(job, Rc::clone(&self.oom_score))?)
+    }
+
     fn advance(&mut self) {
         let has_room = self.has_room();
         let Stage::Running(processes) = &mut self.stage else { return };
-        for output in processes.outputs.iter_mut().filter(|_| has_room) {
-            output.read_into(&mut self.backlog);
+        if has_room {
+            for output in &mut processes.outputs {
+                output.read_into(&mut self.backlog);
+            }
         }
+
         let report = processes.advance();
+        let step = processes.step();
         if let Some(link) = &mut self.link
-            && self.announced.replace(processes.step()) != Some(processes.step())
+            && self.announced != Some(step)
         {
-            link.send(FromInit::Step(processes.step()));
+            link.send(FromInit::Step(step));
+            self.announced = Some(step);
         }
+
         if let Some(report) = report {
-            processes.outputs.iter_mut().for_each(|output| output.drain_into(&mut self.backlog));
+            for output in &mut processes.outputs {
+                output.drain_into(&mut self.backlog);
+            }
             self.stage = Stage::Ended(report);
         }
     }
 
     fn flush(&mut self) {
-        let report = if let Stage::Ended(report) = &self.stage { Some(report) } else { None };
-        self.link.take_if(|link| link.flush(&self.backlog, report).is_err());
+        let Some(link) = &mut self.link else { return };
+        let report = match &self.stage {
+            Stage::Ended(report) => Some(report),
+            _ => None,
+        };
+
+        if link.flush(&self.backlog, report).is_err() {
+            self.link = None;
+        }
     }
 }

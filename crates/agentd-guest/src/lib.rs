@@ -5,17 +5,14 @@
 //! daemon. It is one thread around one `poll`.
 
 mod backlog;
-mod git;
 mod handover;
 mod init;
+mod job;
 mod link;
-mod output;
-mod processes;
 mod setup;
-mod shortage;
 mod talk;
-mod trust;
 
-pub use handover::{Shell, Sockets, fetch_sockets, fetch_terminal};
+pub use handover::{Sockets, fetch_sockets, fetch_terminal};
 pub use init::run;
+pub use job::Shell;
 pub use talk::{exchange, talk};

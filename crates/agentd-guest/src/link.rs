@@ -82,14 +82,19 @@ impl Link {
     }
 
     fn refill(&mut self, backlog: &Backlog, report: Option<&Report>) {
-        while let Some(cursor) = self.cursor.filter(|_| self.outbox.len() < BATCH_BYTES) {
+        while let Some(cursor) = self.cursor
+            && self.outbox.len() < BATCH_BYTES
+        {
             let Some(chunk) = backlog.next_from(cursor) else {
-                if let Some(report) = report.filter(|_| !self.reported) {
+                if let Some(report) = report
+                    && !self.reported
+                {
                     self.send(FromInit::Ended(report.clone()));
                     self.reported = true;
                 }
                 return;
             };
+
             self.cursor = Some(chunk.end());
             Frame::<FromInit>::Output(chunk).encode(&mut self.outbox);
         }

@@ -21,20 +21,13 @@ pub fn talk(words: &[String]) -> ExitCode {
         Some("tell") => checked.map(|()| Request::Tell(text)),
         Some("ask") => checked.map(|()| Request::Ask { id: uuid::Uuid::new_v4(), text }),
         Some("inbox") if text.is_empty() => Ok(Request::Inbox),
-        first => {
-            eprintln!("{USAGE}");
-            return ExitCode::from(if matches!(first, Some("help" | "--help" | "-h")) {
-                0
-            } else {
-                2
-            });
-        }
+        Some("help" | "--help" | "-h") => return usage(ExitCode::SUCCESS),
+        _ => return usage(ExitCode::from(2)),
     };
-    match request.and_then(|request| {
-        exchange(&request, None).map_err(|error| format!("cannot reach the daemon: {error}"))?
-    }) {
+
+    match request.and_then(|request| ask_daemon(&request)) {
         Ok(lines) => {
-            let _ = lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
+            let _ = print(&lines);
             ExitCode::SUCCESS
         }
         Err(problem) => {
@@ -44,13 +37,31 @@ pub fn talk(words: &[String]) -> ExitCode {
     }
 }
 
+fn usage(code: ExitCode) -> ExitCode {
+    eprintln!("{USAGE}");
+    code
+}
+
+fn ask_daemon(request: &Request) -> Reply {
+    exchange(request, None).map_err(|error| format!("cannot reach the daemon: {error}"))?
+}
+
+fn print(lines: &[String]) -> io::Result<()> {
+    for line in lines {
+        writeln!(io::stdout(), "{line}")?;
+    }
+    Ok(())
+}
+
 /// Init keeps the socket open, so after a restart the next try waits for the new daemon. Running
-/// out of `patience` is `WouldBlock`.
-pub fn exchange(request: &Request, patience: Option<Duration>) -> io::Result<Reply> {
+/// out of `timeout` is `WouldBlock`.
+pub fn exchange(request: &Request, timeout: Option<Duration>) -> io::Result<Reply> {
     let line = serde_json::to_string(request)? + "\n";
     loop {
-        let (mut daemon, mut reply) = (UnixStream::connect(TALK_SOCKET)?, String::new());
-        daemon.set_read_timeout(patience)?;
+        let mut daemon = UnixStream::connect(TALK_SOCKET)?;
+        daemon.set_read_timeout(timeout)?;
+
+        let mut reply = String::new();
         let read = daemon
             .write_all(line.as_bytes())
             .and_then(|()| BufReader::new(&daemon).read_line(&mut reply));

@@ -2,12 +2,12 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+
+pub use crate::net::connect_in;
 
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
@@ -29,16 +29,17 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Opens a regular file without following a link to it, or waiting on a FIFO in its place.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)?;
-    match file.metadata()?.is_file() {
-        true => Ok(file),
-        false => Err(io::Error::other("it is not a regular file")),
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
     }
+    Ok(file)
 }
 
 /// All of `source`, unless it has more than `limit` bytes.
 pub fn read_at_most(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
         return Err(io::Error::other(format!("it is larger than the limit of {limit} bytes")));
     }
     Ok(bytes)
@@ -51,7 +52,10 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// Like [`replace`], and the new content survives a power cut.
 pub fn replace_durably(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
-    replace_with(path, mode, |file| file.write_all(content).and_then(|()| file.sync_all()))?;
+    replace_with(path, mode, |file| {
+        file.write_all(content)?;
+        file.sync_all()
+    })?;
     sync(path.parent().unwrap_or(path))
 }
 
@@ -62,13 +66,18 @@ fn replace_with(
 ) -> io::Result<()> {
     let draft = path.with_extension("draft");
     optional(fs::remove_file(&draft))?;
-    let written = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(mode)
-        .open(&draft)
-        .and_then(|mut file| write(&mut file));
-    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+
+    let write_and_rename = || {
+        let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
+        write(&mut file)?;
+        drop(file);
+        fs::rename(&draft, path)
+    };
+    let result = write_and_rename();
+    if result.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    result
 }
 
 pub fn sync(path: &Path) -> io::Result<()> {
@@ -78,11 +87,4 @@ pub fn sync(path: &Path) -> io::Result<()> {
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
     let disk = nix::sys::statvfs::statvfs(path)?;
     Ok(disk.blocks_available().saturating_mul(disk.fragment_size()))
-}
-
-/// Connects to a container's socket, even in a folder whose path is longer than a socket's can be.
-pub fn connect_in(folder: &Path, socket: &str) -> io::Result<UnixStream> {
-    let handle = File::open(folder)?;
-    let path = format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd());
-    crate::selinux::at_level_of(Path::new(&path), || UnixStream::connect(&path))
 }

@@ -20,12 +20,16 @@ pub fn show_owners_as_on_the_host(pid: u32, targets: &[PathBuf]) -> io::Result<(
 
     let remount_all = || {
         enter(&mounts)?;
-        targets.iter().try_for_each(|target| match remount(target, &users) {
-            // The file system, the kernel, or root in a user namespace of its own, cannot.
-            Err(Errno::EINVAL | Errno::ENOSYS | Errno::EPERM) => Ok(()),
-            result => result,
-        })
+        for target in targets {
+            match remount(target, &users) {
+                // The file system, the kernel, or root in a user namespace of its own, cannot.
+                Ok(()) | Err(Errno::EINVAL | Errno::ENOSYS | Errno::EPERM) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     };
+
     // A thread of its own, because it stays in the container's namespace.
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, remount_all)?;

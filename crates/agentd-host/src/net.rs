@@ -1,7 +1,11 @@
-//! Incoming traffic as streams, so that its readers need not know how it travels.
+//! Sockets. Incoming traffic comes as streams, so that its readers need not know how it travels.
 
+use std::fs::File;
 use std::io;
 use std::net::{SocketAddr, SocketAddrV4};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +14,8 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UdpSocket, UnixListener};
+
+use crate::selinux;
 
 /// After a failure to accept. Descriptors have run out, most likely, and some will be freed.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -29,6 +35,13 @@ pub struct Connection {
 pub struct Datagram {
     pub bytes: Vec<u8>,
     pub reply: Box<dyn FnOnce(Vec<u8>) -> BoxFuture<'static, ()> + Send>,
+}
+
+/// Connects to a container's socket, even in a folder whose path is longer than a socket's can be.
+pub fn connect_in(folder: &Path, socket: &str) -> io::Result<UnixStream> {
+    let handle = File::open(folder)?;
+    let path = format!("/proc/self/fd/{}/{socket}", handle.as_raw_fd());
+    selinux::at_level_of(Path::new(&path), || UnixStream::connect(&path))
 }
 
 pub fn tcp_connections(

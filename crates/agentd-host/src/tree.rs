@@ -21,6 +21,9 @@ const LONG_PATH_BYTES: usize = 3500;
 const OPEN_FOLDERS: usize = 16;
 const BATCH_ENTRIES: usize = 2048;
 
+/// With fewer entries, handing them to other threads takes longer than looking at them.
+const MIN_ENTRIES_FOR_A_THREAD: usize = 128;
+
 pub struct Entry {
     /// From the tree's root.
     pub path: PathBuf,
@@ -40,10 +43,15 @@ pub fn walk_on_all_cores(
     // In the common pool, each batch would wait for another session's large files to be hashed.
     static POOL: LazyLock<Option<ThreadPool>> =
         LazyLock::new(|| ThreadPoolBuilder::new().build().ok());
-    let look_at_all = |batch: &[Listed]| match (batch.len() > 256).then(|| POOL.as_ref()).flatten()
-    {
-        Some(pool) => pool.install(|| batch.par_iter().with_min_len(128).map(look_at).collect()),
-        None => batch.iter().map(look_at).collect(),
+
+    let look_at_all = |batch: &[Listed]| {
+        if batch.len() > 2 * MIN_ENTRIES_FOR_A_THREAD
+            && let Some(pool) = POOL.as_ref()
+        {
+            let shared = batch.par_iter().with_min_len(MIN_ENTRIES_FOR_A_THREAD);
+            return pool.install(|| shared.map(look_at).collect());
+        }
+        batch.iter().map(look_at).collect()
     };
     walk_by(root, OPEN_FOLDERS, look_at_all, visit)
 }
@@ -65,15 +73,21 @@ fn walk_by(
     let mut folders = vec![PathBuf::new()];
     while !folders.is_empty() {
         let mut listings = Vec::new();
-        for folder in folders.drain(folders.len().saturating_sub(open_folders)..).map(Arc::new) {
+        let first_to_open = folders.len().saturating_sub(open_folders);
+        for folder in folders.drain(first_to_open..).map(Arc::new) {
             let listing = fs::read_dir(root.join(&*folder))?;
             listings.push(listing.map(move |entry| Ok((Arc::clone(&folder), entry?))));
         }
+
         let mut listed = listings.into_iter().flatten();
-        while let batch @ [_, ..] =
-            &listed.by_ref().take(BATCH_ENTRIES).collect::<io::Result<Vec<_>>>()?[..]
-        {
-            for entry in look_at_all(batch) {
+        loop {
+            let batch: Vec<Listed> =
+                listed.by_ref().take(BATCH_ENTRIES).collect::<io::Result<_>>()?;
+            if batch.is_empty() {
+                break;
+            }
+
+            for entry in look_at_all(&batch) {
                 let Some(entry) = entry? else { continue };
                 let inner = entry.metadata.is_dir().then(|| entry.path.clone());
                 if visit(entry)? {
@@ -121,13 +135,23 @@ pub fn remove(root: &Path) -> io::Result<()> {
         Some(metadata) if !metadata.is_dir() => return fs::remove_file(root),
         Some(metadata) => make_accessible(root, &metadata)?,
     }
-    let mut folders = vec![(root.to_owned(), false)];
-    while let Some((folder, emptied)) = folders.pop() {
-        if emptied {
-            fs::remove_dir(&folder)?;
-            continue;
-        }
-        folders.push((folder.clone(), true));
+
+    enum Step {
+        Empty(PathBuf),
+        Remove(PathBuf),
+    }
+
+    let mut steps = vec![Step::Empty(root.to_owned())];
+    while let Some(step) = steps.pop() {
+        let folder = match step {
+            Step::Empty(folder) => folder,
+            Step::Remove(folder) => {
+                fs::remove_dir(&folder)?;
+                continue;
+            }
+        };
+        steps.push(Step::Remove(folder.clone()));
+
         for entry in fs::read_dir(&folder)? {
             let entry = entry?;
             let mut path = entry.path();
@@ -135,6 +159,7 @@ pub fn remove(root: &Path) -> io::Result<()> {
                 fs::remove_file(&path)?;
                 continue;
             }
+
             let metadata = entry.metadata()?;
             make_accessible(&path, &metadata)?;
             if path.as_os_str().len() > LONG_PATH_BYTES && folder != root {
@@ -143,7 +168,7 @@ pub fn remove(root: &Path) -> io::Result<()> {
                 fs::rename(&path, &shallow)?;
                 path = shallow;
             }
-            folders.push((path, false));
+            steps.push(Step::Empty(path));
         }
     }
     Ok(())
@@ -152,7 +177,9 @@ pub fn remove(root: &Path) -> io::Result<()> {
 /// Copies what is in `source` into the folder `target`, writable for its owner.
 pub fn copy_into(source: &Path, target: &Path) -> io::Result<()> {
     walk(source, |Entry { path, metadata }| {
-        let (from, to) = (source.join(&path), target.join(&path));
+        let from = source.join(&path);
+        let to = target.join(&path);
+
         if metadata.is_dir() {
             fs::create_dir(to)?;
         } else if metadata.is_symlink() {
@@ -207,6 +234,7 @@ mod tests {
             fs::rename(&wrapper, &tree).unwrap();
         }
         remove(&tree).unwrap();
-        assert!(!tree.exists() && outside.join("kept").exists());
+        assert!(!tree.exists());
+        assert!(outside.join("kept").exists());
     }
 }

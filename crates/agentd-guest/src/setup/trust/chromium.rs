@@ -55,7 +55,9 @@ pub fn policy(certificates: &[Vec<u8>]) -> String {
 }
 
 pub fn create_database(path: &Path, certificates: &[Vec<u8>]) -> Result<()> {
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     let database = Connection::open(path)?;
     database.execute_batch(CREATE)?;
 

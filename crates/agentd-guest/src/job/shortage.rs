@@ -26,8 +26,9 @@ impl OomScore {
         let inherited = fs::read_to_string(OWN_SCORE)?.trim().parse().map_err(io::Error::other)?;
 
         // systemd raises a user's services, and no file says how far they may come down again.
-        let mut wishes = (0..inherited).step_by(100);
-        let lowest = wishes.find(|score| write_score(&file, *score).is_ok()).unwrap_or(inherited);
+        let mut candidates = (0..inherited).step_by(100);
+        let lowest =
+            candidates.find(|score| write_score(&file, *score).is_ok()).unwrap_or(inherited);
         Ok(Self { file, lowest })
     }
 

@@ -1,8 +1,4 @@
-//! Makes the session's tools trust the gateway. Most read a bundle that a variable names. Java and
-//! Chromium have stores of their own.
-
-mod chromium;
-mod java;
+//! Writes the bundle and the stores.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +7,9 @@ use agentd_core::container::{self, CA_BUNDLE, GUEST, JAVA_TRUST_STORE, TRUST_FIL
 use agentd_protocol::link::Job;
 use anyhow::{Context, Result};
 
-use crate::setup::{edit, is_in_a_mount};
+use super::{chromium, java};
+use crate::setup::files::edit;
+use crate::setup::mounts::is_in_a_mount;
 
 /// `places` are where the image may have its own authorities.
 pub fn install(job: &Job, places: &[String]) -> Result<()> {
@@ -32,11 +30,8 @@ pub fn install(job: &Job, places: &[String]) -> Result<()> {
 /// serves where the database is not ours to write.
 fn trust_in_chromium(home: &Path, certificates: &[Vec<u8>]) -> Result<()> {
     let databases = chromium::DATABASES.map(|database| home.join(database));
-    let is_taken =
-        |database: &Path| database.exists() || is_in_a_mount(&database.to_string_lossy());
-    if !databases.iter().any(|database| is_taken(database))
-        && chromium::create_database(&databases[0], certificates).is_ok()
-    {
+    let is_taken = databases.iter().any(|database| database.exists() || is_in_a_mount(database));
+    if !is_taken && chromium::create_database(&databases[0], certificates).is_ok() {
         return Ok(());
     }
 

@@ -1,23 +1,23 @@
-//! Makes any image into a home for the session's user, then gives up the power to do so.
+//! The steps of the set-up.
 
-use std::collections::HashSet;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use agentd_core::accounts;
 use agentd_core::container::{self, User};
 use agentd_core::network::DNS_ADDRESS;
 use agentd_core::network::proxy::bypass_proxy;
-use agentd_host::file::{optional, set_mode};
+use agentd_host::file::set_mode;
 use agentd_host::tree;
 use agentd_protocol::link::Job;
 use anyhow::{Context, Result};
 use caps::CapSet;
 
-use crate::trust;
+use super::files::{edit, remove};
+use super::mounts::is_mount_point;
+use super::trust;
 
 pub fn prepare(job: &mut Job) -> Result<()> {
     let user = &job.user.clone();
@@ -41,59 +41,16 @@ pub fn prepare(job: &mut Job) -> Result<()> {
     let needs_loader = Path::new(container::GUEST).join(container::LOADER).exists();
     remove(container::TALK_COMMAND);
     edit(container::TALK_COMMAND, 0o755, |_| container::launcher(needs_loader))?;
+
     let home = container::home(&user.name);
     own_home(&home, user)
         .with_context(|| format!("cannot give {} to the session's user", home.display()))?;
+
     if fs::create_dir("/tmp").is_ok() {
         set_mode(Path::new("/tmp"), 0o1777).context("cannot create /tmp")?;
     }
+
     drop_capabilities().context("cannot drop init's capabilities")
-}
-
-/// Whether the operator has mounted a folder of the host over `path`.
-pub fn is_in_a_mount(path: &str) -> bool {
-    let mut folders =
-        Path::new(path).ancestors().skip(1).filter(|folder| folder.parent().is_some());
-    folders.any(is_mount_point)
-}
-
-fn is_mount_point(path: &Path) -> bool {
-    static MOUNT_POINTS: LazyLock<HashSet<String>> = LazyLock::new(|| {
-        let table = fs::read("/proc/self/mountinfo").expect("every container has /proc");
-        String::from_utf8_lossy(&table)
-            .lines()
-            .filter_map(|line| Some(line.split(' ').nth(4)?.to_owned()))
-            .collect()
-    });
-    MOUNT_POINTS.contains(&as_in_mountinfo(path))
-}
-
-fn remove(path: &str) {
-    if !is_in_a_mount(path) {
-        let _ = fs::remove_file(path);
-    }
-}
-
-/// `mode` is for a file that is new.
-pub fn edit(path: &str, mode: u32, change: impl FnOnce(&str) -> String) -> Result<()> {
-    if is_in_a_mount(path) {
-        return Ok(());
-    }
-    let rewrite = || -> io::Result<()> {
-        let old = optional(fs::read(path))?;
-        Path::new(path).parent().map(fs::create_dir_all).transpose()?;
-        fs::write(path, change(&String::from_utf8_lossy(old.as_deref().unwrap_or_default())))?;
-        if old.is_none() {
-            set_mode(Path::new(path), mode)?;
-            lchown(path, Some(0), Some(0))?;
-        }
-        Ok(())
-    };
-    match rewrite() {
-        // The operator has mounted their own.
-        Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => Ok(()),
-        result => result.with_context(|| format!("cannot write {path}")),
-    }
 }
 
 /// Takes over what the image has in the home. Mounts belong to the host, and are left alone.
@@ -108,25 +65,21 @@ fn own_home(home: &Path, user: &User) -> io::Result<()> {
         }
         Ok(true)
     };
+
     let metadata = home.metadata()?;
     own(&home, &metadata)?;
     tree::make_accessible(&home, &metadata)?;
     tree::walk(&home, |entry| own(&home.join(entry.path), &entry.metadata))
 }
 
-fn as_in_mountinfo(path: &Path) -> String {
-    let escape = |c: char| match c {
-        ' ' | '\t' | '\n' | '\\' => format!("\\{:03o}", c as u8),
-        c => c.to_string(),
-    };
-    path.to_string_lossy().chars().map(escape).collect()
-}
-
 fn drop_capabilities() -> Result<()> {
     // Debian's SELinux policy forbids this. The bounding set only limits what a new program can
     // gain, and with no new privileges it gains nothing.
-    let held = caps::read(None, CapSet::Permitted)?;
-    let _ = held.into_iter().try_for_each(|one| caps::drop(None, CapSet::Bounding, one));
+    for capability in caps::read(None, CapSet::Permitted)? {
+        if caps::drop(None, CapSet::Bounding, capability).is_err() {
+            break;
+        }
+    }
 
     for set in [CapSet::Ambient, CapSet::Inheritable, CapSet::Effective, CapSet::Permitted] {
         caps::clear(None, set)?;

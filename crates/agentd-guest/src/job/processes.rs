@@ -1,30 +1,25 @@
 //! The job's processes: starting each step, reaping, and ending them all.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Instant;
 
-use agentd_core::container;
 use agentd_core::mask::Masker;
 use agentd_core::output::Stream;
 use agentd_core::report::{Exit, Halt, Report, Step};
 use agentd_protocol::link::{GRACE, Job};
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
-use nix::pty::{OpenptyResult, Winsize, openpty};
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::git::GitNotes;
-use crate::handover::Shell;
-use crate::output::Output;
-use crate::shortage::{Counts, OomScore};
+use super::command::session_command;
+use super::git::GitNotes;
+use super::output::Output;
+use super::shells::{Shell, Shells};
+use super::shortage::{Counts, OomScore};
 
 pub struct Processes {
     job: Job,
@@ -38,8 +33,7 @@ pub struct Processes {
     halt: Option<Halt>,
     /// The deadline, and after a halt the end of the grace.
     alarm: Option<Instant>,
-    /// The operator's shells, each with whoever waits for its exit code.
-    shells: Vec<(Pid, UnixStream)>,
+    shells: Shells,
 }
 
 enum Main {
@@ -55,6 +49,7 @@ impl Processes {
         let alarm = Some(Instant::now() + job.timeout);
         let counts_before_step = Counts::now();
         let main = spawn(&job, 0, &outputs, &oom_score);
+
         Ok(Self {
             job,
             outputs,
@@ -65,7 +60,7 @@ impl Processes {
             oom_score,
             halt: None,
             alarm,
-            shells: Vec::new(),
+            shells: Shells::default(),
         })
     }
 
@@ -79,21 +74,22 @@ impl Processes {
 
     /// Asks every process to end. The first cause stands, and a finished job has none.
     pub fn halt(&mut self, cause: Halt, signal: Signal) {
-        if self.halt.is_none() && matches!(self.main, Main::Running(_)) {
-            self.halt = Some(cause);
-            self.alarm = Some(Instant::now() + GRACE);
-            signal_all(signal);
-            signal_all(Signal::SIGCONT);
-            // An interactive shell ignores SIGTERM, and would use up the grace.
-            for (shell, _) in &self.shells {
-                let _ = kill(*shell, Signal::SIGHUP);
-            }
+        if self.halt.is_some() || matches!(self.main, Main::Exited(_)) {
+            return;
         }
+        self.halt = Some(cause);
+        self.alarm = Some(Instant::now() + GRACE);
+
+        signal_all(signal);
+        signal_all(Signal::SIGCONT);
+        // An interactive shell ignores SIGTERM, and would use up the grace.
+        self.shells.hang_up();
     }
 
     /// Does whatever is due. Returns the report once no process is left.
     pub fn advance(&mut self) -> Option<Report> {
         let any_left = self.reap();
+
         let has_next = self.halt.is_none() && self.step + 1 < self.job.steps.len();
         if has_next && matches!(self.main, Main::Exited(Exit::Code(0))) {
             self.step += 1;
@@ -101,7 +97,9 @@ impl Processes {
             self.main = spawn(&self.job, self.step, &self.outputs, &self.oom_score);
             return self.advance();
         }
-        if self.alarm.take_if(|alarm| *alarm <= Instant::now()).is_some() {
+
+        if self.alarm.is_some_and(|alarm| alarm <= Instant::now()) {
+            self.alarm = None;
             match self.halt {
                 None => self.halt(Halt::Deadline(self.job.timeout), Signal::SIGTERM),
                 Some(_) => signal_all(Signal::SIGKILL),
@@ -114,11 +112,15 @@ impl Processes {
         if self.halt.is_none() || !any_left || self.git_notes.is_finished() {
             signal_all(Signal::SIGKILL);
         }
-        if !any_left && !self.git_notes.is_finished() {
+        if any_left {
+            return None;
+        }
+        if !self.git_notes.is_finished() {
             self.git_notes.finish(&self.job);
             return self.advance();
         }
-        (!any_left).then(|| Report::Finished {
+
+        Some(Report::Finished {
             step: self.step(),
             exit: exit.clone(),
             halt: self.halt,
@@ -128,36 +130,7 @@ impl Processes {
 
     /// Starts a shell on a new terminal, and returns the terminal's other end.
     pub fn open_terminal(&mut self, shell: &Shell, caller: UnixStream) -> io::Result<OwnedFd> {
-        let usual = ["/bin/bash", "/bin/sh"].into_iter().find(|path| Path::new(path).exists());
-        let words = if shell.command.is_empty() {
-            usual.map(|path| vec![path.to_owned()])
-        } else {
-            Some(shell.command.clone())
-        };
-        let words =
-            words.ok_or(io::Error::other("the image has no shell; name a program after --"))?;
-        let size =
-            Winsize { ws_row: shell.rows, ws_col: shell.columns, ws_xpixel: 0, ws_ypixel: 0 };
-        let OpenptyResult { master, slave } = openpty(&size, None)?;
-        for end in [&master, &slave] {
-            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
-        }
-        let mut command = command(&self.job, &words);
-        command
-            .env("TERM", &shell.term)
-            .stdin(slave.try_clone()?)
-            .stdout(slave.try_clone()?)
-            .stderr(slave);
-        // SAFETY: the closure makes one system call, which takes no pointer.
-        unsafe {
-            command.pre_exec(|| Ok(Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?))
-        };
-        let child = self
-            .oom_score
-            .spawn(&mut command)
-            .map_err(|error| io::Error::other(format!("{}: {error}", words[0])))?;
-        self.shells.push((Pid::from_raw(child.id() as libc::pid_t), caller));
-        Ok(master)
+        self.shells.start(shell, caller, &self.job, &self.oom_score)
     }
 
     /// Says whether any child is left.
@@ -170,21 +143,20 @@ impl Processes {
             if pid <= 0 {
                 return pid == 0;
             }
-            for (_, mut caller) in self.shells.extract_if(.., |(shell, _)| shell.as_raw() == pid) {
-                let code = if libc::WIFEXITED(status) {
-                    libc::WEXITSTATUS(status)
-                } else {
-                    128 + libc::WTERMSIG(status)
-                };
-                let _ = caller.write_all(&[code as u8]);
-            }
+
+            self.shells.report_exit(pid, status);
             if matches!(self.main, Main::Running(main) if main == pid) {
-                self.main = Main::Exited(match libc::WIFEXITED(status) {
-                    true => Exit::Code(libc::WEXITSTATUS(status) as u8),
-                    false => Exit::Signal(libc::WTERMSIG(status) as u8),
-                });
+                self.main = Main::Exited(exit_of(status));
             }
         }
+    }
+}
+
+fn exit_of(status: libc::c_int) -> Exit {
+    if libc::WIFEXITED(status) {
+        Exit::Code(libc::WEXITSTATUS(status) as u8)
+    } else {
+        Exit::Signal(libc::WTERMSIG(status) as u8)
     }
 }
 
@@ -193,32 +165,17 @@ pub fn signal_all(signal: Signal) {
     let _ = kill(Pid::from_raw(-1), signal);
 }
 
-pub fn command(job: &Job, words: &[String]) -> Command {
-    let credentials =
-        job.credentials.iter().map(|secret| (secret.name.as_str(), secret.value.expose()));
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(container::repo(&job.user.name));
-    command.env_clear().envs(&job.env).envs(credentials);
-    // SAFETY: the closure makes two system calls and allocates nothing.
-    unsafe {
-        command.pre_exec(|| {
-            nix::unistd::setsid()?;
-            Ok(SigSet::empty().thread_set_mask()?)
-        });
-    }
-    command
-}
-
 fn spawn(job: &Job, step: usize, [stdout, stderr]: &[Output; 2], oom_score: &OomScore) -> Main {
     let words = &job.steps[step].1;
     let start = || {
-        let mut command = command(job, words);
+        let mut command = session_command(job, words);
         command
             .stdin(Stdio::null())
             .stdout(stdout.writer.try_clone()?)
             .stderr(stderr.writer.try_clone()?);
         oom_score.spawn(&mut command)
     };
+
     match start() {
         Ok(child) => Main::Running(child.id() as libc::pid_t),
         Err(error) if error.kind() == ErrorKind::NotFound => Main::Exited(Exit::NotStarted {

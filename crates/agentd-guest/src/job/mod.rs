@@ -1,0 +1,13 @@
+//! The running job: its processes, their output, and the operator's shells.
+
+mod command;
+mod git;
+mod output;
+mod processes;
+mod shells;
+mod shortage;
+
+pub use output::Output;
+pub use processes::{Processes, signal_all};
+pub use shells::Shell;
+pub use shortage::OomScore;
