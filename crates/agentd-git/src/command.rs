@@ -11,13 +11,14 @@ use std::time::Duration;
 
 use agentd_core::units::LONGEST;
 use agentd_host::child::{self, Child};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::Resource;
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{ChildStderr, Command};
+use tokio::process::Command;
 
 use crate::shortage::Shortage;
+use crate::stderr;
 
 /// Variables that would point git at another repository, or make it write a token into a trace.
 const MISLEADING_VARIABLES: [&str; 9] = [
@@ -32,19 +33,20 @@ const MISLEADING_VARIABLES: [&str; 9] = [
     "GIT_TRACE",
 ];
 
+/// A bounded git that has no input is held back by this. See [`Git::bounded`].
 const GATE: &str = "GIT_CONFIG_GLOBAL";
 const MEMORY_LIMIT_BYTES: u64 = 4 << 30;
 
 pub struct Git {
     command: Command,
-    /// Settings travel in variables. On a command line they would be public, and `git clone`
-    /// would save them.
+    /// How many there are. They travel in variables: on a command line they would be public, and
+    /// `git clone` would save them.
     settings: usize,
     input: Option<Box<dyn AsyncRead + Send + Unpin>>,
     limits: Vec<(Resource, u64)>,
     secret_file: Option<File>,
-    patience: Duration,
-    harmless_exit: Option<i32>,
+    idle_timeout: Duration,
+    allowed_exit: Option<i32>,
 }
 
 impl Git {
@@ -55,8 +57,8 @@ impl Git {
             settings: 0,
             input: None,
             secret_file: None,
-            patience: LONGEST,
-            harmless_exit: None,
+            idle_timeout: LONGEST,
+            allowed_exit: None,
         }
     }
 
@@ -64,17 +66,15 @@ impl Git {
     pub fn as_user() -> Self {
         let mut git = Self::new(child::command("git"));
         for (name, _) in std::env::vars_os() {
-            if MISLEADING_VARIABLES
-                .iter()
-                .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
-            {
+            if is_misleading(&name) {
                 git.command.env_remove(name);
             }
         }
-        git.settings = std::env::var("GIT_CONFIG_COUNT")
-            .ok()
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(0);
+
+        // Ours follow those that the user's variables hold.
+        let inherited = std::env::var("GIT_CONFIG_COUNT").unwrap_or_default();
+        git.settings = inherited.parse().unwrap_or(0);
+
         git.env("LC_ALL", "C")
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GIT_ASKPASS", "")
@@ -156,33 +156,34 @@ impl Git {
 
     pub fn input_from(mut self, source: impl AsyncRead + Send + Unpin + 'static) -> Self {
         self.command.stdin(Stdio::piped());
-        if self.input.replace(Box::new(source)).is_some() {
+        if self.input.is_some() {
+            // From here on the input holds git back, and must not be taken for a config file.
             self.command.env_remove(GATE);
         }
+        self.input = Some(Box::new(source));
         self
     }
 
     /// Gives up if git reports no progress for this long.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
     }
 
     /// An exit code that means "found nothing".
     pub fn allow_exit(self, code: i32) -> Self {
-        Self { harmless_exit: Some(code), ..self }
+        Self { allowed_exit: Some(code), ..self }
     }
 
     /// Hands stdout to `sink` as it comes, and returns the end of stderr.
     pub async fn stream(mut self, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<String> {
         let _kept_open = self.secret_file.take();
-        let mut child = Child::spawn(&mut self.command).map_err(|error| {
-            let hint =
-                if error.kind() == io::ErrorKind::NotFound { "; is it installed?" } else { "" };
-            anyhow::Error::new(error).context(format!("cannot run git{hint}"))
-        })?;
-        self.limits.iter().for_each(|(resource, most)| child.limit(*resource, *most));
+        let mut child = Child::spawn(&mut self.command).map_err(cannot_run)?;
+        for (resource, most) in &self.limits {
+            child.limit(*resource, *most);
+        }
+
         let input = self.input.map(|source| (child.stdin(), source));
-        let feed = async {
+        let write_stdin = async {
             if let Some((mut stdin, mut source)) = input {
                 // If git stops reading, its exit status says why.
                 let _ = tokio::io::copy(&mut source, &mut stdin).await;
@@ -190,7 +191,7 @@ impl Git {
             Ok(())
         };
         let mut stdout = child.stdout();
-        let read = async {
+        let read_stdout = async {
             let mut buffer = vec![0; 64 << 10];
             loop {
                 match stdout.read(&mut buffer).await? {
@@ -199,17 +200,12 @@ impl Git {
                 }
             }
         };
-        let ((), (), said) =
-            tokio::try_join!(feed, read, last_words(child.stderr(), self.patience))?;
-        match child.wait().await? {
-            status
-                if status.success()
-                    || status.code().is_some_and(|code| Some(code) == self.harmless_exit) =>
-            {
-                Ok(said)
-            }
-            status => Err(failure(status, &said)),
-        }
+        let read_stderr = stderr::read(child.stderr(), self.idle_timeout);
+        let ((), (), said) = tokio::try_join!(write_stdin, read_stdout, read_stderr)?;
+
+        let status = child.wait().await?;
+        let is_allowed = self.allowed_exit.is_some_and(|code| status.code() == Some(code));
+        if status.success() || is_allowed { Ok(said) } else { Err(failure(status, &said)) }
     }
 
     pub async fn output(self) -> Result<Vec<u8>> {
@@ -227,7 +223,13 @@ impl Git {
     }
 
     pub async fn run(self) -> Result<()> {
-        self.stream(|_| Ok(())).await.map(drop)
+        self.stderr().await?;
+        Ok(())
+    }
+
+    /// Runs git for its warnings.
+    pub async fn stderr(self) -> Result<String> {
+        self.stream(|_| Ok(())).await
     }
 
     /// The settings whose keys match the regular expression `keys`.
@@ -237,6 +239,19 @@ impl Git {
         let settings = listing.split('\0').filter_map(|setting| setting.split_once('\n'));
         Ok(settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
     }
+}
+
+fn is_misleading(variable: &OsStr) -> bool {
+    let name = variable.as_encoded_bytes();
+    MISLEADING_VARIABLES.iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
+fn cannot_run(error: io::Error) -> anyhow::Error {
+    let message = match error.kind() {
+        io::ErrorKind::NotFound => "cannot run git; is it installed?",
+        _ => "cannot run git",
+    };
+    anyhow::Error::new(error).context(message)
 }
 
 fn failure(status: ExitStatus, said: &str) -> anyhow::Error {
@@ -253,27 +268,6 @@ fn failure(status: ExitStatus, said: &str) -> anyhow::Error {
 /// A value for a config file.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-}
-
-/// The last lines of stderr as one line, without progress meters.
-async fn last_words(mut stderr: ChildStderr, patience: Duration) -> Result<String> {
-    let (mut tail, mut buffer) = (Vec::new(), vec![0; 4096]);
-    loop {
-        let read = tokio::time::timeout(patience, stderr.read(&mut buffer)).await;
-        match read
-            .map_err(|_| anyhow!("the remote gave no answer for {} s", patience.as_secs()))??
-        {
-            0 => break,
-            length => tail.extend_from_slice(&buffer[..length]),
-        }
-        tail.drain(..tail.len().saturating_sub(2000));
-    }
-    let text = String::from_utf8_lossy(&tail);
-    let lines = text.split(['\r', '\n']).map(|line| line.trim().trim_start_matches("fatal: "));
-    Ok(lines
-        .filter(|line| !line.is_empty() && !line.contains("% (") && !line.starts_with("hint:"))
-        .collect::<Vec<_>>()
-        .join(" "))
 }
 
 /// The installed git's major and minor version.

@@ -11,6 +11,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::command::Git;
 
+pub const SUBMODULE_MODE: &str = "160000";
+const SKIP_WORKTREE: &str = "S";
+
 #[derive(Default)]
 pub struct Index {
     /// A submodule comes with its commit.
@@ -34,11 +37,11 @@ impl Index {
         for line in lines(&listing) {
             let (fields, path) = split(line).context("git lists its index in an unknown way")?;
             let mut fields = fields.split(' ');
-            let (tag, mode, id) = (fields.next(), fields.next(), fields.next());
+            let [tag, mode, id, stage] = std::array::from_fn(|_| fields.next());
 
-            ensure!(tag != Some("S"), "the clone is a sparse checkout");
-            has_conflicts |= fields.next() != Some("0");
-            let commit = if mode == Some("160000") { id.map(str::to_owned) } else { None };
+            ensure!(tag != Some(SKIP_WORKTREE), "the clone is a sparse checkout");
+            has_conflicts |= stage != Some("0");
+            let commit = if mode == Some(SUBMODULE_MODE) { id.map(str::to_owned) } else { None };
             paths.push((path.as_os_str().to_owned(), commit));
         }
         Ok(Self { paths: paths.into_iter().collect(), has_conflicts, listing })
@@ -75,5 +78,7 @@ fn lines(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// A line is `TAG MODE ID STAGE`, a tab, and the path.
 fn split(line: &[u8]) -> Option<(&str, &Path)> {
     let tab = line.iter().position(|byte| *byte == b'\t')?;
-    Some((str::from_utf8(&line[..tab]).ok()?, Path::new(OsStr::from_bytes(&line[tab + 1..]))))
+    let fields = str::from_utf8(&line[..tab]).ok()?;
+    let path = Path::new(OsStr::from_bytes(&line[tab + 1..]));
+    Some((fields, path))
 }

@@ -2,30 +2,36 @@
 //!
 //! Once a session has run, its checkout is untrusted. git then gets our own folder as its
 //! repository, so it never reads the session's config and never runs its hooks or filters.
+//!
+//! - `cache/` keeps a mirror and spare checkouts of each repository, and hands them to runs.
+//! - `checkout/` makes a session's clone.
+//! - `save/` turns what the session did there into a bundle and a patch.
+//! - `apply.rs` brings such a bundle into the user's own clone.
 
+mod apply;
+mod borrow;
 mod cache;
+mod checkout;
 mod command;
-mod extras;
 mod index;
+mod layout;
 mod local;
 mod mirror;
+mod origin;
 mod refs;
 mod remote;
-mod restore;
 mod save;
 mod shortage;
-mod spares;
 mod stamps;
-mod upkeep;
+mod stderr;
 mod workspace;
 
-pub use cache::{Cache, Checkout, Lease, SpareOrder};
+pub use apply::apply;
+pub use cache::{Cache, Checkout, Lease, SpareOrder, Upkeep};
 pub use command::version;
 pub use local::has_uncommitted_edits;
 pub use refs::Target;
 pub use remote::{Remote, Token};
-pub use restore::apply;
 pub use save::{SaveRequest, Saved};
 pub use shortage::Shortage;
-pub use upkeep::Upkeep;
 pub use workspace::Workspace;

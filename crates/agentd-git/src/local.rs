@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use agentd_core::names::GitRef;
 use agentd_core::repo::RepoUrl;
-use agentd_host::file;
 use anyhow::{Context, Result};
 
+use crate::borrow::init_borrowing;
 use crate::command::{Git, quoted};
 
 pub struct LocalClone {
@@ -60,19 +60,12 @@ impl LocalClone {
     /// Makes `folder` a repository with this one's refs and objects, which gets the missing ones
     /// from `promisor`. Having the clone itself get them would fill it up, and would run whatever
     /// its config names.
-    pub async fn make_stand_in(&self, folder: &Path, promisor: &str) -> Result<()> {
+    pub async fn make_substitute(&self, folder: &Path, promisor: &str) -> Result<()> {
         let ask =
             ["rev-parse", "--show-object-format", "--path-format=absolute", "--git-common-dir"];
         let answer = git(&self.folder).args(ask).text().await?;
         let (format, git_dir) = answer.split_once('\n').context("git names no repository")?;
-        let git_dir = Path::new(git_dir);
-
-        let own = || Git::isolated(folder);
-        let init = ["init", "-q", "--bare", "--template=", "--object-format", format];
-        own().args(init).run().await?;
-        let objects = git_dir.join("objects");
-        fs::write(folder.join("objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
-        file::optional(fs::copy(git_dir.join("shallow"), folder.join("shallow")))?;
+        init_borrowing(folder, Path::new(git_dir), format).await?;
 
         let listing = git(&self.folder).args(["show-ref", "--head"]).allow_exit(1).text().await?;
         let mut refs = String::new();

@@ -12,8 +12,10 @@ use std::time::Duration;
 use agentd_host::{blocking, file, tree};
 use anyhow::Result;
 
+use crate::borrow::init_borrowing;
 use crate::command::Git;
-use crate::refs::Refs;
+use crate::layout::remove_folder;
+use crate::refs::{Refs, is_hex};
 use crate::remote::Remote;
 use crate::shortage::Shortage;
 
@@ -24,13 +26,25 @@ const KEPT_REFS: &str = "refs/agentd/kept/";
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(7 * 86_400);
 /// Each fetch adds one. git's own gc has the same limit.
-const MOST_PACKS: usize = 50;
+const MAX_PACKS: usize = 50;
 
-pub struct Mirror(pub PathBuf);
+pub struct Mirror {
+    folder: PathBuf,
+}
 
 impl Mirror {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// `None` unless the mirror is whole.
     pub fn refs(&self) -> Option<Refs> {
-        serde_json::from_slice(&fs::read(self.0.join(REFS_FILE)).ok()?).ok()
+        let stored = fs::read(self.folder.join(REFS_FILE)).ok()?;
+        serde_json::from_slice(&stored).ok()
     }
 
     /// Follows the remote, which has just advertised `advertised`.
@@ -43,7 +57,7 @@ impl Mirror {
             return self.rebuild(remote).await;
         }
 
-        file::optional(fs::remove_file(self.0.join(REFS_FILE)))?;
+        file::optional(fs::remove_file(self.folder.join(REFS_FILE)))?;
         if known.is_none() {
             self.remove_leftovers().await?;
         }
@@ -64,7 +78,7 @@ impl Mirror {
     }
 
     /// Clones again if git finds damage.
-    pub async fn mend(&self, remote: &Remote) -> Result<()> {
+    pub async fn repair(&self, remote: &Remote) -> Result<()> {
         if self.fails_fsck(&[]).await? { self.rebuild(remote).await } else { Ok(()) }
     }
 
@@ -73,20 +87,20 @@ impl Mirror {
         let commit_of = |name: &str| {
             self.git().args(["rev-parse", "--verify", &format!("{name}^{{commit}}")]).text()
         };
-        if name.bytes().all(|byte| byte.is_ascii_hexdigit())
+        if is_hex(name)
             && let Ok(commit) = commit_of(name).await
         {
             return Ok(commit);
         }
 
-        file::optional(fs::remove_file(self.0.join("refs/agentd/wanted.lock")))?;
+        file::optional(fs::remove_file(self.folder.join("refs/agentd/wanted.lock")))?;
         self.fetch(remote, &[&format!("+{name}:refs/agentd/wanted")]).await?;
         self.repack_if_untidy().await?;
         commit_of("refs/agentd/wanted").await
     }
 
     /// Whether `commit` is here, though no branch or tag of the remote leads to it.
-    pub async fn alone_has(&self, commit: &str) -> bool {
+    pub async fn has_orphan(&self, commit: &str) -> bool {
         let words = ["rev-list", "-1", commit, "--not", "--branches", "--tags"];
         self.git().args(words).text().await.is_ok_and(|own| !own.is_empty())
     }
@@ -100,15 +114,10 @@ impl Mirror {
         commit: &str,
         branch: &str,
     ) -> Result<()> {
-        let format =
-            if commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-        Git::isolated(scratch).args(["init", "-q", "--bare", "--template=", format]).run().await?;
-        fs::write(
-            scratch.join("objects/info/alternates"),
-            self.0.join("objects").as_os_str().as_encoded_bytes(),
-        )?;
-        file::optional(fs::copy(self.0.join("shallow"), scratch.join("shallow")))?;
+        let object_format = if commit.len() == 64 { "sha256" } else { "sha1" };
+        init_borrowing(scratch, &self.folder, object_format).await?;
         Git::isolated(scratch).args(["bundle", "unbundle"]).args([bundle]).run().await?;
+
         let words = [
             "push",
             "--progress",
@@ -128,7 +137,8 @@ impl Mirror {
 
     pub fn is_due_for_sweep(&self) -> bool {
         // Nothing writes HEAD after the clone.
-        let last = [SWEPT_FILE, "HEAD"].iter().find_map(|name| self.0.join(name).metadata().ok());
+        let last =
+            [SWEPT_FILE, "HEAD"].iter().find_map(|name| self.folder.join(name).metadata().ok());
         let age = last.and_then(|last| last.modified().ok()?.elapsed().ok());
         age.is_some_and(|age| age > SWEEP_PERIOD)
     }
@@ -136,7 +146,7 @@ impl Mirror {
     /// Deletes the objects that neither the remote's refs nor the commits in `kept` lead to.
     pub async fn sweep(&self, kept: &HashSet<String>) -> Result<()> {
         // First, so that a mirror on which this fails is not tried every hour.
-        fs::write(self.0.join(SWEPT_FILE), "")?;
+        fs::write(self.folder.join(SWEPT_FILE), "")?;
         self.remove_leftovers().await?;
 
         let asked: String = kept.iter().map(|commit| format!("{commit}\n")).collect();
@@ -150,17 +160,17 @@ impl Mirror {
             names.iter().map(|(name, id)| format!("update {name} {id}\n")).collect();
         self.git().args(["update-ref", "--stdin"]).input(create).run().await?;
         let repacked = self.repack(&[]).await;
-        tree::remove(&self.0.join(KEPT_REFS))?;
+        tree::remove(&self.folder.join(KEPT_REFS))?;
         repacked
     }
 
     fn git(&self) -> Git {
-        Git::isolated(&self.0)
+        Git::isolated(&self.folder)
     }
 
     /// Whether there is a mirror, and with the remote's kind of hash.
     fn can_hold(&self, advertised: &Refs) -> io::Result<bool> {
-        let Some(config) = file::optional(fs::read(self.0.join("config")))? else {
+        let Some(config) = file::optional(fs::read(self.folder.join("config")))? else {
             return Ok(false);
         };
         let uses_sha256 = String::from_utf8_lossy(&config).contains("objectformat = sha256");
@@ -187,27 +197,28 @@ impl Mirror {
             "--",
         ];
         let fetch = |git: Git, source: &str| {
-            let git = git.setting("fetch.unpackLimit", "1").env("GIT_DIR", &self.0);
+            let git = git.setting("fetch.unpackLimit", "1").env("GIT_DIR", &self.folder);
             git.args(words).args([source]).args(refspecs)
         };
-        remote.transfer(&self.beside("stand-in"), fetch).await
+        remote.transfer(&self.sibling("stand-in"), fetch).await
     }
 
     /// A new clone takes this one's place once it is whole, with all that is sound in this one.
     async fn rebuild(&self, remote: &Remote) -> Result<()> {
-        let (draft, old) = (Self(self.beside("draft")), self.beside("old"));
-        remove(&draft.0).await?;
-        remove(&old).await?;
+        let draft = Self::at(self.sibling("draft"));
+        let old = self.sibling("old");
+        remove_folder(&draft.folder).await?;
+        remove_folder(&old).await?;
 
         let words = ["clone", "--progress", "--bare", "--no-local", "--template=", "--"];
-        let clone = |git: Git, source: &str| git.args(words).args([source]).args([&draft.0]);
-        remote.transfer(&self.beside("stand-in"), clone).await?;
+        let clone = |git: Git, source: &str| git.args(words).args([source]).args([&draft.folder]);
+        remote.transfer(&self.sibling("stand-in"), clone).await?;
         draft.salvage(self).await?;
         draft.finish().await?;
 
-        file::optional(fs::rename(&self.0, &old))?;
-        fs::rename(&draft.0, &self.0)?;
-        Ok(remove(&old).await?)
+        file::optional(fs::rename(&self.folder, &old))?;
+        fs::rename(&draft.folder, &self.folder)?;
+        Ok(remove_folder(&old).await?)
     }
 
     /// Takes over each pack of `damaged` that git can still read.
@@ -232,15 +243,16 @@ impl Mirror {
     async fn finish(&self) -> Result<()> {
         self.repack_if_untidy().await?;
         let listing = self.git().args(["show-ref", "-d"]).allow_exit(1).text().await?;
-        Ok(file::replace(&self.0.join(REFS_FILE), &serde_json::to_vec(&Refs::parse(&listing))?)?)
+        let stored = serde_json::to_vec(&Refs::parse(&listing))?;
+        Ok(file::replace(&self.folder.join(REFS_FILE), &stored)?)
     }
 
     async fn repack_if_untidy(&self) -> Result<()> {
         // A server that is a plain folder of files hands its objects over loose.
-        let mut folders = fs::read_dir(self.0.join("objects"))?.flatten();
+        let mut folders = fs::read_dir(self.folder.join("objects"))?.flatten();
         let has_loose_objects = folders.any(|folder| folder.file_name().len() == 2);
 
-        if has_loose_objects || self.packs()?.len() > MOST_PACKS {
+        if has_loose_objects || self.packs()?.len() > MAX_PACKS {
             self.repack(&["--keep-unreachable"]).await?;
         }
         Ok(())
@@ -256,7 +268,7 @@ impl Mirror {
     }
 
     fn packs(&self) -> io::Result<Vec<PathBuf>> {
-        let listing = file::optional(fs::read_dir(self.0.join("objects/pack")))?;
+        let listing = file::optional(fs::read_dir(self.folder.join("objects/pack")))?;
         let mut paths = Vec::new();
         for entry in listing.into_iter().flatten() {
             paths.push(entry?.path());
@@ -267,7 +279,7 @@ impl Mirror {
 
     /// Removes the locks and the half-written packs of a git that was killed.
     async fn remove_leftovers(&self) -> io::Result<()> {
-        let root = self.0.clone();
+        let root = self.folder.clone();
         blocking(move || {
             tree::walk(&root, |tree::Entry { path, metadata }| {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -284,12 +296,7 @@ impl Mirror {
         .await
     }
 
-    fn beside(&self, name: &str) -> PathBuf {
-        self.0.with_extension(name)
+    fn sibling(&self, name: &str) -> PathBuf {
+        self.folder.with_extension(name)
     }
-}
-
-pub async fn remove(folder: &Path) -> io::Result<()> {
-    let folder = folder.to_owned();
-    blocking(move || tree::remove(&folder)).await
 }

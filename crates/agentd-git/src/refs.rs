@@ -34,7 +34,16 @@ pub enum Choice {
 }
 
 pub fn is_object_id(text: &str) -> bool {
-    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    [40, 64].contains(&text.len()) && is_hex(text)
+}
+
+/// Whether `text` could be an object id, or the start of one.
+pub fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn is_mirrored(name: &str) -> bool {
+    name == "HEAD" || name.starts_with(HEADS) || name.starts_with(TAGS)
 }
 
 impl Refs {
@@ -46,12 +55,7 @@ impl Refs {
                 ["ref:", branch, "HEAD"] => {
                     refs.default_branch = branch.strip_prefix(HEADS).map(str::to_owned)
                 }
-                [id, name]
-                    if is_object_id(id)
-                        && (name == "HEAD"
-                            || name.starts_with(HEADS)
-                            || name.starts_with(TAGS)) =>
-                {
+                [id, name] if is_object_id(id) && is_mirrored(name) => {
                     refs.ids.insert(name.to_owned(), id.to_owned());
                 }
                 _ => {}
@@ -84,10 +88,8 @@ impl Refs {
     }
 
     fn tag(&self, name: &str) -> Option<Target> {
-        let id = self
-            .ids
-            .get(&format!("{TAGS}{name}{PEELED}"))
-            .or(self.ids.get(&format!("{TAGS}{name}")))?;
+        let peeled = self.ids.get(&format!("{TAGS}{name}{PEELED}"));
+        let id = peeled.or(self.ids.get(&format!("{TAGS}{name}")))?;
         Some(Target { commit: Some(id.clone()), branch: None })
     }
 
@@ -97,13 +99,14 @@ impl Refs {
             let branch = wanted.map(|name| name.trim_start_matches(HEADS)).unwrap_or("main");
             return Ok(Choice::Found(Target { commit: None, branch: Some(branch.to_owned()) }));
         }
+
         let Some(name) = wanted else { return self.choose_default() };
         let found = match (name.strip_prefix(HEADS), name.strip_prefix(TAGS)) {
             (Some(branch), _) => self.branch(branch),
             (_, Some(tag)) => self.tag(tag),
             _ => self.branch(name).or_else(|| self.tag(name)),
         };
-        let is_id = name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_id = name.len() >= 7 && is_hex(name);
         match found {
             Some(target) => Ok(Choice::Found(target)),
             None if is_id || name.starts_with("refs/") => Ok(Choice::Other(name.to_owned())),
@@ -112,33 +115,43 @@ impl Refs {
     }
 
     fn choose_default(&self) -> Result<Choice> {
-        let head = self.ids.get("HEAD");
         let named = self.default_branch.as_deref().and_then(|name| self.branch(name));
-        let mut candidates = self.branches().filter(|(_, id)| head.is_none_or(|head| head == *id));
-        let inferred = candidates.next().filter(|_| head.is_some() || candidates.next().is_none());
-        match named.or_else(|| self.branch(inferred?.0)) {
+        match named.or_else(|| self.guess_default()) {
             Some(target) => Ok(Choice::Found(target)),
-            None if head.is_some() => Ok(Choice::Other("HEAD".into())),
+            None if self.ids.contains_key("HEAD") => Ok(Choice::Other("HEAD".into())),
             None => {
                 bail!("the repository's HEAD names no branch; set ref ({})", self.branch_list())
             }
         }
     }
 
+    /// The first branch that is where HEAD is. Without a HEAD, the only branch.
+    fn guess_default(&self) -> Option<Target> {
+        let (name, _) = match self.ids.get("HEAD") {
+            Some(head) => self.branches().find(|(_, id)| *id == head)?,
+            None if self.branches().count() == 1 => self.branches().next()?,
+            None => return None,
+        };
+        self.branch(name)
+    }
+
     fn branch_list(&self) -> String {
-        format!(
-            "its branches include {}",
-            self.branches().map(|(name, _)| name).take(10).collect::<Vec<_>>().join(", ")
-        )
+        let names: Vec<&str> = self.branches().map(|(name, _)| name).take(10).collect();
+        format!("its branches include {}", names.join(", "))
     }
 
     /// The `packed-refs` file of a fresh clone.
     pub fn packed_for_clone(&self) -> String {
-        let branches =
-            self.branches().map(|(name, id)| format!("{id} refs/remotes/origin/{name}\n"));
-        let tags =
-            self.ids.iter().filter(|(name, _)| name.starts_with(TAGS) && !name.ends_with(PEELED));
-        branches.chain(tags.map(|(name, id)| format!("{id} {name}\n"))).collect()
+        let mut lines = String::new();
+        for (name, id) in self.branches() {
+            lines += &format!("{id} refs/remotes/origin/{name}\n");
+        }
+        for (name, id) in &self.ids {
+            if name.starts_with(TAGS) && !name.ends_with(PEELED) {
+                lines += &format!("{id} {name}\n");
+            }
+        }
+        lines
     }
 }
 

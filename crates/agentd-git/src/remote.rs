@@ -12,13 +12,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::command::Git;
+use crate::layout::remove_folder;
 use crate::local::LocalClone;
-use crate::mirror;
 use crate::refs::Refs;
 use crate::shortage::Shortage;
 
-const ASK_PATIENCE: Duration = Duration::from_secs(30);
-const TRANSFER_PATIENCE: Duration = Duration::from_secs(120);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
+const TRANSFER_IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Remote {
@@ -62,7 +62,7 @@ impl Remote {
     fn git_without_token(&self) -> Git {
         let git = Git::as_user()
             .in_folder("/".as_ref())
-            .patience(TRANSFER_PATIENCE)
+            .idle_timeout(TRANSFER_IDLE_TIMEOUT)
             .setting("core.hooksPath", "/dev/null");
         let Some(Token { origin, .. }) = &self.token else { return git };
 
@@ -92,21 +92,21 @@ impl Remote {
                 return command(self.git()?, self.url.as_str()).run().await;
             };
 
-            mirror::remove(scratch).await?;
-            clone.make_stand_in(scratch, &promisor).await?;
+            remove_folder(scratch).await?;
+            clone.make_substitute(scratch, &promisor).await?;
             // git reports no progress while it gets the missing objects.
-            let git = self.git()?.env("GIT_NO_LAZY_FETCH", "0").patience(LONGEST);
+            let git = self.git()?.env("GIT_NO_LAZY_FETCH", "0").idle_timeout(LONGEST);
             let transferred = command(git, &scratch.to_string_lossy()).run().await;
-            mirror::remove(scratch).await?;
+            remove_folder(scratch).await?;
             transferred.context("it is a partial clone, so its own remote must be in reach too")
         };
         transfer.await.map_err(|error| self.explain(&error))
     }
 
     /// What the server has now.
-    pub(crate) async fn ask(&self) -> Result<Refs> {
+    pub(crate) async fn list_refs(&self) -> Result<Refs> {
         // ls-remote gets every ref in either protocol, and the old one needs a round trip less.
-        let git = self.git()?.patience(ASK_PATIENCE).setting("protocol.version", "0");
+        let git = self.git()?.idle_timeout(LIST_TIMEOUT).setting("protocol.version", "0");
         let words = [
             "ls-remote",
             "--symref",
@@ -116,7 +116,8 @@ impl Remote {
             "refs/heads/*",
             "refs/tags/*",
         ];
-        Ok(Refs::parse(&git.args(words).text().await.map_err(|error| self.explain(&error))?))
+        let listing = git.args(words).text().await.map_err(|error| self.explain(&error))?;
+        Ok(Refs::parse(&listing))
     }
 
     /// The error of a transfer, with its remedy, and without the token.
@@ -124,36 +125,50 @@ impl Remote {
         let Self { url, token } = self;
         let secrets: Vec<NamedSecret> = token.iter().map(|token| token.secret.clone()).collect();
         let said = Masker::new(&secrets).text(&format!("{error:#}"));
-        let mentions = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-        let refused = mentions(&[
+
+        let token_name = token.as_ref().map(|token| token.secret.name.shown());
+        let message = match (Cause::in_words_of_git(&said), token_name) {
+            (Cause::Authentication, Some(name)) => format!(
+                "Authentication failed for {url} with the token in {name}; check that it is \
+                 current and has the rights that this needs ({said})"
+            ),
+            (Cause::Authentication, None) => format!(
+                "Authentication failed for {url}, and no token was sent; repo_token_source names \
+                 one, which goes only to the host of the profile's repo, over https ({said})"
+            ),
+            (Cause::Redirect, Some(name)) => format!(
+                "{url} redirects, and the token in {name} follows no redirect; write the final \
+                 address, which often ends in .git ({said})"
+            ),
+            _ => format!("cannot use {url}: {said}"),
+        };
+        Shortage::error(Shortage::of(error), message)
+    }
+}
+
+/// Why a transfer failed, as far as there is a remedy to name.
+enum Cause {
+    Authentication,
+    Redirect,
+    Other,
+}
+
+impl Cause {
+    fn in_words_of_git(said: &str) -> Self {
+        const AUTHENTICATION: [&str; 5] = [
             "could not read Username",
             "could not read Password",
             "Authentication failed",
             "error: 401",
             "error: 403",
-        ]);
-        let message = match token.as_ref().map(|token| token.secret.name.shown()) {
-            Some(name) if refused => {
-                format!(
-                    "Authentication failed for {url} with the token in {name}; check that it is \
-                     current and has the rights that this needs ({said})"
-                )
-            }
-            None if refused => {
-                format!(
-                    "Authentication failed for {url}, and no token was sent; repo_token_source \
-                     names one, which goes only to the host of the profile's repo, over https \
-                     ({said})"
-                )
-            }
-            Some(name) if mentions(&["error: 30"]) => {
-                format!(
-                    "{url} redirects, and the token in {name} follows no redirect; write the \
-                     final address, which often ends in .git ({said})"
-                )
-            }
-            _ => format!("cannot use {url}: {said}"),
-        };
-        Shortage::error(Shortage::of(error), message)
+        ];
+
+        if AUTHENTICATION.iter().any(|words| said.contains(words)) {
+            Self::Authentication
+        } else if said.contains("error: 30") {
+            Self::Redirect
+        } else {
+            Self::Other
+        }
     }
 }

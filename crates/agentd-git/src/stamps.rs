@@ -21,7 +21,9 @@ fn changed_at(metadata: &Metadata) -> i64 {
 }
 
 fn stamp(metadata: &Metadata) -> Stamp {
-    (u128::from(metadata.ino()) << 64 | u128::from(changed_at(metadata) as u64)).to_le_bytes()
+    let inode = u128::from(metadata.ino());
+    let time = u128::from(changed_at(metadata) as u64);
+    (inode << 64 | time).to_le_bytes()
 }
 
 impl Stamps {
@@ -29,7 +31,8 @@ impl Stamps {
     pub fn take(root: &Path, store: &Path) -> io::Result<Self> {
         let mut stamps = Self(HashMap::new());
         let newest = stamps.add(root, Path::new(""))?;
-        stamps.store(store, newest).map(|()| stamps)
+        stamps.store(store, newest)?;
+        Ok(stamps)
     }
 
     /// Like [`Self::take`], if nothing else under `root` has changed since that.
@@ -39,10 +42,12 @@ impl Stamps {
         written: &[PathBuf],
         removed: &[PathBuf],
     ) -> io::Result<()> {
-        let (mut stamps, mut newest) = (Self::load(store)?, 0);
+        let mut stamps = Self::load(store)?;
         for path in removed {
             stamps.0.remove(path.as_os_str());
         }
+
+        let mut newest = 0;
         for path in written {
             stamps.0.remove(path.as_os_str());
             newest = newest.max(stamps.add(root, path)?);
@@ -59,14 +64,16 @@ impl Stamps {
                 self.0.insert(path.into_os_string(), stamp(&metadata));
             }
         };
-        match root.join(part).symlink_metadata()? {
-            folder if folder.is_dir() => {
-                tree::walk_on_all_cores(&root.join(part), |tree::Entry { path, metadata }| {
-                    add(part.join(path), metadata);
-                    Ok(true)
-                })?
-            }
-            file => add(part.to_owned(), file),
+
+        let full = root.join(part);
+        let metadata = full.symlink_metadata()?;
+        if metadata.is_dir() {
+            tree::walk_on_all_cores(&full, |tree::Entry { path, metadata }| {
+                add(part.join(path), metadata);
+                Ok(true)
+            })?;
+        } else {
+            add(part.to_owned(), metadata);
         }
         Ok(newest)
     }
@@ -74,6 +81,7 @@ impl Stamps {
     fn store(&self, store: &Path, newest: i64) -> io::Result<()> {
         let parts = self.0.iter().flat_map(|(path, stamp)| [stamp, path.as_bytes(), &[0]]);
         fs::write(store, parts.collect::<Vec<_>>().concat())?;
+
         // The file system's clock ticks coarsely. An edit within the newest file's tick would not
         // show.
         for _ in 0..2000 {
@@ -89,7 +97,8 @@ impl Stamps {
     /// A store that a power cut has shortened only makes more files look changed.
     pub fn load(store: &Path) -> io::Result<Self> {
         let stored = fs::read(store)?;
-        let (mut stamps, mut rest) = (HashMap::with_capacity(stored.len() / 40), &stored[..]);
+        let mut stamps = HashMap::with_capacity(stored.len() / 40);
+        let mut rest = &stored[..];
         while let Some((stamp, after)) = rest.split_first_chunk()
             && let Some(length) = after.iter().position(|byte| *byte == 0)
         {

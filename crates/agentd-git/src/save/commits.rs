@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::Bench;
+use super::context::SaveContext;
 use super::git_folder::{GitFolder, checked_name};
+use crate::origin::Origin;
 use crate::refs::is_object_id;
-use crate::workspace::Origin;
 
 const MAX_REFS: usize = 1000;
 
@@ -56,38 +56,12 @@ pub fn is_known(origin: &Origin, id: &str) -> bool {
     known(origin).any(|known| known == id)
 }
 
-pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
-    let head = match folder.main.head.as_deref().map(|head| head.strip_prefix("ref: ").ok_or(head))
-    {
-        None => Commits::none(&bench.origin).head,
-        Some(Ok(name)) => Head {
-            source: checked_name(name)
-                .filter(|name| name.starts_with("refs/heads/"))
-                .unwrap_or("HEAD")
-                .into(),
-            commit: folder.refs.get(name).cloned(),
-        },
-        Some(Err(id)) => Head {
-            source: "HEAD".into(),
-            commit: Some(Some(id).filter(|id| is_object_id(id)).context("HEAD is damaged")?.into()),
-        },
-    };
+pub async fn import(context: &SaveContext, folder: &GitFolder) -> Result<Commits> {
+    let head = read_head(&context.origin, folder)?;
+    let old: HashSet<&String> = known(&context.origin).collect();
 
-    let old: HashSet<&String> = known(&bench.origin).collect();
-    let named = folder.refs.iter().enumerate().map(|(index, (name, id))| {
-        (
-            checked_name(name).map_or_else(|| format!("refs/heads/unnamed-{index}"), str::to_owned),
-            id,
-        )
-    });
-    let left_behind = folder.left_behind.iter().map(|id| (name_for_left(folder, id), id));
-    let stashes =
-        folder.stashes.iter().enumerate().map(|(index, id)| (format!("stash@{{{index}}}"), id));
-    let others = named
-        .chain(left_behind)
-        .chain(stashes)
-        .filter(|(_, id)| !old.contains(id) && Some(*id) != head.commit.as_ref());
-    let others: Vec<Tip> = others.map(|(source, id)| Tip::new(source, id)).collect();
+    let mut others = all_tips(folder);
+    others.retain(|tip| !old.contains(&tip.commit) && Some(&tip.commit) != head.commit.as_ref());
     ensure!(
         others.len() <= MAX_REFS,
         "there are more than {MAX_REFS} new branches, tags and stashes"
@@ -96,21 +70,49 @@ pub async fn import(bench: &Bench, folder: &GitFolder) -> Result<Commits> {
         return Ok(Commits { head, others });
     }
 
-    let excluded: String = old.iter().map(|id| format!("^{id}\n")).collect();
-    let wanted: String = others
-        .iter()
-        .map(|tip| &tip.commit)
-        .chain(&head.commit)
-        .map(|id| format!("{id}\n"))
-        .collect();
-    copy_objects(bench, wanted + &excluded).await?;
-    let others = with_own_commits(
-        bench,
-        others,
-        excluded + &head.commit.iter().map(|id| format!("^{id}\n")).collect::<String>(),
-    )
-    .await?;
-    Ok(Commits { head, others: without_recovered(bench, folder, others).await? })
+    let new = others.iter().map(|tip| &tip.commit).chain(&head.commit);
+    let wanted: String = new.map(|id| format!("{id}\n")).collect();
+    let mut excluded: String = old.iter().map(|id| format!("^{id}\n")).collect();
+    copy_objects(context, wanted + &excluded).await?;
+
+    if let Some(commit) = &head.commit {
+        excluded += &format!("^{commit}\n");
+    }
+    let others = with_own_commits(context, others, excluded).await?;
+    let others = without_recovered(context, folder, others).await?;
+    Ok(Commits { head, others })
+}
+
+fn read_head(origin: &Origin, folder: &GitFolder) -> Result<Head> {
+    let Some(content) = &folder.main.head else { return Ok(Commits::none(origin).head) };
+
+    if let Some(name) = content.strip_prefix("ref: ") {
+        let branch = checked_name(name).filter(|name| name.starts_with("refs/heads/"));
+        let source = branch.unwrap_or("HEAD").to_owned();
+        return Ok(Head { source, commit: folder.refs.get(name).cloned() });
+    }
+
+    ensure!(is_object_id(content), "HEAD is damaged");
+    Ok(Head { source: "HEAD".into(), commit: Some(content.clone()) })
+}
+
+/// In the order of [`Commits::others`].
+fn all_tips(folder: &GitFolder) -> Vec<Tip> {
+    let mut tips = Vec::new();
+    for (index, (name, id)) in folder.refs.iter().enumerate() {
+        let source = match checked_name(name) {
+            Some(name) => name.to_owned(),
+            None => format!("refs/heads/unnamed-{index}"),
+        };
+        tips.push(Tip::new(source, id));
+    }
+    for id in &folder.left_behind {
+        tips.push(Tip::new(name_for_left(folder, id), id));
+    }
+    for (index, id) in folder.stashes.iter().enumerate() {
+        tips.push(Tip::new(format!("stash@{{{index}}}"), id));
+    }
+    tips
 }
 
 fn name_for_left(folder: &GitFolder, commit: &str) -> String {
@@ -119,7 +121,7 @@ fn name_for_left(folder: &GitFolder, commit: &str) -> String {
 
 /// Drops each commit that was left behind, but that another tip leads to after all.
 async fn without_recovered(
-    bench: &Bench,
+    context: &SaveContext,
     folder: &GitFolder,
     mut tips: Vec<Tip>,
 ) -> Result<Vec<Tip>> {
@@ -129,44 +131,52 @@ async fn without_recovered(
     }
 
     // `ID^!` is that commit without its ancestors, so one that was left can cover another.
-    let revision = |tip: &Tip| match is_left(tip) {
-        true => format!("{}^!\n", tip.commit),
-        false => format!("^{}\n", tip.commit),
+    let revision = |tip: &Tip| {
+        if is_left(tip) { format!("{}^!\n", tip.commit) } else { format!("^{}\n", tip.commit) }
     };
     let branches = tips.iter().filter(|tip| tip.source.starts_with("refs/"));
     let revisions: String = branches.map(revision).collect();
-    let uncovered = bench.git(&["rev-list", "--stdin"]).input(revisions).text().await?;
+    let uncovered = context.git(&["rev-list", "--stdin"]).input(revisions).text().await?;
 
     tips.retain(|tip| !is_left(tip) || uncovered.contains(&tip.commit));
     Ok(tips)
 }
 
 /// A session can name an object file falsely. `index-pack` names each by its content.
-async fn copy_objects(bench: &Bench, revisions: String) -> Result<()> {
+async fn copy_objects(context: &SaveContext, revisions: String) -> Result<()> {
     for folder in ["unverified/pack", "objects/pack"] {
-        std::fs::create_dir_all(bench.scratch(folder))?;
+        std::fs::create_dir_all(context.scratch(folder))?;
     }
-    let prefix = bench.scratch("incoming");
-    let pack = bench
+
+    let prefix = context.scratch("incoming");
+    let pack = context
         .git(&["pack-objects", "-q", "--revs", "--window=0"])
-        .env("GIT_OBJECT_DIRECTORY", bench.scratch("unverified"));
+        .env("GIT_OBJECT_DIRECTORY", context.scratch("unverified"));
     let name = pack.args([&prefix]).input(revisions).text().await?;
-    let incoming = tokio::fs::File::open(bench.scratch(&format!("incoming-{name}.pack"))).await?;
-    bench.git(&["index-pack", "--stdin", "--strict"]).input_from(incoming).run().await
+
+    let incoming = tokio::fs::File::open(context.scratch(&format!("incoming-{name}.pack"))).await?;
+    context.git(&["index-pack", "--stdin", "--strict"]).input_from(incoming).run().await
 }
 
 /// Follows tags to their commits, and drops each tip that adds none to `excluded`.
-async fn with_own_commits(bench: &Bench, tips: Vec<Tip>, excluded: String) -> Result<Vec<Tip>> {
+async fn with_own_commits(
+    context: &SaveContext,
+    tips: Vec<Tip>,
+    excluded: String,
+) -> Result<Vec<Tip>> {
     if tips.is_empty() {
         return Ok(tips);
     }
+
     let peeled: String = tips.iter().map(|tip| format!("{}^{{commit}}\n", tip.commit)).collect();
     let commits =
-        bench.git(&["cat-file", "--batch-check=%(objectname)"]).input(peeled).text().await?;
+        context.git(&["cat-file", "--batch-check=%(objectname)"]).input(peeled).text().await?;
+
     let wanted: String =
         commits.lines().filter(|id| is_object_id(id)).map(|id| format!("{id}\n")).collect();
-    let own = bench.git(&["rev-list", "--stdin"]).input(wanted + &excluded).text().await?;
+    let own = context.git(&["rev-list", "--stdin"]).input(wanted + &excluded).text().await?;
     let own: HashSet<&str> = own.lines().collect();
+
     let tips = tips.into_iter().zip(commits.lines()).filter(|(_, commit)| own.contains(commit));
     Ok(tips.map(|(tip, commit)| Tip { commit: commit.to_owned(), ..tip }).collect())
 }

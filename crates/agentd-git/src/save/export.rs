@@ -8,7 +8,8 @@ use agentd_core::names::VariableName;
 use agentd_core::summary::SavedRef;
 use anyhow::{Result, ensure};
 
-use super::{Bench, SaveRequest, Saved};
+use super::context::SaveContext;
+use super::request::SaveRequest;
 
 const FILE_HEADER: &[u8] = b"\ndiff --git ";
 const ADDED_CONFLICT_MARKER: &[u8] = b"\n+<<<<<<< ";
@@ -41,30 +42,47 @@ struct Patch {
 }
 
 struct Export<'a> {
-    bench: &'a Bench,
+    context: &'a SaveContext,
     request: &'a SaveRequest,
     written: AtomicU64,
 }
 
-pub async fn write(bench: &Bench, request: &SaveRequest, saved: &mut Saved) -> Result<()> {
-    let export = Export { bench, request, written: AtomicU64::new(0) };
-    let refs = &saved.changes.refs;
-    let ((), patch, (), found) = tokio::try_join!(
+/// One diff of the other patch.
+struct Section {
+    title: String,
+    /// `None` stands for the empty tree.
+    from: Option<String>,
+    to: String,
+}
+
+pub struct Exported {
+    /// How many the main patch changes.
+    pub files: usize,
+    pub adds_conflict_markers: bool,
+    pub credentials_found: Vec<VariableName>,
+}
+
+/// `refs` must not be empty. The main patch shows the first.
+pub async fn write(
+    context: &SaveContext,
+    request: &SaveRequest,
+    refs: &[SavedRef],
+) -> Result<Exported> {
+    let export = Export { context, request, written: AtomicU64::new(0) };
+    let ((), patch, (), credentials_found) = tokio::try_join!(
         export.bundle(refs),
         export.main_patch(&refs[0]),
         export.other_patch(refs),
         export.find_credentials()
     )?;
 
-    saved.changes.files = patch.files;
-    saved.changes.credentials_found = found;
-    saved.adds_conflict_markers = patch.adds_conflict_markers;
-    Ok(())
+    let Patch { files, adds_conflict_markers } = patch;
+    Ok(Exported { files, adds_conflict_markers, credentials_found })
 }
 
 impl Export<'_> {
     fn base(&self) -> Option<&str> {
-        self.bench.origin.target.commit.as_deref()
+        self.context.origin.target.commit.as_deref()
     }
 
     fn append(&self, mut file: &File, bytes: &[u8]) -> Result<()> {
@@ -76,34 +94,31 @@ impl Export<'_> {
 
     /// The header is ours, because `git bundle` wants refs, and drops those with no new commit.
     async fn bundle(&self, refs: &[SavedRef]) -> Result<()> {
-        let sha256 = self.bench.origin.refs.uses_sha256();
-        let mut header = String::from(if sha256 {
-            "# v3 git bundle\n@object-format=sha256\n"
+        let mut header = if self.context.origin.refs.uses_sha256() {
+            "# v3 git bundle\n@object-format=sha256\n".to_owned()
         } else {
-            "# v2 git bundle\n"
-        });
-        header.extend(self.base().map(|base| format!("-{base} the session's start\n")));
-        header.extend(
-            refs.iter().map(|saved| format!("{} refs/heads/{}\n", saved.commit, saved.name)),
-        );
+            "# v2 git bundle\n".to_owned()
+        };
+        if let Some(base) = self.base() {
+            header += &format!("-{base} the session's start\n");
+        }
+        for SavedRef { name, commit, .. } in refs {
+            header += &format!("{commit} refs/heads/{name}\n");
+        }
+        header += "\n";
+
         let file = File::create(&self.request.bundle)?;
-        self.append(&file, (header + "\n").as_bytes())?;
-        let revisions = refs
-            .iter()
-            .map(|saved| format!("{}\n", saved.commit))
-            .chain(self.base().map(|base| format!("^{base}\n")));
-        let pack = self.bench.git(&[
-            "pack-objects",
-            "-q",
-            "--revs",
-            "--stdout",
-            "--delta-base-offset",
-            "--threads=1",
-        ]);
-        pack.input(revisions.collect::<String>())
-            .stream(|bytes| self.append(&file, bytes))
-            .await
-            .map(drop)
+        self.append(&file, header.as_bytes())?;
+
+        let mut revisions: String =
+            refs.iter().map(|saved| format!("{}\n", saved.commit)).collect();
+        if let Some(base) = self.base() {
+            revisions += &format!("^{base}\n");
+        }
+        let words =
+            ["pack-objects", "-q", "--revs", "--stdout", "--delta-base-offset", "--threads=1"];
+        self.context.git(&words).input(revisions).stream(|bytes| self.append(&file, bytes)).await?;
+        Ok(())
     }
 
     async fn main_patch(&self, saved: &SavedRef) -> Result<Patch> {
@@ -111,59 +126,73 @@ impl Export<'_> {
     }
 
     async fn other_patch(&self, refs: &[SavedRef]) -> Result<()> {
-        let mut sections = Vec::new();
-        for (index, SavedRef { source, commit, .. }) in refs.iter().enumerate() {
-            let is_stash = source.starts_with("stash");
-            let from =
-                if is_stash { Some(format!("{commit}^")) } else { self.base().map(str::to_owned) };
-            sections.extend((index > 0).then(|| (source.clone(), from, commit.clone())));
-            // A stash keeps its untracked files in a third parent.
-            let untracked = format!("{commit}^3");
-            let lookup = self.bench.git(&["rev-parse", "-q", "--verify", &untracked]).allow_exit(1);
-            if is_stash && !lookup.text().await?.is_empty() {
-                sections.push((format!("the untracked files of {source}"), None, untracked));
-            }
-        }
+        let sections = self.other_sections(refs).await?;
         if sections.is_empty() {
             return Ok(());
         }
+
         let file = File::create(&self.request.other_patch)?;
-        for (title, from, to) in sections {
-            self.append(&file, self.request.masker.text(&format!("# {title}\n")).as_bytes())?;
+        for Section { title, from, to } in sections {
+            let heading = self.request.masker.text(&format!("# {title}\n"));
+            self.append(&file, heading.as_bytes())?;
             self.diff(&file, from.as_deref(), &to).await?;
         }
         Ok(())
+    }
+
+    /// All that the main patch does not show.
+    async fn other_sections(&self, refs: &[SavedRef]) -> Result<Vec<Section>> {
+        let mut sections = Vec::new();
+        for (index, SavedRef { source, commit, .. }) in refs.iter().enumerate() {
+            let is_stash = source.starts_with("stash");
+            if index > 0 {
+                let from = if is_stash {
+                    Some(format!("{commit}^"))
+                } else {
+                    self.base().map(str::to_owned)
+                };
+                sections.push(Section { title: source.clone(), from, to: commit.clone() });
+            }
+
+            // A stash keeps its untracked files in a third parent.
+            let untracked = format!("{commit}^3");
+            if is_stash && self.exists(&untracked).await? {
+                let title = format!("the untracked files of {source}");
+                sections.push(Section { title, from: None, to: untracked });
+            }
+        }
+        Ok(sections)
+    }
+
+    async fn exists(&self, revision: &str) -> Result<bool> {
+        let lookup = self.context.git(&["rev-parse", "-q", "--verify", revision]);
+        Ok(!lookup.allow_exit(1).text().await?.is_empty())
     }
 
     /// Appends a masked patch.
     async fn diff(&self, file: &File, from: Option<&str>, to: &str) -> Result<Patch> {
         let from = match from {
             Some(from) => from.to_owned(),
-            None => self.bench.git(&["hash-object", "-t", "tree", "/dev/null"]).text().await?,
+            None => self.context.git(&["hash-object", "-t", "tree", "/dev/null"]).text().await?,
         };
+        let git = self
+            .context
+            .git(&["diff-tree", "-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv"])
+            .args([&from, to, "--"])
+            // Attributes in the index could make text look binary, and hide it from a reviewer.
+            .env("GIT_INDEX_FILE", self.context.scratch("no-index"));
+
         let mut masked = self.request.masker.stream();
         let mut files = LineCounter::new(FILE_HEADER);
         let mut markers = LineCounter::new(ADDED_CONFLICT_MARKER);
-        let git = self.bench.git(&[
-            "diff-tree",
-            "-p",
-            "--binary",
-            "--full-index",
-            "--no-ext-diff",
-            "--no-textconv",
-            &from,
-            to,
-            "--",
-        ]);
-        // Attributes in the index could make text look binary, and hide it from a reviewer.
-        git.env("GIT_INDEX_FILE", self.bench.scratch("no-index"))
-            .stream(|bytes| {
-                files.push(bytes);
-                markers.push(bytes);
-                self.append(file, &masked.push(bytes))
-            })
-            .await?;
+        git.stream(|bytes| {
+            files.push(bytes);
+            markers.push(bytes);
+            self.append(file, &masked.push(bytes))
+        })
+        .await?;
         self.append(file, &masked.finish())?;
+
         Ok(Patch { files: files.count, adds_conflict_markers: markers.count > 0 })
     }
 
@@ -172,26 +201,21 @@ impl Export<'_> {
         if self.request.masker.is_empty() {
             return Ok(Vec::new());
         }
-        let mut masked = self.request.masker.stream();
-        let git = self.bench.git(&[
-            "cat-file",
-            "--batch",
-            "--batch-all-objects",
-            "--unordered",
-            "--buffer",
-        ]);
+
+        let words = ["cat-file", "--batch", "--batch-all-objects", "--unordered", "--buffer"];
+        let git = self.context.git(&words).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "");
+
+        let max_bytes = self.request.budget.saturating_mul(16);
         let mut read = 0;
-        git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "")
-            .stream(|bytes| {
-                masked.push(bytes);
-                read += bytes.len() as u64;
-                ensure!(
-                    read <= self.request.budget.saturating_mul(16),
-                    "it unpacks to far more than limits.record allows"
-                );
-                Ok(())
-            })
-            .await?;
+        let mut masked = self.request.masker.stream();
+        git.stream(|bytes| {
+            masked.push(bytes);
+            read += bytes.len() as u64;
+            ensure!(read <= max_bytes, "it unpacks to far more than limits.record allows");
+            Ok(())
+        })
+        .await?;
+
         masked.finish();
         Ok(masked.seen().cloned().collect())
     }

@@ -12,7 +12,11 @@ use agentd_core::repo::session_git::{self, MAX_RULES_BYTES, SNAPSHOT_FILE};
 use agentd_host::{file, tree};
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Bench, IN_SUBMODULE, MAX_ENTRIES, Saved, is_too_deep, reflog};
+use super::context::SaveContext;
+use super::limits::{MAX_ENTRIES, is_too_deep};
+use super::omissions::{IN_SUBMODULE, Omissions};
+use super::reflog;
+use crate::layout::create_parent;
 use crate::refs::is_object_id;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -22,7 +26,7 @@ const MAX_WORKTREES: usize = 100;
 #[derive(Default)]
 pub struct GitFolder {
     pub main: TreeState,
-    pub worktrees: Vec<Worktree>,
+    pub worktrees: Vec<LinkedWorktree>,
     /// Branches and tags by full name.
     pub refs: BTreeMap<String, String>,
     /// Newest first.
@@ -31,222 +35,7 @@ pub struct GitFolder {
     pub left_behind: BTreeSet<String>,
     /// The repositories, by their path in the clone, that have a sound `info/exclude`.
     pub with_excludes: BTreeSet<PathBuf>,
-    pub notes: Saved,
-}
-
-/// What git keeps for each working tree.
-#[derive(Default)]
-pub struct TreeState {
-    /// The content of `HEAD`: `ref: NAME`, or a commit id.
-    pub head: Option<String>,
-    /// Our link to its index, unless that is still the start's.
-    pub index: Option<PathBuf>,
-    pub unfinished: Option<Unfinished>,
-    gitdir: String,
-    snapshot: Option<String>,
-}
-
-pub struct Worktree {
-    pub state: TreeState,
-    /// In the container.
-    pub folder: PathBuf,
-    /// The ref that its work is saved as. One is made up for a detached HEAD.
-    pub branch: String,
-    pub commit: Option<String>,
-    /// The commit of all its files that init made, if it is outside the clone.
-    pub snapshot: Option<String>,
-}
-
-/// Also links the session's new object files into `scratch/unverified`.
-pub fn read(bench: &Bench) -> Result<GitFolder> {
-    let root = bench.workspace.repo().join(".git");
-    let metadata = fs::symlink_metadata(&root)?;
-    ensure!(metadata.is_dir(), "it is no longer a folder");
-    tree::make_accessible(&root, &metadata)?;
-
-    let mut reader = Reader::default();
-    let mut failure = None;
-    let walked = tree::walk(&root, |tree::Entry { path, metadata }| {
-        let found = Found { full: root.join(&path), path, metadata };
-        failure = reader.visit(bench, &found).err();
-        if failure.is_some() { Err(std::io::ErrorKind::Other.into()) } else { Ok(true) }
-    });
-    failure.map_or(Ok(()), Err)?;
-    walked?;
-    Ok(reader.finish(bench))
-}
-
-/// An entry of `.git`.
-struct Found {
-    path: PathBuf,
-    full: PathBuf,
-    metadata: Metadata,
-}
-
-impl Found {
-    fn in_clone(&self) -> PathBuf {
-        Path::new(".git").join(&self.path)
-    }
-
-    fn check(&self, most_bytes: u64) -> Result<()> {
-        let path = self.path.display();
-        ensure!(self.metadata.is_file(), "{path} is not a regular file");
-        ensure!(self.metadata.len() <= most_bytes, "{path} is too large");
-        Ok(())
-    }
-
-    fn text(&self, most_bytes: u64) -> Result<String> {
-        self.check(most_bytes)?;
-        let bytes =
-            file::open_regular(&self.full).and_then(|it| file::read_at_most(it, most_bytes));
-        let bytes = bytes.with_context(|| format!("cannot read {}", self.path.display()))?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    fn line(&self) -> Result<String> {
-        Ok(self.text(MAX_LINE_BYTES)?.trim().to_owned())
-    }
-
-    fn link_to(&self, link: &Path) -> Result<()> {
-        link.parent().map(fs::create_dir_all).transpose()?;
-        Ok(fs::hard_link(&self.full, link)?)
-    }
-}
-
-#[derive(Default)]
-struct Reader {
-    folder: GitFolder,
-    /// By the worktree's name. The main one has none.
-    trees: BTreeMap<PathBuf, TreeState>,
-    packed: BTreeMap<String, String>,
-    autostashes: Vec<String>,
-    entries: usize,
-}
-
-impl Reader {
-    fn visit(&mut self, bench: &Bench, found: &Found) -> Result<()> {
-        let Found { path, full, metadata } = found;
-        self.entries += 1;
-        ensure!(
-            self.entries <= MAX_ENTRIES && !is_too_deep(path),
-            "it has too many files or levels"
-        );
-        tree::make_accessible(full, metadata)?;
-
-        let parts: Vec<&[u8]> = path.iter().map(OsStrExt::as_bytes).collect();
-        match parts[..] {
-            [b"reftable"] => bail!("its refs were moved into a reftable"),
-            _ if metadata.is_dir() => Ok(()),
-            [b"worktrees", name, ref rest @ ..] => self.read_of_tree(bench, found, name, rest),
-            _ => {
-                self.read_of_tree(bench, found, b"", &parts)?;
-                self.read_shared(bench, found, &parts)
-            }
-        }
-    }
-
-    /// `parts` is the file's path in the folder of the working tree `name`.
-    fn read_of_tree(
-        &mut self,
-        bench: &Bench,
-        found: &Found,
-        name: &[u8],
-        parts: &[&[u8]],
-    ) -> Result<()> {
-        ensure!(self.trees.len() <= MAX_WORKTREES, "it has too many worktrees");
-        let state = self.trees.entry(OsStr::from_bytes(name).into()).or_default();
-        state.unfinished = state.unfinished.max(sign_of_unfinished(parts));
-
-        match parts {
-            [b"HEAD"] => state.head = Some(found.line()?),
-            [b"gitdir"] => state.gitdir = found.line()?,
-            [file] if *file == SNAPSHOT_FILE.as_bytes() => state.snapshot = Some(found.line()?),
-            [b"index"] if !bench.stamps.is_unchanged(&found.in_clone(), &found.metadata) => {
-                found.check(MAX_FILE_BYTES)?;
-                let link = bench.scratch(&format!("session-index-{}", self.entries));
-                found.link_to(&link)?;
-                state.index = Some(link);
-            }
-            [b"logs", b"HEAD"] => {
-                self.folder.left_behind.extend(reflog::left_behind(&found.text(MAX_FILE_BYTES)?))
-            }
-            // A rebase or a merge that stopped half way keeps the uncommitted changes only here.
-            [b"rebase-merge" | b"rebase-apply", b"autostash"] | [b"MERGE_AUTOSTASH"] => {
-                self.autostashes.push(found.line()?)
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// The files that all working trees share.
-    fn read_shared(&mut self, bench: &Bench, found: &Found, parts: &[&[u8]]) -> Result<()> {
-        let (path, in_clone) = (&found.path, found.in_clone());
-        match parts {
-            [b"packed-refs"] => {
-                let text = found.text(MAX_FILE_BYTES)?;
-                let refs = text.lines().filter_map(|line| line.split_once(' '));
-                self.packed.extend(refs.map(|(id, name)| (name.to_owned(), id.to_owned())));
-            }
-            [b"refs", b"heads" | b"tags", _, ..] | [b"refs", b"stash"]
-                if !path.to_string_lossy().ends_with(".lock") =>
-            {
-                self.folder.refs.insert(path.to_string_lossy().into_owned(), found.line()?);
-            }
-            [b"logs", b"refs", b"stash"] => {
-                let text = found.text(MAX_FILE_BYTES)?;
-                let ids = text.lines().rev().filter_map(|line| line.split(' ').nth(1));
-                self.folder.stashes = ids.map(str::to_owned).collect();
-            }
-            [b"info", b"exclude"] | [b"modules", .., b"info", b"exclude"] => {
-                found.check(MAX_RULES_BYTES)?;
-                self.folder.with_excludes.extend(in_clone.ancestors().nth(2).map(Path::to_owned));
-            }
-            _ if bench.stamps.is_unchanged(&in_clone, &found.metadata) => {}
-            [b"objects", group, name] if is_object_file(group, name) => {
-                found.check(u64::MAX)?;
-                found.link_to(&bench.scratch("unverified").join(path.strip_prefix("objects")?))?;
-            }
-            // An object's name is its content's hash, so an old name holds no new work.
-            _ if bench.stamps.has(&in_clone) => {}
-            [b"lfs", b"objects", ..] => {
-                self.folder.notes.leave_out(&in_clone, "a bundle cannot hold new LFS objects")
-            }
-            [b"modules", ..] if parts.contains(&&b"objects"[..]) => {
-                self.folder.notes.keep(IN_SUBMODULE)
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn finish(self, bench: &Bench) -> GitFolder {
-        let Self { mut folder, mut trees, packed: mut refs, mut autostashes, .. } = self;
-        folder.main = trees.remove(Path::new("")).unwrap_or_default();
-        if folder.main.head.is_none()
-            || folder.refs.values().any(|id| !is_object_id(id) && !id.starts_with("ref: "))
-        {
-            folder.notes.keep("a ref is damaged, so some commits may be missing");
-        }
-        refs.append(&mut folder.refs);
-
-        if let Some(newest) = refs.remove("refs/stash").filter(|id| !folder.stashes.contains(id)) {
-            folder.stashes.insert(0, newest);
-        }
-        folder.stashes.append(&mut autostashes);
-        folder.stashes.retain(|id| is_object_id(id));
-
-        refs.retain(|name, id| {
-            (name.starts_with("refs/heads/") || name.starts_with("refs/tags/")) && is_object_id(id)
-        });
-        folder.refs = refs;
-
-        for (name, state) in trees.into_iter().filter(|(_, state)| state.head.is_some()) {
-            let place = session_git::worktree_folder(&bench.origin.profile, &name, &state.gitdir);
-            folder.add_worktree(place, state);
-        }
-        folder
-    }
+    pub omissions: Omissions,
 }
 
 impl GitFolder {
@@ -270,7 +59,7 @@ impl GitFolder {
         if let Some(tip) = snapshot.as_ref().or(commit.as_ref()) {
             self.refs.insert(branch.clone(), tip.clone());
         }
-        self.worktrees.push(Worktree { state, folder, branch, commit, snapshot });
+        self.worktrees.push(LinkedWorktree { state, folder, branch, commit, snapshot });
     }
 
     /// A branch that the session does not have. Its parent session may have left one so named.
@@ -282,6 +71,230 @@ impl GitFolder {
             name = format!("refs/heads/{subject}-{count}");
         }
         name
+    }
+}
+
+/// What git keeps for each working tree.
+#[derive(Default)]
+pub struct TreeState {
+    /// The content of `HEAD`: `ref: NAME`, or a commit id.
+    pub head: Option<String>,
+    /// Our link to its index, unless that is still the start's.
+    pub index: Option<PathBuf>,
+    pub unfinished: Option<Unfinished>,
+    gitdir: String,
+    snapshot: Option<String>,
+}
+
+pub struct LinkedWorktree {
+    pub state: TreeState,
+    /// In the container.
+    pub folder: PathBuf,
+    /// The ref that its work is saved as. One is made up for a detached HEAD.
+    pub branch: String,
+    pub commit: Option<String>,
+    /// The commit of all its files that init made, if it is outside the clone.
+    pub snapshot: Option<String>,
+}
+
+/// Also links the session's new object files into `scratch/unverified`.
+pub fn read(context: &SaveContext) -> Result<GitFolder> {
+    let root = context.layout.repo().join(".git");
+    let metadata = fs::symlink_metadata(&root)?;
+    ensure!(metadata.is_dir(), "it is no longer a folder");
+    tree::make_accessible(&root, &metadata)?;
+
+    let mut reader = Reader::default();
+    // The walk takes only I/O errors, so ours waits here.
+    let mut failure = None;
+    let walked = tree::walk(&root, |tree::Entry { path, metadata }| {
+        let entry = GitEntry { full: root.join(&path), path, metadata };
+        failure = reader.visit(context, &entry).err();
+        if failure.is_some() { Err(std::io::ErrorKind::Other.into()) } else { Ok(true) }
+    });
+    if let Some(error) = failure {
+        return Err(error);
+    }
+    walked?;
+    Ok(reader.finish(context))
+}
+
+/// An entry of `.git`.
+struct GitEntry {
+    path: PathBuf,
+    full: PathBuf,
+    metadata: Metadata,
+}
+
+impl GitEntry {
+    fn in_clone(&self) -> PathBuf {
+        Path::new(".git").join(&self.path)
+    }
+
+    fn check(&self, max_bytes: u64) -> Result<()> {
+        let path = self.path.display();
+        ensure!(self.metadata.is_file(), "{path} is not a regular file");
+        ensure!(self.metadata.len() <= max_bytes, "{path} is too large");
+        Ok(())
+    }
+
+    fn text(&self, max_bytes: u64) -> Result<String> {
+        self.check(max_bytes)?;
+        let bytes = file::open_regular(&self.full).and_then(|it| file::read_at_most(it, max_bytes));
+        let bytes = bytes.with_context(|| format!("cannot read {}", self.path.display()))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn line(&self) -> Result<String> {
+        Ok(self.text(MAX_LINE_BYTES)?.trim().to_owned())
+    }
+
+    fn link_to(&self, link: &Path) -> Result<()> {
+        create_parent(link)?;
+        Ok(fs::hard_link(&self.full, link)?)
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    folder: GitFolder,
+    /// By the worktree's name. The main one has none.
+    trees: BTreeMap<PathBuf, TreeState>,
+    packed: BTreeMap<String, String>,
+    autostashes: Vec<String>,
+    entries: usize,
+}
+
+impl Reader {
+    fn visit(&mut self, context: &SaveContext, entry: &GitEntry) -> Result<()> {
+        let GitEntry { path, full, metadata } = entry;
+        self.entries += 1;
+        ensure!(
+            self.entries <= MAX_ENTRIES && !is_too_deep(path),
+            "it has too many files or levels"
+        );
+        tree::make_accessible(full, metadata)?;
+
+        let parts: Vec<&[u8]> = path.iter().map(OsStrExt::as_bytes).collect();
+        match parts[..] {
+            [b"reftable"] => bail!("its refs were moved into a reftable"),
+            _ if metadata.is_dir() => Ok(()),
+            [b"worktrees", name, ref rest @ ..] => self.read_of_tree(context, entry, name, rest),
+            _ => {
+                self.read_of_tree(context, entry, b"", &parts)?;
+                self.read_shared(context, entry, &parts)
+            }
+        }
+    }
+
+    /// `parts` is the file's path in the folder of the working tree `name`.
+    fn read_of_tree(
+        &mut self,
+        context: &SaveContext,
+        entry: &GitEntry,
+        name: &[u8],
+        parts: &[&[u8]],
+    ) -> Result<()> {
+        ensure!(self.trees.len() <= MAX_WORKTREES, "it has too many worktrees");
+        let state = self.trees.entry(OsStr::from_bytes(name).into()).or_default();
+        state.unfinished = state.unfinished.max(sign_of_unfinished(parts));
+
+        match parts {
+            [b"HEAD"] => state.head = Some(entry.line()?),
+            [b"gitdir"] => state.gitdir = entry.line()?,
+            [file] if *file == SNAPSHOT_FILE.as_bytes() => state.snapshot = Some(entry.line()?),
+            [b"index"] if !context.stamps.is_unchanged(&entry.in_clone(), &entry.metadata) => {
+                entry.check(MAX_FILE_BYTES)?;
+                let link = context.scratch(&format!("session-index-{}", self.entries));
+                entry.link_to(&link)?;
+                state.index = Some(link);
+            }
+            [b"logs", b"HEAD"] => {
+                self.folder.left_behind.extend(reflog::left_behind(&entry.text(MAX_FILE_BYTES)?))
+            }
+            // A rebase or a merge that stopped half way keeps the uncommitted changes only here.
+            [b"rebase-merge" | b"rebase-apply", b"autostash"] | [b"MERGE_AUTOSTASH"] => {
+                self.autostashes.push(entry.line()?)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The files that all working trees share.
+    fn read_shared(
+        &mut self,
+        context: &SaveContext,
+        entry: &GitEntry,
+        parts: &[&[u8]],
+    ) -> Result<()> {
+        let (path, in_clone) = (&entry.path, entry.in_clone());
+        match parts {
+            [b"packed-refs"] => {
+                let text = entry.text(MAX_FILE_BYTES)?;
+                let refs = text.lines().filter_map(|line| line.split_once(' '));
+                self.packed.extend(refs.map(|(id, name)| (name.to_owned(), id.to_owned())));
+            }
+            [b"refs", b"heads" | b"tags", _, ..] | [b"refs", b"stash"]
+                if !path.to_string_lossy().ends_with(".lock") =>
+            {
+                self.folder.refs.insert(path.to_string_lossy().into_owned(), entry.line()?);
+            }
+            [b"logs", b"refs", b"stash"] => {
+                let text = entry.text(MAX_FILE_BYTES)?;
+                let ids = text.lines().rev().filter_map(|line| line.split(' ').nth(1));
+                self.folder.stashes = ids.map(str::to_owned).collect();
+            }
+            [b"info", b"exclude"] | [b"modules", .., b"info", b"exclude"] => {
+                entry.check(MAX_RULES_BYTES)?;
+                self.folder.with_excludes.extend(in_clone.ancestors().nth(2).map(Path::to_owned));
+            }
+            _ if context.stamps.is_unchanged(&in_clone, &entry.metadata) => {}
+            [b"objects", group, name] if is_object_file(group, name) => {
+                entry.check(u64::MAX)?;
+                entry
+                    .link_to(&context.scratch("unverified").join(path.strip_prefix("objects")?))?;
+            }
+            // An object's name is its content's hash, so an old name holds no new work.
+            _ if context.stamps.has(&in_clone) => {}
+            [b"lfs", b"objects", ..] => {
+                self.folder.omissions.leave_out(&in_clone, "a bundle cannot hold new LFS objects")
+            }
+            [b"modules", ..] if parts.contains(&&b"objects"[..]) => {
+                self.folder.omissions.keep_checkout(IN_SUBMODULE)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self, context: &SaveContext) -> GitFolder {
+        let Self { mut folder, mut trees, packed: mut refs, mut autostashes, .. } = self;
+        folder.main = trees.remove(Path::new("")).unwrap_or_default();
+        let is_sound = |value: &String| is_object_id(value) || value.starts_with("ref: ");
+        if folder.main.head.is_none() || !folder.refs.values().all(is_sound) {
+            folder.omissions.keep_checkout("a ref is damaged, so some commits may be missing");
+        }
+        refs.append(&mut folder.refs);
+
+        if let Some(newest) = refs.remove("refs/stash")
+            && !folder.stashes.contains(&newest)
+        {
+            folder.stashes.insert(0, newest);
+        }
+        folder.stashes.append(&mut autostashes);
+        folder.stashes.retain(|id| is_object_id(id));
+
+        refs.retain(|name, id| {
+            (name.starts_with("refs/heads/") || name.starts_with("refs/tags/")) && is_object_id(id)
+        });
+        folder.refs = refs;
+
+        for (name, state) in trees.into_iter().filter(|(_, state)| state.head.is_some()) {
+            let path = session_git::worktree_folder(&context.origin.profile, &name, &state.gitdir);
+            folder.add_worktree(path, state);
+        }
+        folder
     }
 }
 

@@ -1,20 +1,29 @@
 //! A working tree's files as they are now, as a tree and a commit.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use agentd_core::names::SessionId;
 use agentd_core::publish::Unfinished;
 use anyhow::Result;
 
+use super::context::SaveContext;
 use super::git_folder::TreeState;
-use super::site::{Site, terminated};
-use super::working_tree::Scan;
-use super::{Bench, Saved};
-use crate::index::Index;
+use super::omissions::Omissions;
+use super::scan::{ChangedFile, Scan};
+use super::work_tree::{WorkTree, terminated};
+use crate::index::{Index, SUBMODULE_MODE};
 
 /// git holds a file in memory several times over to make a patch of it.
 const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// `update-index` says this of a name such as `.GIT`, and still succeeds.
+const REFUSED_NAME: &str = "Ignoring path";
+
+pub struct Snapshot {
+    pub tree: Tree,
+    pub omissions: Omissions,
+}
 
 pub enum Tree {
     /// The same as at the start.
@@ -26,104 +35,132 @@ pub fn unfinished(state: &TreeState, tracked: &Index) -> Option<Unfinished> {
     state.unfinished.or(tracked.has_conflicts.then_some(Unfinished::Conflicts))
 }
 
-/// `start` lists the site's own index, and `tracked` the session's.
-pub async fn write_tree(
-    site: &Site,
-    start: Arc<Index>,
-    tracked: Arc<Index>,
-) -> Result<(Tree, Saved)> {
-    let bench = &site.bench;
-    let mut scan = Scan::of(site, &start, Arc::clone(&tracked)).await?;
+impl Snapshot {
+    /// `start` lists our own index for `work_tree`, and `tracked` the session's.
+    pub async fn take(work_tree: &WorkTree, start: &Index, tracked: Arc<Index>) -> Result<Self> {
+        let mut scan = Scan::of(work_tree, start, Arc::clone(&tracked)).await?;
+        let added = files_to_add(work_tree, start, &mut scan);
+        let edits = index_edits(&work_tree.context, start, &tracked, &scan);
 
+        let mut omissions = scan.omissions;
+        if edits.is_empty() && added.is_empty() {
+            return Ok(Self { tree: Tree::Untouched, omissions });
+        }
+
+        update_index(work_tree, &["--index-info"], edits, &mut omissions).await?;
+        update_index(work_tree, &["--add", "--replace", "--stdin"], added, &mut omissions).await?;
+        let tree = work_tree.git(&["write-tree"]).text().await?;
+        Ok(Self { tree: Tree::Written(tree), omissions })
+    }
+}
+
+/// The changed files that are within the budget, as input for `update-index --stdin`.
+fn files_to_add(work_tree: &WorkTree, start: &Index, scan: &mut Scan) -> Vec<u8> {
     // The files of a submodule that has become a plain folder are untouched, and yet new to git.
+    let mut files = std::mem::take(&mut scan.changed);
     let adopted = scan.present.iter().filter(|path| !start.paths.contains_key(*path));
-    scan.changed.extend(adopted.map(|path| (0, path.into())));
-    // Smallest first, so that one huge file does not crowd out the rest. Each is stored twice.
+    files.extend(adopted.map(|path| ChangedFile { size: 0, path: path.into() }));
+
+    // Smallest first, so that one huge file does not crowd out the rest.
+    files.sort();
     let mut added = Vec::new();
-    scan.changed.sort();
-    for (size, path) in scan.changed {
-        let stored = bench.stored_bytes.load(Ordering::Relaxed);
-        if size > MAX_FILE_BYTES || stored + size > bench.budget / 3 {
-            scan.notes.leave_out(&site.in_clone(&path), "a file is too large for the record");
-        } else {
-            bench.stored_bytes.fetch_add(size, Ordering::Relaxed);
+    for ChangedFile { size, path } in files {
+        if size <= MAX_FILE_BYTES && work_tree.context.reserve(size) {
             added.extend(terminated(&path));
+        } else {
+            let reason = "a file is too large for the record";
+            scan.omissions.leave_out(&work_tree.in_clone(&path), reason);
         }
         scan.present.insert(path.into_os_string());
     }
+    added
+}
 
-    let zero = "0".repeat(if bench.origin.refs.uses_sha256() { 64 } else { 40 });
+/// What is gone, and the submodules that have moved, as input for `update-index --index-info`.
+fn index_edits(context: &SaveContext, start: &Index, tracked: &Index, scan: &Scan) -> Vec<u8> {
     let mut edits = Vec::new();
-    for (path, commit) in &start.paths {
-        let stays = if commit.is_some() {
-            tracked.paths.get(path) == Some(commit)
-        } else {
-            scan.present.contains(path)
+    let mut set = |path: &Path, mode: &str, id: &str| {
+        edits.extend(format!("{mode} {id}\t").bytes());
+        edits.extend(terminated(path));
+    };
+
+    let null_id = "0".repeat(if context.origin.refs.uses_sha256() { 64 } else { 40 });
+    for (path, submodule) in &start.paths {
+        let stays = match submodule {
+            Some(_) => tracked.paths.get(path) == Some(submodule),
+            None => scan.present.contains(path),
         };
         if !stays {
-            edits.extend(format!("0 {zero}\t").bytes().chain(terminated(path.as_ref())));
+            set(path.as_ref(), "0", &null_id);
         }
     }
-    for (path, commit) in tracked
-        .paths
-        .iter()
-        .filter(|(path, commit)| commit.is_some() && start.paths.get(*path) != Some(commit))
-    {
-        edits.extend(
-            format!("160000 {}\t", commit.as_deref().unwrap_or_default())
-                .bytes()
-                .chain(terminated(path.as_ref())),
-        );
-    }
-    if edits.is_empty() && added.is_empty() {
-        return Ok((Tree::Untouched, scan.notes));
-    }
 
-    for (words, input) in
-        [(&["--index-info"][..], edits), (&["--add", "--replace", "--stdin"][..], added)]
-    {
-        if !input.is_empty()
-            && site
-                .git_in_tree(&["update-index", "-z"])
-                .args(words)
-                .input(input)
-                .stream(|_| Ok(()))
-                .await?
-                .contains("Ignoring path")
+    for (path, submodule) in &tracked.paths {
+        if let Some(commit) = submodule
+            && start.paths.get(path) != Some(submodule)
         {
-            scan.notes.keep("git refuses the name of a file");
+            set(path.as_ref(), SUBMODULE_MODE, commit);
         }
     }
-    Ok((Tree::Written(site.git(&["write-tree"]).text().await?), scan.notes))
+    edits
 }
 
-pub async fn tree_of(bench: &Bench, commit: Option<&str>) -> Result<Option<String>> {
-    let Some(commit) = commit else { return Ok(None) };
-    bench.git(&["rev-parse", &format!("{commit}^{{tree}}")]).text().await.map(Some)
+async fn update_index(
+    work_tree: &WorkTree,
+    options: &[&str],
+    input: Vec<u8>,
+    omissions: &mut Omissions,
+) -> Result<()> {
+    if input.is_empty() {
+        return Ok(());
+    }
+
+    let git = work_tree.git_in_tree(&["update-index", "-z"]).args(options);
+    let warnings = git.input(input).stderr().await?;
+    if warnings.contains(REFUSED_NAME) {
+        omissions.keep_checkout("git refuses the name of a file");
+    }
+    Ok(())
 }
 
-/// A commit of `tree` on top of `parent`, a commit with its tree, unless that is the same tree.
+/// The commit that a snapshot goes on top of.
+pub struct Parent {
+    commit: String,
+    tree: String,
+}
+
+impl Parent {
+    pub async fn look_up(context: &SaveContext, commit: Option<&str>) -> Result<Option<Self>> {
+        let Some(commit) = commit else { return Ok(None) };
+        let tree = context.git(&["rev-parse", &format!("{commit}^{{tree}}")]).text().await?;
+        Ok(Some(Self { commit: commit.to_owned(), tree }))
+    }
+}
+
+/// A commit of `tree` on top of `parent`, unless that has the same tree.
 pub async fn commit(
-    bench: &Bench,
+    context: &SaveContext,
     tree: Tree,
-    parent: Option<(&str, String)>,
+    parent: Option<Parent>,
     id: SessionId,
 ) -> Result<Option<String>> {
-    let (head, committed_tree) = parent.unzip();
+    let head = parent.as_ref().map(|parent| &parent.commit);
     let tree = match tree {
-        Tree::Untouched if head == bench.origin.target.commit.as_deref() => return Ok(None),
-        Tree::Untouched => bench.git(&["write-tree"]).text().await?,
+        Tree::Untouched if head == context.origin.target.commit.as_ref() => return Ok(None),
+        Tree::Untouched => context.git(&["write-tree"]).text().await?,
         Tree::Written(tree) => tree,
     };
-    if committed_tree.as_ref() == Some(&tree) {
+    if parent.as_ref().is_some_and(|parent| parent.tree == tree) {
         return Ok(None);
     }
+
     let message = format!("Save what session {id} had not committed");
-    let git = bench.git(&["commit-tree", "-m", &message, &tree]);
-    git.args(head.into_iter().flat_map(|head| ["-p", head]))
+    let mut git = context
+        .git(&["commit-tree", "-m", &message, &tree])
         .setting("user.name", "agentd")
-        .setting("user.email", "agentd@agentd.invalid")
-        .text()
-        .await
-        .map(Some)
+        .setting("user.email", "agentd@agentd.invalid");
+    if let Some(head) = head {
+        git = git.args(["-p", head]);
+    }
+    Ok(Some(git.text().await?))
 }

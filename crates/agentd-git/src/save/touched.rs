@@ -10,32 +10,34 @@ use agentd_core::repo::lfs::Pointer;
 use agentd_host::{blocking, file};
 use anyhow::Result;
 
-use super::site::{Site, terminated};
+use super::work_tree::{WorkTree, terminated};
 use crate::index::Index;
+use crate::layout::create_parent;
 
 /// Those of `paths` that still have the content and the mode that `start` lists.
 pub async fn merely_touched(
-    site: &Site,
+    work_tree: &WorkTree,
     start: &Index,
     mut paths: Vec<PathBuf>,
 ) -> Result<HashSet<PathBuf>> {
-    let mut same = same_in(&site.root(), site, start, &paths).await?;
+    let mut same = same_in(&work_tree.root(), work_tree, start, &paths).await?;
     paths.retain(|path| !same.contains(path));
     if paths.is_empty() {
         return Ok(same);
     }
 
     // For an LFS file, `start` lists the pointer.
-    let (root, folder) = (site.root(), site.bench.new_file());
-    let pointers = folder.clone();
+    let pointers = work_tree.context.new_file();
+    let root = work_tree.root();
+    let folder = pointers.clone();
     let paths = blocking(move || write_pointers(&root, paths, &folder)).await?;
-    same.extend(same_in(&pointers, site, start, &paths).await?);
+    same.extend(same_in(&pointers, work_tree, start, &paths).await?);
     Ok(same)
 }
 
 async fn same_in(
     root: &Path,
-    site: &Site,
+    work_tree: &WorkTree,
     start: &Index,
     paths: &[PathBuf],
 ) -> Result<HashSet<PathBuf>> {
@@ -43,8 +45,8 @@ async fn same_in(
         return Ok(HashSet::new());
     }
 
-    let index = site.bench.new_file();
-    let git = |words| site.bench.git(words).env("GIT_INDEX_FILE", &index);
+    let index = work_tree.context.new_file();
+    let git = |words| work_tree.context.git(words).env("GIT_INDEX_FILE", &index);
     let hash = git(&["update-index", "-z", "--add", "--info-only", "--stdin"])
         .in_tree(root)
         .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "");
@@ -68,7 +70,7 @@ fn write_pointers(root: &Path, paths: Vec<PathBuf>, folder: &Path) -> io::Result
         io::copy(&mut file::open_regular(&root.join(&path))?, &mut pointer)?;
 
         let target = folder.join(&path);
-        target.parent().map(fs::create_dir_all).transpose()?;
+        create_parent(&target)?;
         fs::write(&target, pointer.text())?;
         file::set_mode(&target, metadata.permissions().mode() & 0o700)?;
         written.push(path);

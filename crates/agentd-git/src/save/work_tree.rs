@@ -12,53 +12,57 @@ use agentd_host::file;
 use agentd_host::tree::Entry;
 use anyhow::Result;
 
-use super::Bench;
+use super::context::SaveContext;
 use super::git_folder::GitFolder;
 use crate::command::Git;
 
 #[derive(Clone)]
-pub struct Site {
-    pub bench: Bench,
+pub struct WorkTree {
+    pub context: SaveContext,
     /// From the clone's top. No part of it is a link.
     pub folder: PathBuf,
-    /// The folders of the linked worktrees, each of which is a site of its own.
+    /// The folders of the linked worktrees, each of which is saved by itself.
     worktrees: Arc<HashSet<PathBuf>>,
-    git_folder: Arc<GitFolder>,
+    pub git_folder: Arc<GitFolder>,
     /// Its repository, from the clone's top.
     git_dir: PathBuf,
     /// Our own index for it.
     index: PathBuf,
 }
 
-impl Site {
+impl WorkTree {
     /// The main working tree. Its index is the start's.
-    pub fn top(bench: &Bench, git_folder: &Arc<GitFolder>) -> Self {
-        let in_clone = |folder| session_git::in_clone(&bench.origin.profile, folder);
-        let worktrees = git_folder.worktrees.iter().filter_map(|it| in_clone(&it.folder));
+    pub fn top(context: SaveContext, git_folder: GitFolder) -> Self {
+        let worktrees = git_folder
+            .worktrees
+            .iter()
+            .filter_map(|linked| session_git::in_clone(&context.origin.profile, &linked.folder))
+            .map(Path::to_owned)
+            .collect();
         Self {
-            bench: bench.clone(),
             folder: PathBuf::new(),
-            worktrees: Arc::new(worktrees.map(Path::to_owned).collect()),
-            git_folder: Arc::clone(git_folder),
+            worktrees: Arc::new(worktrees),
+            git_folder: Arc::new(git_folder),
             git_dir: ".git".into(),
-            index: bench.scratch("index"),
+            index: context.scratch("index"),
+            context,
         }
     }
 
     /// Another working tree of the same repository, at `path` in this one. Its index is empty.
     pub fn inner(&self, path: &Path) -> Self {
-        Self { folder: self.folder.join(path), index: self.bench.new_file(), ..self.clone() }
+        Self { folder: self.folder.join(path), index: self.context.new_file(), ..self.clone() }
     }
 
     pub fn submodule(&self, path: &Path) -> Self {
-        let site = self.inner(path);
-        let pointer = file::open_regular(&site.root().join(".git"));
+        let work_tree = self.inner(path);
+        let pointer = file::open_regular(&work_tree.root().join(".git"));
         let pointer = pointer.and_then(|it| file::read_at_most(it, 4096)).unwrap_or_default();
 
         let pointer = String::from_utf8_lossy(&pointer);
         let git_dir =
-            session_git::follow(&site.folder, pointer.trim().trim_start_matches("gitdir: "));
-        Self { git_dir, ..site }
+            session_git::follow(&work_tree.folder, pointer.trim().trim_start_matches("gitdir: "));
+        Self { git_dir, ..work_tree }
     }
 
     pub fn is_top(&self) -> bool {
@@ -66,7 +70,7 @@ impl Site {
     }
 
     pub fn root(&self) -> PathBuf {
-        self.bench.workspace.repo().join(&self.folder)
+        self.context.layout.repo().join(&self.folder)
     }
 
     /// A path in this tree, from the clone's top.
@@ -79,7 +83,7 @@ impl Site {
     }
 
     pub fn git(&self, words: &[&str]) -> Git {
-        self.bench.git(words).env("GIT_INDEX_FILE", &self.index)
+        self.context.git(words).env("GIT_INDEX_FILE", &self.index)
     }
 
     /// For the commands that get paths of the tree, each of which has been looked at.
@@ -114,9 +118,9 @@ impl Site {
             return Ok(path);
         }
 
-        let mut rules = [&self.bench.outer_rules[..], b"\n"].concat();
+        let mut rules = [&self.context.outer_rules[..], b"\n"].concat();
         if self.git_folder.with_excludes.contains(&self.git_dir) {
-            let own = self.bench.workspace.repo().join(&self.git_dir).join("info/exclude");
+            let own = self.context.layout.repo().join(&self.git_dir).join("info/exclude");
             rules.extend(file::read_at_most(file::open_regular(&own)?, MAX_RULES_BYTES)?);
         }
         fs::write(&path, rules)?;

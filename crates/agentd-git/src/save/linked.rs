@@ -10,35 +10,35 @@ use agentd_core::repo::session_git;
 use agentd_host::{file, tree};
 use anyhow::Result;
 
-use super::Saved;
 use super::commits::Tip;
-use super::git_folder::Worktree;
-use super::site::Site;
-use super::snapshot::{self, Tree};
+use super::git_folder::LinkedWorktree;
+use super::omissions::Omissions;
+use super::snapshot::{self, Parent, Snapshot, Tree};
+use super::work_tree::WorkTree;
 use crate::index::Index;
 
 /// Brings the worktree's branch among `tips` up to date. Says what is under way in it.
 pub async fn save(
-    top: &Site,
-    worktree: &Worktree,
+    top: &WorkTree,
+    worktree: &LinkedWorktree,
     id: SessionId,
     tips: &mut Vec<Tip>,
-    saved: &mut Saved,
+    omissions: &mut Omissions,
 ) -> Result<Option<Unfinished>> {
     let tracked = match &worktree.state.index {
-        Some(index) => Index::read(top.git(&[]).env("GIT_INDEX_FILE", index)).await?,
+        Some(index) => top.context.read_index(index).await?,
         None => Arc::default(),
     };
     let unfinished = snapshot::unfinished(&worktree.state, &tracked);
 
-    let snapshot = match session_git::in_clone(&top.bench.origin.profile, &worktree.folder) {
+    let snapshot = match session_git::in_clone(&top.context.origin.profile, &worktree.folder) {
         Some(folder) if is_there(&top.root(), folder)? => {
-            take_snapshot(&top.inner(folder), worktree, tracked, id, saved).await?
+            take_snapshot(&top.inner(folder), worktree, tracked, id, omissions).await?
         }
         Some(_) => None,
         None if worktree.snapshot.is_none() => {
             let reason = "this worktree was outside the clone, and gone before it could be saved";
-            saved.left_out.add(&worktree.folder.display().to_string(), reason);
+            omissions.left_out.add(&worktree.folder.display().to_string(), reason);
             None
         }
         None if worktree.snapshot == worktree.commit => None,
@@ -54,27 +54,29 @@ pub async fn save(
 }
 
 async fn take_snapshot(
-    site: &Site,
-    worktree: &Worktree,
+    work_tree: &WorkTree,
+    worktree: &LinkedWorktree,
     tracked: Arc<Index>,
     id: SessionId,
-    saved: &mut Saved,
+    omissions: &mut Omissions,
 ) -> Result<Option<String>> {
     let head = worktree.commit.as_deref();
     // Without an index nothing was checked out, so no file has been deleted.
-    if let Some(head) = head.filter(|_| worktree.state.index.is_some()) {
-        site.git(&["read-tree", head]).run().await?;
+    if let Some(head) = head
+        && worktree.state.index.is_some()
+    {
+        work_tree.git(&["read-tree", head]).run().await?;
     }
-    let start = Index::read(site.git(&[])).await?;
+    let start = Index::read(work_tree.git(&[])).await?;
 
-    let (tree, notes) = snapshot::write_tree(site, start, tracked).await?;
-    saved.merge(notes);
-    if matches!(tree, Tree::Untouched) {
+    let snapshot = Snapshot::take(work_tree, &start, tracked).await?;
+    omissions.merge(snapshot.omissions);
+    if matches!(snapshot.tree, Tree::Untouched) {
         return Ok(None);
     }
 
-    let parent = head.zip(snapshot::tree_of(&site.bench, head).await?);
-    snapshot::commit(&site.bench, tree, parent, id).await
+    let parent = Parent::look_up(&work_tree.context, head).await?;
+    snapshot::commit(&work_tree.context, snapshot.tree, parent, id).await
 }
 
 /// Whether `path` leads from `root` to a worktree, and through no link.
@@ -87,5 +89,7 @@ fn is_there(root: &Path, path: &Path) -> Result<bool> {
             _ => return Ok(false),
         }
     }
-    Ok(file::optional(folder.join(".git").symlink_metadata())?.is_some_and(|it| it.is_file()))
+
+    let pointer = file::optional(folder.join(".git").symlink_metadata())?;
+    Ok(pointer.is_some_and(|pointer| pointer.is_file()))
 }

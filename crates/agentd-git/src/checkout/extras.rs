@@ -9,24 +9,25 @@ use anyhow::{Context, Result};
 
 use crate::command::Git;
 use crate::index::Index;
+use crate::layout::Layout;
 use crate::local::LocalClone;
+use crate::origin::Description;
 use crate::remote::Remote;
 use crate::shortage::Shortage;
-use crate::workspace::{Description, Workspace};
 
 struct Extras<'a> {
-    workspace: &'a Workspace,
+    layout: &'a Layout,
     remote: &'a Remote,
 }
 
 /// Says whether there were any.
 pub async fn fetch(
-    workspace: &Workspace,
+    layout: &Layout,
     description: &Description,
     remote: &Remote,
     wants_submodules: bool,
 ) -> Result<bool> {
-    let extras = Extras { workspace, remote };
+    let extras = Extras { layout, remote };
 
     let has_submodules = wants_submodules && extras.has_submodules(Path::new(""));
     if has_submodules {
@@ -44,7 +45,7 @@ pub async fn fetch(
 
     // From a source on this machine, git and git-lfs link objects instead of copying them. The
     // session could then write to the operator's own files, and they would keep their SELinux label.
-    let git_folder = workspace.repo().join(".git");
+    let git_folder = layout.repo().join(".git");
     let copied = blocking(move || tree::break_hard_links(&git_folder)).await;
     copied.context("cannot copy the objects of submodules and LFS files")?;
     Ok(true)
@@ -58,7 +59,7 @@ impl Extras<'_> {
         let git = self
             .remote
             .git_for_lfs()?
-            .in_folder(&self.workspace.repo().join(folder))
+            .in_folder(&self.layout.repo().join(folder))
             .setting("protocol.file.allow", local_sources)
             .setting("core.autocrlf", "false")
             .env("GIT_LFS_FORCE_PROGRESS", "1");
@@ -86,7 +87,7 @@ impl Extras<'_> {
     }
 
     fn has_submodules(&self, folder: &Path) -> bool {
-        self.workspace.repo().join(folder).join(".gitmodules").is_file()
+        self.layout.repo().join(folder).join(".gitmodules").is_file()
     }
 
     /// Level by level, because each level's URLs are known only once the one above is there.
@@ -97,7 +98,7 @@ impl Extras<'_> {
         while let Some(folder) = folders.pop() {
             let listing = self.git(&folder)?.args(Index::LIST).output().await?;
             if folder != Path::new("") {
-                fs::write(self.workspace.submodule_listing(&folder), &listing)?;
+                fs::write(self.layout.submodule_listing(&folder), &listing)?;
             }
             if !self.has_submodules(&folder) {
                 continue;
@@ -108,9 +109,8 @@ impl Extras<'_> {
 
             let index = Index::parse(listing)?;
             let inner = index.submodules().map(|path| folder.join(path));
-            folders.extend(
-                inner.filter(|path| self.workspace.repo().join(path).join(".git").exists()),
-            );
+            folders
+                .extend(inner.filter(|path| self.layout.repo().join(path).join(".git").exists()));
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ impl Extras<'_> {
         let Some(upstream) = clone.upstream().await? else { return Ok(()) };
 
         let set_origin = |url: &RepoUrl| {
-            self.workspace.git().args(["config", "remote.origin.url", url.as_str()]).run()
+            self.layout.git().args(["config", "remote.origin.url", url.as_str()]).run()
         };
         set_origin(&upstream).await?;
         self.git(Path::new(""))?.args(["submodule", "init"]).run().await?;

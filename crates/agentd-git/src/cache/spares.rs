@@ -2,16 +2,16 @@
 
 use std::fs;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agentd_host::{blocking, file, tree};
 use anyhow::Result;
 use tokio::sync::Mutex;
 
-use crate::workspace::Workspace;
+use crate::layout::{Layout, remove_folder};
 
 /// Of one repository, and at most a tenth of the free disk. The first spare is made whatever its size.
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 pub struct Spares {
     folder: PathBuf,
@@ -28,8 +28,8 @@ impl Spares {
     }
 
     /// Makes `workspace` a spare, or failing that an empty one.
-    pub async fn take(&self, workspace: &Workspace) -> io::Result<()> {
-        let take = || self.list().any(|spare| fs::rename(spare, &workspace.0).is_ok());
+    pub async fn take(&self, workspace: &Layout) -> io::Result<()> {
+        let take = || self.list().any(|spare| fs::rename(spare, &workspace.root).is_ok());
         if take() {
             return Ok(());
         }
@@ -43,7 +43,7 @@ impl Spares {
     pub async fn add(
         &self,
         wanted: usize,
-        draft: &Workspace,
+        draft: &Layout,
         fill: impl Future<Output = Result<()>>,
     ) -> Result<bool> {
         let _making = self.making.lock().await;
@@ -51,20 +51,34 @@ impl Spares {
         if present >= wanted {
             return Ok(false);
         }
+
         let spare = self.folder.join(uuid::Uuid::new_v4().to_string());
-        let made = async {
-            draft.create()?;
-            fill.await?;
-            fs::create_dir_all(&self.folder)?;
-            anyhow::Ok(fs::rename(&draft.0, &spare)?)
-        };
-        let (made, draft) = (made.await, draft.0.clone());
-        blocking(move || {
-            let (count, _) = (present as u64 + 1, tree::remove(&draft));
-            let room = || MOST_BYTES.min(file::free_bytes(&spare).unwrap_or(0) / 10);
-            let fits = || tree::size(&spare).is_ok_and(|bytes| bytes * (count + 1) <= room());
-            made.map(|()| count < wanted as u64 && fits())
-        })
-        .await
+        let made = self.make(draft, fill, &spare).await;
+        if made.is_err() {
+            let _ = remove_folder(&draft.root).await;
+        }
+        made?;
+
+        let count = present + 1;
+        Ok(count < wanted && blocking(move || has_room_for(count + 1, &spare)).await)
     }
+
+    async fn make(
+        &self,
+        draft: &Layout,
+        fill: impl Future<Output = Result<()>>,
+        spare: &Path,
+    ) -> Result<()> {
+        draft.create()?;
+        fill.await?;
+        fs::create_dir_all(&self.folder)?;
+        Ok(fs::rename(&draft.root, spare)?)
+    }
+}
+
+/// Whether `count` of the size of `spare` are within the bounds.
+fn has_room_for(count: usize, spare: &Path) -> bool {
+    let Ok(bytes) = tree::size(spare) else { return false };
+    let free = file::free_bytes(spare).unwrap_or(0);
+    bytes * count as u64 <= MAX_BYTES.min(free / 10)
 }

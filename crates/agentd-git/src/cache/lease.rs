@@ -1,0 +1,186 @@
+//! One run's use of the cache.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::names::{GitRef, ProfileName};
+use anyhow::{Context, Result};
+use tokio::sync::oneshot;
+
+use super::entry::Entry;
+use super::folder::{MIRROR, new_draft_in};
+use crate::checkout::{extras, files};
+use crate::layout::{Layout, remove_folder};
+use crate::origin::{Description, Origin};
+use crate::refs::{Choice, Refs, Target};
+use crate::remote::Remote;
+use crate::shortage::Shortage;
+use crate::workspace::Workspace;
+
+/// How long a session has the machine to itself before the next one's spare is made.
+const HEAD_START: Duration = Duration::from_secs(3);
+
+pub struct Lease {
+    entry: Arc<Entry>,
+    profile: ProfileName,
+    remote: Remote,
+}
+
+/// What a run wants of its clone.
+pub struct Checkout<'a> {
+    pub wanted: Option<&'a GitRef>,
+    /// The local branch for a `wanted` that is a commit id.
+    pub branch: Option<&'a str>,
+    pub owner: Option<(u32, u32)>,
+    pub submodules: bool,
+}
+
+/// Dropping this has the spare made at once.
+pub struct SpareOrder {
+    _order: oneshot::Sender<()>,
+}
+
+impl Lease {
+    pub(super) fn new(entry: Arc<Entry>, profile: ProfileName, remote: Remote) -> Self {
+        entry.begin_lease();
+        Self { entry, profile, remote }
+    }
+
+    /// Gives `workspace` its folders at once, so that a container can mount them while
+    /// [`Self::check_out`] runs. They are a spare's, if there is one.
+    pub async fn claim(&self, workspace: &Workspace) -> Result<()> {
+        self.entry.spares.take(&workspace.layout).await.context("cannot create the clone's folder")
+    }
+
+    /// Whether the repository has been fetched before.
+    pub fn is_warm(&self) -> bool {
+        self.entry.folder.join(MIRROR).exists()
+    }
+
+    /// Asks the remote which commit `wanted` is now.
+    pub async fn resolve(&self, wanted: Option<&GitRef>) -> Result<Target> {
+        Ok(self.fetch_origin(wanted).await?.target)
+    }
+
+    /// Makes the claimed workspace a fresh clone, and orders the next spare.
+    pub async fn check_out(
+        self,
+        workspace: &Workspace,
+        checkout: Checkout<'_>,
+    ) -> Result<(Target, SpareOrder)> {
+        let layout = &workspace.layout;
+        let description = self.check_out_files(layout, &checkout).await?;
+
+        let has_extras =
+            extras::fetch(layout, &description, &self.remote, checkout.submodules).await?;
+        if has_extras || checkout.owner.is_some() {
+            files::restamp(layout, checkout.owner).await?;
+        }
+
+        let target = description.origin.target.clone();
+        Ok((target, self.order_spare(description.origin)))
+    }
+
+    /// Pushes `commit` out of `bundle` to the new `branch`. `base` is what the bundle builds on.
+    pub async fn publish(
+        &self,
+        bundle: &Path,
+        base: Option<&GitRef>,
+        commit: &str,
+        branch: &str,
+    ) -> Result<()> {
+        self.fetch_origin(base).await?;
+
+        let scratch = new_draft_in(&self.entry.folder);
+        let mirror = self.entry.mirror.read().await;
+        let pushed = mirror.push(&self.remote, &scratch, bundle, commit, branch).await;
+        drop(mirror);
+
+        let _ = remove_folder(&scratch).await;
+        pushed
+    }
+
+    /// Tries a second time after a repair of the mirror.
+    async fn check_out_files(
+        &self,
+        layout: &Layout,
+        checkout: &Checkout<'_>,
+    ) -> Result<Description> {
+        let mut is_last_try = false;
+        loop {
+            let mut origin = self.fetch_origin(checkout.wanted).await?;
+            if let Some(branch) = checkout.branch {
+                origin.target.branch = Some(branch.to_owned());
+            }
+
+            let mirror = self.entry.mirror.read().await;
+            match files::check_out(layout, &mirror, &origin).await {
+                Err(error) if !is_last_try && Shortage::of(&error).is_none() => drop(mirror),
+                result => return result,
+            }
+
+            // The second try follows even if this finds no damage: another run may have been first.
+            self.entry.mirror.write().await.repair(&self.remote).await?;
+            is_last_try = true;
+        }
+    }
+
+    fn order_spare(self, origin: Origin) -> SpareOrder {
+        let (order, dropped) = oneshot::channel();
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(HEAD_START, dropped).await;
+            let entry = Arc::clone(&self.entry);
+            drop(self);
+
+            // The session's clients hear of its end first.
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            entry.restock(origin).await;
+        });
+        SpareOrder { _order: order }
+    }
+
+    /// Finds out what `wanted` is now, and makes sure that the mirror has it.
+    async fn fetch_origin(&self, wanted: Option<&GitRef>) -> Result<Origin> {
+        let advertised = self.entry.list_refs(&self.remote).await?;
+        // A wrong name fails before anything is fetched.
+        advertised.choose(wanted)?;
+        let refs = self.update_mirror(advertised).await?;
+
+        let target = match refs.choose(wanted)? {
+            Choice::Found(target) => target,
+            Choice::Other(name) => {
+                let commit = self.entry.mirror.write().await.find(&self.remote, &name).await?;
+                Target { commit: Some(commit), branch: None }
+            }
+        };
+        if let Some(commit) = &target.commit {
+            self.entry.note_start(commit);
+        }
+        Ok(Origin { profile: self.profile.clone(), url: self.remote.url.clone(), refs, target })
+    }
+
+    /// Returns the refs that the mirror then has.
+    async fn update_mirror(&self, advertised: Refs) -> Result<Refs> {
+        let known = self.entry.mirror.read().await.refs();
+        if known.is_some_and(|known| known.same_history(&advertised)) {
+            return Ok(advertised);
+        }
+
+        let mirror = self.entry.mirror.write().await;
+        mirror.update(&self.remote, &advertised).await?;
+
+        // The remote may have moved again since it was asked.
+        let mut ids = mirror.refs().context("the mirror lost its refs")?.ids;
+        if let Some(head) = advertised.ids.get("HEAD") {
+            ids.insert("HEAD".into(), head.clone());
+        }
+        Ok(Refs { ids, ..advertised })
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.entry.end_lease();
+    }
+}

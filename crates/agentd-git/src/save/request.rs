@@ -1,0 +1,34 @@
+//! What a save is asked for, and what comes of it.
+
+use std::path::PathBuf;
+
+use agentd_core::mask::Masker;
+use agentd_core::names::SessionId;
+use agentd_core::summary::{Changes, LeftOut};
+
+use crate::shortage::Shortage;
+
+pub struct SaveRequest {
+    pub session_id: SessionId,
+    /// The folder in which init has noted what the session's git told it.
+    pub notes: PathBuf,
+    pub patch: PathBuf,
+    /// For the branches and stashes that `patch` does not show.
+    pub other_patch: PathBuf,
+    pub bundle: PathBuf,
+    /// How many bytes the three files may take together.
+    pub budget: u64,
+    pub masker: Masker,
+}
+
+#[derive(Default)]
+pub struct Saved {
+    pub changes: Changes,
+    pub left_out: LeftOut,
+    /// Why the bundle is not all of the work, if it is not.
+    pub reasons_to_keep: Vec<String>,
+    /// Set if one of those reasons may pass.
+    pub shortage: Option<Shortage>,
+    /// Whether the main patch does.
+    pub adds_conflict_markers: bool,
+}
