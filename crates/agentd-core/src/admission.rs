@@ -40,23 +40,18 @@ pub fn admit<'a>(
     now: Timestamp,
 ) -> Vec<SessionId> {
     let mut load = Load::default();
-    running.into_iter().for_each(|claim| load.add(claim));
+    for claim in running {
+        load.add(claim);
+    }
+
     let mut admitted = Vec::new();
     for claim in queued {
         if load.total >= daemon_limit {
             break;
         }
-        let (sessions, fires) = load.by_profile.get(&claim.profile).copied().unwrap_or_default();
-        // Unless told otherwise, one schedule leaves half of the daemon to everything else.
-        let fire_limit = match claim.overlap {
-            Some(Overlap::Allow) => claim.profile_limit.unwrap_or((daemon_limit / 2).max(1)),
-            Some(Overlap::Queue | Overlap::Skip) => 1,
-            None => usize::MAX,
-        };
-        if sessions < claim.profile_limit.unwrap_or(daemon_limit)
-            && fires < fire_limit
-            && claim.not_before.is_none_or(|time| time <= now)
-        {
+
+        let is_due = claim.not_before.is_none_or(|time| time <= now);
+        if is_due && load.has_room_for(claim, daemon_limit) {
             load.add(claim);
             admitted.push(claim.id);
         }
@@ -67,16 +62,38 @@ pub fn admit<'a>(
 #[derive(Default)]
 struct Load<'a> {
     total: usize,
-    /// Sessions, and the fires among them.
-    by_profile: HashMap<&'a ProfileName, (usize, usize)>,
+    by_profile: HashMap<&'a ProfileName, ProfileLoad>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ProfileLoad {
+    sessions: usize,
+    /// How many of them its schedule has started.
+    fires: usize,
 }
 
 impl<'a> Load<'a> {
     fn add(&mut self, claim: &'a Claim) {
-        let (sessions, fires) = self.by_profile.entry(&claim.profile).or_default();
         self.total += 1;
-        *sessions += 1;
-        *fires += usize::from(claim.overlap.is_some());
+
+        let profile = self.by_profile.entry(&claim.profile).or_default();
+        profile.sessions += 1;
+        if claim.overlap.is_some() {
+            profile.fires += 1;
+        }
+    }
+
+    fn has_room_for(&self, claim: &Claim, daemon_limit: usize) -> bool {
+        let session_limit = claim.profile_limit.unwrap_or(daemon_limit);
+        let fire_limit = match claim.overlap {
+            // Unless told otherwise, one schedule leaves half of the daemon to everything else.
+            Some(Overlap::Allow) => claim.profile_limit.unwrap_or((daemon_limit / 2).max(1)),
+            Some(Overlap::Queue | Overlap::Skip) => 1,
+            None => usize::MAX,
+        };
+
+        let profile = self.by_profile.get(&claim.profile).copied().unwrap_or_default();
+        profile.sessions < session_limit && profile.fires < fire_limit
     }
 }
 
@@ -106,40 +123,50 @@ mod tests {
         chrono::DateTime::UNIX_EPOCH.into()
     }
 
-    fn claims(wishes: &[(&str, Option<usize>, Option<Overlap>)]) -> Vec<Claim> {
-        let claim = |(index, &(profile, profile_limit, overlap)): (usize, &(&str, _, _))| Claim {
-            id: SessionId::from_u128(index as u128),
+    fn run(profile: &str) -> Claim {
+        Claim {
+            id: SessionId::nil(),
             profile: profile.parse().unwrap(),
-            profile_limit,
-            overlap,
+            profile_limit: None,
+            overlap: None,
             not_before: None,
-        };
-        wishes.iter().enumerate().map(claim).collect()
+        }
     }
 
-    fn admitted(queued: &[Claim], limit: usize) -> Vec<u128> {
-        admit(queued, [], limit, now()).iter().map(SessionId::as_u128).collect()
+    fn fire(overlap: Overlap) -> Claim {
+        Claim { overlap: Some(overlap), ..run("a") }
+    }
+
+    fn limited_to(max_sessions: usize, claim: Claim) -> Claim {
+        Claim { profile_limit: Some(max_sessions), ..claim }
+    }
+
+    /// The positions in the queue of the runs that start.
+    fn admitted(mut queued: Vec<Claim>, daemon_limit: usize) -> Vec<u128> {
+        for (position, claim) in queued.iter_mut().enumerate() {
+            claim.id = SessionId::from_u128(position as u128);
+        }
+        admit(&queued, [], daemon_limit, now()).iter().map(SessionId::as_u128).collect()
     }
 
     #[test]
     fn a_full_profile_does_not_hold_up_others() {
-        let queued = claims(&[("a", Some(1), None), ("a", Some(1), None), ("b", None, None)]);
-        assert_eq!(admitted(&queued, 8), [0, 2]);
+        let queued = vec![limited_to(1, run("a")), limited_to(1, run("a")), run("b")];
+        assert_eq!(admitted(queued, 8), [0, 2]);
     }
 
     #[test]
     fn one_schedule_takes_half_of_the_daemon_and_a_queueing_one_a_single_place() {
-        assert_eq!(admitted(&claims(&[("a", None, Some(Overlap::Allow)); 4]), 4), [0, 1]);
-        assert_eq!(admitted(&claims(&[("a", None, Some(Overlap::Allow)); 4]), 1), [0]);
-        assert_eq!(admitted(&claims(&[("a", Some(3), Some(Overlap::Allow)); 4]), 4), [0, 1, 2]);
-        assert_eq!(admitted(&claims(&[("a", None, Some(Overlap::Queue)); 4]), 4), [0]);
+        assert_eq!(admitted(vec![fire(Overlap::Allow); 4], 4), [0, 1]);
+        assert_eq!(admitted(vec![fire(Overlap::Allow); 4], 1), [0]);
+        assert_eq!(admitted(vec![limited_to(3, fire(Overlap::Allow)); 4], 4), [0, 1, 2]);
+        assert_eq!(admitted(vec![fire(Overlap::Queue); 4], 4), [0]);
     }
 
     #[test]
     fn a_retry_waits_for_its_time() {
-        let mut queued = claims(&[("a", None, None); 2]);
-        queued[0].not_before = Some(now().plus(back_off(1)));
-        assert_eq!(admitted(&queued, 8), [1]);
+        let retry = Claim { not_before: Some(now().plus(back_off(1))), ..run("a") };
+        assert_eq!(admitted(vec![retry, run("a")], 8), [1]);
         assert_eq!([1, 2, 99].map(|attempt| back_off(attempt).as_secs()), [2, 4, 300]);
     }
 
@@ -155,8 +182,9 @@ mod tests {
 
         #[test]
         fn limits_hold_and_no_room_is_wasted(profiles in prop::collection::vec(0usize..3, 0..20), limit in 1usize..8) {
-            let wishes: Vec<_> = profiles.iter().map(|&p| (["a", "b", "c"][p], Some(p + 1), None)).collect();
-            let started = admitted(&claims(&wishes), limit);
+            let queued = profiles.iter().map(|&p| limited_to(p + 1, run(["a", "b", "c"][p])));
+            let started = admitted(queued.collect(), limit);
+
             let of = |p: usize| started.iter().filter(|&&index| profiles[index as usize] == p).count();
             let wanted = |p: usize| profiles.iter().filter(|&&other| other == p).count().min(p + 1);
             prop_assert!(started.is_sorted() && (0..3).all(|p| of(p) <= p + 1));

@@ -8,19 +8,14 @@ use serde::{Deserialize, Serialize};
 
 pub type SessionId = uuid::Uuid;
 
-macro_rules! checked_name {
-    ($(#[$doc:meta])* $name:ident, $is_valid:expr, $rule:expr) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-        #[serde(try_from = "String")]
-        pub struct $name(String);
-
+/// Gives a name its conversions, all of which go through `$is_valid`. `$rule` is their error.
+macro_rules! checked_by {
+    ($name:ident, $is_valid:ident, $rule:expr) => {
         impl TryFrom<String> for $name {
             type Error = String;
 
             fn try_from(text: String) -> Result<Self, String> {
-                let is_valid: fn(&str) -> bool = $is_valid;
-                is_valid(&text).then_some(Self(text)).ok_or_else(|| $rule.to_owned())
+                if $is_valid(&text) { Ok(Self(text)) } else { Err($rule.to_owned()) }
             }
         }
 
@@ -46,58 +41,38 @@ macro_rules! checked_name {
     };
 }
 
-checked_name!(
-    /// A profile's name, which is also the user of its sessions and a folder of the audit root.
+/// A profile's name, which is also the user of its sessions and a folder of the audit root.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "String")]
+pub struct ProfileName(String);
+
+checked_by!(
     ProfileName,
-    |text| text.len() <= 32
-        && text != "root"
-        && text.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-".contains(c)),
+    is_profile_name,
     "a profile's name is a unix user name other than root: up to 32 of a-z, 0-9, _ and -, \
      starting with a letter or _"
 );
 
-checked_name!(
-    /// The name of an environment variable.
+fn is_profile_name(text: &str) -> bool {
+    text.len() <= 32
+        && text != "root"
+        && text.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-".contains(c))
+}
+
+/// The name of an environment variable.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "String")]
+pub struct VariableName(String);
+
+checked_by!(
     VariableName,
-    |text| text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+    is_variable_name,
     "a variable's name has only letters, digits and _, and does not start with a digit"
-);
-
-checked_name!(
-    /// A branch, a tag, a full ref or a commit id. It can never be read as an option or a refspec.
-    GitRef,
-    |text| text.len() <= 255
-        && !text.starts_with(['-', '+'])
-        && !text.ends_with('.')
-        && !text.contains("..")
-        && !text.contains("@{")
-        && !text.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
-        && text.split('/').all(|part| {
-            !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock")
-        }),
-    "a ref is a branch, a tag, a name under refs/ or a commit id, spelled as git allows"
-);
-
-checked_name!(
-    /// The name of a file in `/agentd/input`.
-    InputName,
-    |text| (1..=255).contains(&text.len())
-        && text != "."
-        && text != ".."
-        && !text.contains(['/', '\0']),
-    "an input's name is a file name of up to 255 bytes, without a folder"
-);
-
-checked_name!(
-    /// A container image's reference.
-    ImageName,
-    |text| text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && !text.contains("..")
-        && !text.contains("//")
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c)),
-    "an image is named like localhost/builder or registry.example.com/team/image:tag"
 );
 
 impl VariableName {
@@ -112,11 +87,78 @@ impl VariableName {
     }
 }
 
+fn is_variable_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// A branch, a tag, a full ref or a commit id. It can never be read as an option or a refspec.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "String")]
+pub struct GitRef(String);
+
+checked_by!(
+    GitRef,
+    is_git_ref,
+    "a ref is a branch, a tag, a name under refs/ or a commit id, spelled as git allows"
+);
+
+fn is_git_ref(text: &str) -> bool {
+    text.len() <= 255
+        && !text.starts_with(['-', '+'])
+        && !text.ends_with('.')
+        && !text.contains("..")
+        && !text.contains("@{")
+        && !text.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+        && text
+            .split('/')
+            .all(|part| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock"))
+}
+
+/// The name of a file in `/agentd/input`.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "String")]
+pub struct InputName(String);
+
+checked_by!(
+    InputName,
+    is_input_name,
+    "an input's name is a file name of up to 255 bytes, without a folder"
+);
+
+fn is_input_name(text: &str) -> bool {
+    (1..=255).contains(&text.len()) && text != "." && text != ".." && !text.contains(['/', '\0'])
+}
+
+/// A container image's reference.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(try_from = "String")]
+pub struct ImageName(String);
+
+checked_by!(
+    ImageName,
+    is_image_name,
+    "an image is named like localhost/builder or registry.example.com/team/image:tag"
+);
+
+fn is_image_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && !text.contains("..")
+        && !text.contains("//")
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn split<T: FromStr>(good: &[&str], bad: &[&str]) {
+    fn assert_rule<T: FromStr>(good: &[&str], bad: &[&str]) {
         for text in good {
             assert!(text.parse::<T>().is_ok(), "{text:?} is refused");
         }
@@ -128,7 +170,7 @@ mod tests {
     #[test]
     fn profile_names_are_unix_users() {
         let long = "a".repeat(33);
-        split::<ProfileName>(
+        assert_rule::<ProfileName>(
             &["a", "site-builder", "_x1"],
             &["", "root", "A", "1a", "../a", &long],
         );
@@ -136,7 +178,7 @@ mod tests {
 
     #[test]
     fn refs_are_never_options_or_refspecs() {
-        split::<GitRef>(
+        assert_rule::<GitRef>(
             &["main", "fix/a", "refs/pull/1/head", "v1.0", "héllo"],
             &["", "--upload-pack=x", "+a", "a:b", "a..b", "a b", "a/", "/a", "a.lock", "a\n"],
         );
@@ -144,7 +186,7 @@ mod tests {
 
     #[test]
     fn inputs_stay_in_their_folder() {
-        split::<InputName>(&["a b.txt", ".env"], &["", "..", "a/b", "/etc"]);
+        assert_rule::<InputName>(&["a b.txt", ".env"], &["", "..", "a/b", "/etc"]);
     }
 
     #[test]

@@ -59,12 +59,15 @@ impl FromStr for Interest {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let known = "write failure, stalled, question, note, approval, published, publish_failed, \
-                     or an outcome such as success";
-        text.parse()
-            .map(Self::Outcome)
-            .or_else(|_| text.parse().map(Self::Occasion))
-            .or(Err(known.into()))
+        if let Ok(outcome) = text.parse() {
+            return Ok(Self::Outcome(outcome));
+        }
+        if let Ok(occasion) = text.parse() {
+            return Ok(Self::Occasion(occasion));
+        }
+        Err("write failure, stalled, question, note, approval, published, publish_failed, or an \
+             outcome such as success"
+            .into())
     }
 }
 
@@ -74,24 +77,20 @@ mod tests {
 
     #[test]
     fn each_interest_covers_what_its_name_says() {
-        for (interest, occasion, outcome, expected) in [
-            ("failure", Occasion::Failure, Some(Outcome::TimedOut), true),
-            ("failure", Occasion::PublishFailed, Some(Outcome::Success), true),
-            ("failure", Occasion::Success, Some(Outcome::Blocked), false),
-            ("Success", Occasion::Success, Some(Outcome::Success), true),
-            ("success", Occasion::Success, Some(Outcome::NothingReady), false),
-            ("success", Occasion::Published, Some(Outcome::Success), false),
-            ("timed_out", Occasion::Failure, Some(Outcome::TimedOut), true),
-            ("failure", Occasion::Failure, Some(Outcome::Cancelled), false),
-            ("cancelled", Occasion::Failure, Some(Outcome::Cancelled), true),
-            ("question", Occasion::Note, None, true),
-            ("note", Occasion::Question, None, false),
-        ] {
-            assert_eq!(
-                interest.parse::<Interest>().unwrap().covers(occasion, outcome),
-                expected,
-                "{interest} on {occasion}"
-            );
-        }
+        let covers = |interest: &str, occasion, outcome| {
+            interest.parse::<Interest>().unwrap().covers(occasion, outcome)
+        };
+
+        assert!(covers("failure", Occasion::Failure, Some(Outcome::TimedOut)));
+        assert!(covers("failure", Occasion::PublishFailed, Some(Outcome::Success)));
+        assert!(!covers("failure", Occasion::Success, Some(Outcome::Blocked)));
+        assert!(covers("Success", Occasion::Success, Some(Outcome::Success)));
+        assert!(!covers("success", Occasion::Success, Some(Outcome::NothingReady)));
+        assert!(!covers("success", Occasion::Published, Some(Outcome::Success)));
+        assert!(covers("timed_out", Occasion::Failure, Some(Outcome::TimedOut)));
+        assert!(!covers("failure", Occasion::Failure, Some(Outcome::Cancelled)));
+        assert!(covers("cancelled", Occasion::Failure, Some(Outcome::Cancelled)));
+        assert!(covers("question", Occasion::Note, None));
+        assert!(!covers("note", Occasion::Question, None));
     }
 }

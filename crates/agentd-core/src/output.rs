@@ -25,10 +25,11 @@ impl Chunk {
     /// The part at or after `position`, if there is one.
     pub fn from(&self, position: u64) -> Option<Self> {
         let position = position.max(self.position);
-        (position < self.end()).then(|| Self {
-            stream: self.stream,
-            position,
-            bytes: self.bytes.slice((position - self.position) as usize..),
-        })
+        if position >= self.end() {
+            return None;
+        }
+
+        let skipped = (position - self.position) as usize;
+        Some(Self { stream: self.stream, position, bytes: self.bytes.slice(skipped..) })
     }
 }

@@ -13,7 +13,9 @@ impl LastMinute {
     pub fn admits(&mut self, most: usize, now: Timestamp) -> bool {
         self.0.retain(|time| *time <= now && now.since(*time) < Duration::from_secs(60));
         let has_room = self.0.len() < most;
-        self.0.extend(has_room.then_some(now));
+        if has_room {
+            self.0.push_back(now);
+        }
         has_room
     }
 }

@@ -50,7 +50,8 @@ impl Secret {
         let Self(text) = Self::new(bytes)?;
         let text = text.trim_start_matches('\u{feff}');
         let line = text.trim();
-        Self::new(if line.contains('\n') { text } else { line }.into())
+        let value = if line.contains('\n') { text } else { line };
+        Self::new(value.into())
     }
 
     pub fn expose(&self) -> &str {

@@ -10,8 +10,8 @@ use crate::rate::LastMinute;
 use crate::units::Timestamp;
 
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
-const MOST_PER_MINUTE: usize = 10;
-const MOST_IN_ALL: usize = 200;
+const MAX_PER_MINUTE: usize = 10;
+const MAX_IN_ALL: usize = 200;
 
 /// A message from the operator.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -47,25 +47,29 @@ pub struct Conversation {
     pub answers: HashMap<Uuid, String>,
     pub unread: Vec<String>,
     pub has_stalled: bool,
+    /// How many notes and questions the session has sent.
     spoken: usize,
     recent: LastMinute,
 }
 
 pub fn check_text(text: &str) -> Result<(), String> {
-    match text.len() {
-        _ if text.trim().is_empty() => Err("the text is empty".into()),
-        ..=MAX_TEXT_BYTES => Ok(()),
-        _ => Err(format!("the text is longer than {MAX_TEXT_BYTES} bytes; shorten it")),
+    if text.trim().is_empty() {
+        Err("the text is empty".into())
+    } else if text.len() > MAX_TEXT_BYTES {
+        Err(format!("the text is longer than {MAX_TEXT_BYTES} bytes; shorten it"))
+    } else {
+        Ok(())
     }
 }
 
 impl Conversation {
     pub fn add(&mut self, event: TalkEvent) {
-        self.spoken +=
-            usize::from(matches!(event, TalkEvent::Note { .. } | TalkEvent::Question { .. }));
         match event {
-            TalkEvent::Note { .. } => {}
-            TalkEvent::Question { id, text } => self.questions.push((id, text)),
+            TalkEvent::Note { .. } => self.spoken += 1,
+            TalkEvent::Question { id, text } => {
+                self.spoken += 1;
+                self.questions.push((id, text));
+            }
             TalkEvent::QuestionWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
             TalkEvent::Message { text, answers: Some(id), .. } => {
                 self.questions.retain(|(open, _)| *open != id);
@@ -96,11 +100,11 @@ impl Conversation {
 
     /// Whether the session may say one more thing now.
     pub fn take_turn(&mut self, now: Timestamp) -> Result<(), String> {
-        if self.spoken >= MOST_IN_ALL {
-            Err(format!("a session may send {MOST_IN_ALL} notes and questions in all"))
-        } else if !self.recent.admits(MOST_PER_MINUTE, now) {
+        if self.spoken >= MAX_IN_ALL {
+            Err(format!("a session may send {MAX_IN_ALL} notes and questions in all"))
+        } else if !self.recent.admits(MAX_PER_MINUTE, now) {
             Err(format!(
-                "a session may send {MOST_PER_MINUTE} notes and questions a minute; wait, then \
+                "a session may send {MAX_PER_MINUTE} notes and questions a minute; wait, then \
                  try again"
             ))
         } else {
@@ -117,20 +121,21 @@ mod tests {
 
     #[test]
     fn the_rate_recovers_and_the_total_does_not() {
-        let (mut conversation, start) =
-            (Conversation::default(), Timestamp::from(chrono::DateTime::UNIX_EPOCH));
-        let mut spoken_in = |minute: u64| {
+        let start = Timestamp::from(chrono::DateTime::UNIX_EPOCH);
+        let mut conversation = Conversation::default();
+
+        for minute in 0..22 {
             let now = start.plus(Duration::from_secs(60 * minute));
-            let mut speak = || {
-                conversation
-                    .take_turn(now)
-                    .map(|()| conversation.add(TalkEvent::Note { text: "a".into() }))
-            };
-            (0..15).filter(|_| speak().is_ok()).count()
-        };
-        assert_eq!(
-            (0..22).map(&mut spoken_in).collect::<Vec<_>>(),
-            [vec![10; 20], vec![0; 2]].concat()
-        );
+            let mut sent = 0;
+            for _ in 0..15 {
+                if conversation.take_turn(now).is_ok() {
+                    conversation.add(TalkEvent::Note { text: "a".into() });
+                    sent += 1;
+                }
+            }
+
+            let expected = if minute < 20 { 10 } else { 0 };
+            assert_eq!(sent, expected, "in minute {minute}");
+        }
     }
 }

@@ -6,22 +6,25 @@ use sha2::{Digest, Sha256};
 
 /// Escapes what a terminal would act on or hide, so that untrusted text stays on its line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(acts) {
+    if !text.contains(needs_escape) {
         return text.into();
     }
+
     let mut shown = String::new();
     for c in text.chars() {
-        if acts(c) {
+        if needs_escape(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);
         }
     }
     shown.into()
+}
+
+fn needs_escape(c: char) -> bool {
+    let is_invisible = matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}');
+    let breaks_or_reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || is_invisible || breaks_or_reorders
 }
 
 /// At most `limit` characters, with an ellipsis where the text was cut.
@@ -50,12 +53,12 @@ pub fn without_url_secrets(text: &str) -> String {
 
 /// Whether a word looks generated rather than chosen.
 pub fn resembles_token(word: &str) -> bool {
-    let longest = word.split(['_', '-', '.', '/', ' ']).max_by_key(|part| part.len());
-    longest.is_some_and(|part| {
-        let has = |class: fn(&char) -> bool| part.chars().any(|c| class(&c));
-        let classes = [char::is_ascii_digit, char::is_ascii_lowercase, char::is_ascii_uppercase];
-        part.len() >= 16 && classes.into_iter().filter(|class| has(*class)).count() > 1
-    })
+    let parts = word.split(['_', '-', '.', '/', ' ']);
+    let longest = parts.max_by_key(|part| part.len()).unwrap_or_default();
+
+    let classes = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
+    let used = classes.into_iter().filter(|class| longest.as_bytes().iter().any(class)).count();
+    longest.len() >= 16 && used > 1
 }
 
 /// A name for `bytes` that is short enough for a path, and distinct in practice.
@@ -65,13 +68,17 @@ pub fn short_digest(bytes: &[u8]) -> String {
 
 /// The certificates of a PEM file, without any key that it also holds.
 pub fn certificates_in(pem: &str) -> String {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     const END: &str = "-----END CERTIFICATE-----";
-    let blocks = pem.split_inclusive(END).filter(|block| block.ends_with(END));
-    blocks
-        .filter_map(|block| {
-            Some(format!("{}\n", &block[block.rfind("-----BEGIN CERTIFICATE-----")?..]))
-        })
-        .collect()
+
+    let mut certificates = String::new();
+    for block in pem.split_inclusive(END).filter(|block| block.ends_with(END)) {
+        if let Some(start) = block.rfind(BEGIN) {
+            certificates.push_str(&block[start..]);
+            certificates.push('\n');
+        }
+    }
+    certificates
 }
 
 /// `1 file`, `2 files`.

@@ -29,26 +29,26 @@ pub struct Provenance<'a> {
 
 impl Site {
     pub fn url(&self) -> String {
+        if let Some(public) = &self.public_url {
+            return format!("{}/", public.as_str().trim_end_matches('/'));
+        }
+
         let mut local = self.listens_at;
         local.set_ip(match local.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
             address => address,
         });
-        let public =
-            self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
-        public.unwrap_or_else(|| format!("http://{local}")) + "/"
+        format!("http://{local}/")
     }
 
     /// Whoever controls another name could point it here, and their pages would then be ours.
     pub fn answers_to(&self, host: &str) -> bool {
         let Ok(url) = Url::parse(&format!("http://{host}")) else { return false };
-        let public = self.public_url.as_ref().and_then(Url::host);
-        url.username().is_empty()
-            && (matches!(
-                url.host(),
-                Some(Host::Ipv4(_) | Host::Ipv6(_) | Host::Domain("localhost"))
-            ) || url.host() == public)
+        let is_direct =
+            matches!(url.host(), Some(Host::Ipv4(_) | Host::Ipv6(_) | Host::Domain("localhost")));
+        let is_public = url.host() == self.public_url.as_ref().and_then(Url::host);
+        url.username().is_empty() && (is_direct || is_public)
     }
 
     /// Another port of the same host counts as foreign.

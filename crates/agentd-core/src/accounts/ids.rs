@@ -17,20 +17,20 @@ pub struct Mapping {
 
 /// The ids that a process has, from its `uid_map` or `gid_map`.
 pub fn mapped(map: &str) -> Vec<Range<u32>> {
-    let range = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+    let parse = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [first, _, count] => range(first, count),
         _ => None,
     };
-    map.lines().filter_map(range).collect()
+    map.lines().filter_map(parse).collect()
 }
 
 /// The ids that `/etc/subuid` or `/etc/subgid` lends to users.
 pub fn subordinate(file: &str) -> Vec<Range<u32>> {
-    let range = |line: &str| match line.trim().split(':').collect::<Vec<_>>()[..] {
+    let parse = |line: &str| match line.trim().split(':').collect::<Vec<_>>()[..] {
         [_, first, count] => range(first, count),
         _ => None,
     };
-    file.lines().filter_map(range).collect()
+    file.lines().filter_map(parse).collect()
 }
 
 fn range(first: &str, count: &str) -> Option<Range<u32>> {
@@ -52,10 +52,14 @@ pub fn spare(
 
 /// Maps every id of `ranges` to itself, but `one` and `other` to each other.
 pub fn swapped(ranges: &[Range<u32>], one: u32, other: u32) -> Vec<Mapping> {
-    let outside = |id| match id {
-        _ if id == one => other,
-        _ if id == other => one,
-        _ => id,
+    let outside = |id| {
+        if id == one {
+            other
+        } else if id == other {
+            one
+        } else {
+            id
+        }
     };
 
     let mut mappings = Vec::new();

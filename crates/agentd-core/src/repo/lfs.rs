@@ -13,7 +13,8 @@ pub struct Pointer {
 
 impl Pointer {
     pub fn text(self) -> String {
-        let (id, size) = (hex::encode(self.digest.finalize()), self.size);
+        let id = hex::encode(self.digest.finalize());
+        let size = self.size;
         format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize {size}\n")
     }
 }

@@ -35,7 +35,9 @@ pub fn follow(start: &Path, path: &str) -> PathBuf {
     let mut result = PathBuf::new();
     for component in start.join(path).components() {
         match component {
-            Component::ParentDir => drop(result.pop()),
+            Component::ParentDir => {
+                result.pop();
+            }
             Component::CurDir => {}
             name => result.push(name),
         }
@@ -47,7 +49,7 @@ pub fn follow(start: &Path, path: &str) -> PathBuf {
 mod tests {
     use super::*;
 
-    fn place(gitdir: &str) -> Option<PathBuf> {
+    fn path_in_clone(gitdir: &str) -> Option<PathBuf> {
         let profile = "dev".parse().unwrap();
         let folder = worktree_folder(&profile, Path::new("f"), gitdir);
         in_clone(&profile, &folder).map(Path::to_owned)
@@ -55,8 +57,11 @@ mod tests {
 
     #[test]
     fn a_worktree_is_found_by_an_absolute_or_a_relative_path() {
-        assert_eq!(place("/home/dev/repo/.worktrees/f/.git\n"), Some(".worktrees/f".into()));
-        assert_eq!(place("../../../.worktrees/f/.git\n"), Some(".worktrees/f".into()));
+        assert_eq!(
+            path_in_clone("/home/dev/repo/.worktrees/f/.git\n"),
+            Some(".worktrees/f".into())
+        );
+        assert_eq!(path_in_clone("../../../.worktrees/f/.git\n"), Some(".worktrees/f".into()));
     }
 
     #[test]
@@ -68,7 +73,7 @@ mod tests {
             "/home/dev/repo/a/../../f/.git",
             "../../../../../../../../etc/.git",
         ] {
-            assert_eq!(place(gitdir), None, "{gitdir}");
+            assert_eq!(path_in_clone(gitdir), None, "{gitdir}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::Schedule;
+use super::cron::Schedule;
 
 /// A fire that is later than this was missed, and is not made up.
 const GRACE: TimeDelta = TimeDelta::seconds(59);
@@ -53,7 +53,9 @@ impl<Key: Clone> Timetable<Key> {
             if entry.next.is_some_and(|next| now - next > GRACE) {
                 entry.pass(now - GRACE);
             }
-            if let Some(next) = entry.next.filter(|next| *next <= now) {
+            if let Some(next) = entry.next
+                && next <= now
+            {
                 due.push((entry.key.clone(), next));
                 entry.pass(now);
             }

@@ -2,10 +2,15 @@
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use url::Url;
 
-use super::labels::LabelChange;
+use super::filter::Webhook;
+use super::gitea::{self, Issue, Sighting, TimelineEntry};
+use super::labels::{self, LabelChange};
 use super::proof::{self, Headers};
+use super::{payload, vocabulary};
 use crate::names::{ProfileName, SessionId};
+use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 
 #[derive(Debug)]
@@ -17,7 +22,7 @@ pub struct Delivery {
     pub json: Vec<u8>,
     pub(super) label_change: Option<LabelChange>,
     /// The same for each time that it is delivered.
-    pub(super) identity: Vec<u8>,
+    identity: Vec<u8>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -77,14 +82,90 @@ impl Delivery {
         uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
     }
 
-    /// The texts that the payload has at any of `places`, which are JSON pointers.
-    pub(super) fn texts(&self, places: &[&str]) -> Vec<&str> {
-        places.iter().filter_map(|place| self.payload.pointer(place)?.as_str()).collect()
+    /// Whether the payload leaves open which label was added, as Gitea's may.
+    pub fn is_vague(&self) -> bool {
+        self.label_change == Some(LabelChange::Vague)
     }
 
-    /// The login of whoever caused the event.
-    pub(super) fn sender(&self) -> Option<&str> {
-        self.texts(&["/sender/login", "/user/username", "/user_username"]).first().copied()
+    /// Empty unless this is Gitea's word that labels have changed.
+    pub fn sightings(&self, profile: &ProfileName, webhook: &Webhook) -> Vec<Sighting> {
+        let listed = if self.payload["action"] == "label_cleared" {
+            // The payload still lists the labels that are gone.
+            Vec::new()
+        } else if self.is_vague() {
+            labels::listed(&self.payload)
+        } else {
+            return Vec::new();
+        };
+
+        let issue = self.issue().unwrap_or_default();
+        webhook
+            .labels
+            .iter()
+            .map(|label| gitea::sighting(profile, &issue, label, &listed))
+            .collect()
+    }
+
+    /// The end of the issue's timeline. It is asked of the host of `repo`, never of one that the
+    /// payload names, because the request carries the profile's token.
+    pub fn timeline_url(&self, repo: &RepoUrl) -> Option<Url> {
+        let pointers = ["/issue/updated_at", "/pull_request/updated_at"];
+        let updated = payload::first_text(&self.payload, &pointers)?;
+        gitea::timeline_url(repo, &self.issue()?, updated)
+    }
+
+    /// Takes the change to be the sender's last addition of a wanted label that is still there.
+    /// Every delivery that finds the same addition becomes the same run.
+    pub fn read_timeline(&mut self, webhook: &Webhook, timeline: &[TimelineEntry]) {
+        let sender = payload::sender(&self.payload).unwrap_or_default();
+        let additions =
+            webhook.labels.iter().filter_map(|label| gitea::addition(timeline, label, sender));
+        let Some(last) = additions.max() else {
+            self.take_as_adding(Vec::new());
+            return;
+        };
+
+        let Issue { repository, number } = self.issue().unwrap_or_default();
+        self.identity = format!("{repository} {number} timeline {}", last.entry_id).into_bytes();
+        self.take_as_adding(vec![last.label.to_owned()]);
+    }
+
+    pub fn take_as_adding(&mut self, added: Vec<String>) {
+        self.label_change = Some(LabelChange::adding(added));
+    }
+
+    pub(super) fn events(&self) -> Vec<&str> {
+        vocabulary::events(&self.event, &self.payload)
+    }
+
+    pub(super) fn actions(&self) -> Vec<&str> {
+        vocabulary::actions(&self.event, &self.payload, self.label_change.as_ref())
+    }
+
+    pub(super) fn field(&self, path: &str) -> Option<&Value> {
+        vocabulary::field(&self.event, &self.payload, path)
+    }
+
+    /// A change of labels counts only for those that it adds, or each would start the work again.
+    pub(super) fn labels_that_count(&self) -> Vec<String> {
+        match &self.label_change {
+            Some(LabelChange::Known { added, .. }) => added.clone(),
+            Some(LabelChange::Vague) => Vec::new(),
+            None => labels::listed(&self.payload),
+        }
+    }
+
+    /// Such labels sort what is over. A merged pull request's may ask for more, such as a backport.
+    pub(super) fn relabels_what_is_closed(&self) -> bool {
+        self.label_change.is_some()
+            && labels::is_closed_unmerged(&self.payload)
+            && !self.actions().contains(&"closed")
+    }
+
+    fn issue(&self) -> Option<Issue<'_>> {
+        let number = self.field("issue.number").or(self.field("pull_request.number"))?;
+        let repository = self.payload["repository"]["full_name"].as_str().unwrap_or_default();
+        Some(Issue { repository, number: number.as_u64()? })
     }
 }
 

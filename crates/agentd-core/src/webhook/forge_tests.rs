@@ -1,7 +1,7 @@
 //! What each forge really sends, cut down to the fields that matter.
 
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::tests::{event, open_hook, repo, site, trusted};
 use super::*;

@@ -8,8 +8,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::labels::LabelChange;
-use super::{Delivery, Webhook, is_same_name};
+use super::payload::is_same_name;
 use crate::names::ProfileName;
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
@@ -45,85 +44,68 @@ pub struct Sighting {
     pub is_on_issue: bool,
 }
 
-impl Delivery {
-    /// Whether the payload leaves open what was added.
-    pub fn is_vague(&self) -> bool {
-        self.label_change == Some(LabelChange::Vague)
+/// An issue or a pull request.
+#[derive(Default)]
+pub(super) struct Issue<'a> {
+    pub repository: &'a str,
+    pub number: u64,
+}
+
+/// An entry of the timeline that adds a label. The later is the greater.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Addition<'a> {
+    pub entry_id: u64,
+    pub label: &'a str,
+}
+
+pub(super) fn sighting(
+    profile: &ProfileName,
+    issue: &Issue,
+    label: &str,
+    listed: &[String],
+) -> Sighting {
+    let Issue { repository, number } = issue;
+    Sighting {
+        label: label.to_owned(),
+        key: hex::encode(Sha256::digest(format!("{profile} {repository} {number} {label}"))),
+        is_on_issue: listed.iter().any(|name| is_same_name(name, label)),
     }
+}
 
-    /// Empty unless this is Gitea's word that labels have changed.
-    pub fn sightings(&self, profile: &ProfileName, webhook: &Webhook) -> Vec<Sighting> {
-        // After a clearing, the payload still lists the labels that are gone.
-        let listed = match self.payload["action"].as_str() {
-            Some("label_cleared") => Vec::new(),
-            _ if self.is_vague() => self.listed_labels(),
-            _ => return Vec::new(),
-        };
-        let (repository, number) = self.issue().unwrap_or_default();
-        let sight = |label: &String| Sighting {
-            label: label.clone(),
-            key: hex::encode(Sha256::digest(format!("{profile} {repository} {number} {label}"))),
-            is_on_issue: listed.iter().any(|name| is_same_name(name, label)),
-        };
-        webhook.labels.iter().map(sight).collect()
+/// `updated` is when the issue was last changed.
+pub(super) fn timeline_url(repo: &RepoUrl, issue: &Issue, updated: &str) -> Option<Url> {
+    let updated = Timestamp::from(DateTime::parse_from_rfc3339(updated).ok()?.to_utc());
+    let since = updated.minus(SLACK).utc().to_rfc3339_opts(SecondsFormat::Secs, true);
+
+    let mut url = Url::parse(repo.as_str()).ok()?;
+    if !["http", "https"].contains(&url.scheme()) {
+        return None;
     }
+    url.set_username("").ok()?;
+    url.path_segments_mut()
+        .ok()?
+        // Without the owner and the name, the path is the forge's own.
+        .pop_if_empty()
+        .pop()
+        .pop()
+        .extend(["api", "v1", "repos"])
+        .extend(issue.repository.split('/'))
+        .extend(["issues", &issue.number.to_string(), "timeline"]);
+    url.query_pairs_mut().append_pair("since", &since);
+    Some(url)
+}
 
-    /// The end of the issue's timeline. It is asked of the host of `repo`, never of one that the
-    /// payload names, because the request carries the profile's token.
-    pub fn timeline_url(&self, repo: &RepoUrl) -> Option<Url> {
-        let (repository, number) = self.issue()?;
-        let updated = *self.texts(&["/issue/updated_at", "/pull_request/updated_at"]).first()?;
-        let since =
-            Timestamp::from(DateTime::parse_from_rfc3339(updated).ok()?.to_utc()).minus(SLACK);
+/// The last thing that happened to `label`, if that is that `sender` added it.
+pub(super) fn addition<'a>(
+    timeline: &[TimelineEntry],
+    label: &'a str,
+    sender: &str,
+) -> Option<Addition<'a>> {
+    let is_about_label = |entry: &&TimelineEntry| {
+        entry.label.as_ref().is_some_and(|own| is_same_name(&own.name, label))
+    };
+    let last = timeline.iter().rfind(is_about_label)?;
 
-        let mut url = Url::parse(repo.as_str()).ok()?;
-        if !["http", "https"].contains(&url.scheme()) {
-            return None;
-        }
-        url.set_username("").ok()?;
-        url.path_segments_mut()
-            .ok()?
-            .pop_if_empty()
-            .pop()
-            .pop()
-            .extend(["api", "v1", "repos"])
-            .extend(repository.split('/'))
-            .extend(["issues", &number.to_string(), "timeline"]);
-        url.query_pairs_mut()
-            .append_pair("since", &since.utc().to_rfc3339_opts(SecondsFormat::Secs, true));
-        Some(url)
-    }
-
-    /// Takes the change to be the sender's last addition of a wanted label that is still there.
-    /// Every delivery that finds the same addition becomes the same run.
-    pub fn read_timeline(&mut self, webhook: &Webhook, timeline: &[TimelineEntry]) {
-        let sender = self.sender().unwrap_or_default();
-        let addition_of = |wanted: &String| {
-            let last = timeline.iter().rfind(|entry| {
-                entry.label.as_ref().is_some_and(|label| is_same_name(&label.name, wanted))
-            })?;
-            let is_senders = is_same_name(&last.user.as_ref()?.login, sender);
-            (last.body == "1" && is_senders).then(|| (last.id, wanted.clone()))
-        };
-
-        let Some((id, label)) = webhook.labels.iter().filter_map(addition_of).max() else {
-            return self.take_as_adding(Vec::new());
-        };
-        let (repository, number) = self.issue().unwrap_or_default();
-        self.identity = format!("{repository} {number} timeline {id}").into_bytes();
-        self.take_as_adding(vec![label]);
-    }
-
-    pub fn take_as_adding(&mut self, added: Vec<String>) {
-        self.label_change = Some(LabelChange::Known { added, removes: false });
-    }
-
-    /// The repository's name, and the number of the issue or pull request.
-    fn issue(&self) -> Option<(&str, u64)> {
-        let number = self.field("issue.number").or(self.field("pull_request.number"))?;
-        Some((
-            self.payload["repository"]["full_name"].as_str().unwrap_or_default(),
-            number.as_u64()?,
-        ))
-    }
+    let is_senders = is_same_name(&last.user.as_ref()?.login, sender);
+    if last.body == "1" && is_senders { Some(Addition { entry_id: last.id, label }) } else { None }
 }

@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-use super::Delivery;
-
 /// Where the forges list the labels of an issue or a pull request.
 const LISTS: [&str; 4] =
     ["/issue/labels", "/pull_request/labels", "/merge_request/labels", "/labels"];
@@ -19,69 +17,71 @@ pub(super) enum LabelChange {
     Vague,
 }
 
-fn names(payload: &Value, place: &str) -> Vec<String> {
-    let list = payload.pointer(place).and_then(Value::as_array).into_iter().flatten();
-    list.filter_map(|label| label["name"].as_str().or(label["title"].as_str()))
-        .map(str::to_owned)
-        .collect()
-}
-
 impl LabelChange {
     pub fn of(payload: &Value) -> Option<Self> {
         let changes = &payload["changes"];
         let action = payload["action"].as_str().or(payload["object_attributes"]["action"].as_str());
-        let (added, removes) = match action {
+
+        let change = match action {
             Some("labeled") => {
-                (payload["label"]["name"].as_str().into_iter().map(str::to_owned).collect(), false)
+                let label = payload["label"]["name"].as_str().map(str::to_owned);
+                Self::adding(Vec::from_iter(label))
             }
-            Some("unlabeled" | "label_cleared") => (Vec::new(), true),
-            Some("label_updated") if !changes.is_object() => return Some(Self::Vague),
-            Some("label_updated") => {
-                let removed = names(payload, "/changes/removed_labels");
-                (names(payload, "/changes/added_labels"), !removed.is_empty())
-            }
+            Some("unlabeled" | "label_cleared") => Self::Known { added: Vec::new(), removes: true },
+            Some("label_updated") if !changes.is_object() => Self::Vague,
+            Some("label_updated") => Self::Known {
+                added: names(payload, "/changes/added_labels"),
+                removes: !names(payload, "/changes/removed_labels").is_empty(),
+            },
             // The others follow an opening with a delivery for its labels, and GitLab does not.
-            Some("open") => (names(payload, "/labels"), false),
-            _ if changes["labels"].is_object() => {
-                let before = names(payload, "/changes/labels/previous");
-                let mut after = names(payload, "/changes/labels/current");
-                let removes = before.iter().any(|name| !after.contains(name));
-                after.retain(|name| !before.contains(name));
-                (after, removes)
-            }
+            Some("open") => Self::adding(names(payload, "/labels")),
+            _ if changes["labels"].is_object() => Self::between(
+                names(payload, "/changes/labels/previous"),
+                names(payload, "/changes/labels/current"),
+            ),
             _ => return None,
         };
-        Some(Self::Known { added, removes })
+        Some(change)
+    }
+
+    pub fn adding(added: Vec<String>) -> Self {
+        Self::Known { added, removes: false }
+    }
+
+    fn between(before: Vec<String>, after: Vec<String>) -> Self {
+        let removes = before.iter().any(|name| !after.contains(name));
+        let added = after.into_iter().filter(|name| !before.contains(name)).collect();
+        Self::Known { added, removes }
     }
 
     /// What GitHub would call it.
-    pub fn actions(&self) -> Vec<&'static str> {
-        let (adds, removes) = match self {
-            Self::Known { added, removes } => (!added.is_empty(), *removes),
-            Self::Vague => (true, true),
-        };
-        [adds.then_some("labeled"), removes.then_some("unlabeled")].into_iter().flatten().collect()
+    pub fn actions(&self) -> &'static [&'static str] {
+        let Self::Known { added, removes } = self else { return &["labeled", "unlabeled"] };
+        let adds = !added.is_empty();
+        match (adds, removes) {
+            (true, true) => &["labeled", "unlabeled"],
+            (true, false) => &["labeled"],
+            (false, true) => &["unlabeled"],
+            (false, false) => &[],
+        }
     }
 }
 
-impl Delivery {
-    /// A change of labels counts only for those that it adds, or each would start the work again.
-    pub(super) fn labels_that_count(&self) -> Vec<String> {
-        match &self.label_change {
-            Some(LabelChange::Known { added, .. }) => added.clone(),
-            Some(LabelChange::Vague) => Vec::new(),
-            None => self.listed_labels(),
-        }
-    }
+/// The labels that the issue or the pull request has.
+pub fn listed(payload: &Value) -> Vec<String> {
+    LISTS.into_iter().flat_map(|pointer| names(payload, pointer)).collect()
+}
 
-    pub(super) fn listed_labels(&self) -> Vec<String> {
-        LISTS.into_iter().flat_map(|place| names(&self.payload, place)).collect()
-    }
+pub fn is_closed_unmerged(payload: &Value) -> bool {
+    let mut subjects = SUBJECTS.iter().filter_map(|pointer| payload.pointer(pointer));
+    subjects.any(|subject| subject["state"] == "closed" && subject["merged"] != true)
+}
 
-    /// Such labels sort what is over. A merged pull request's may ask for more, such as a backport.
-    pub(super) fn relabels_what_is_closed(&self) -> bool {
-        let mut subjects = SUBJECTS.iter().filter_map(|place| self.payload.pointer(place));
-        let is_closed = subjects.any(|it| it["state"] == "closed" && it["merged"] != true);
-        is_closed && self.label_change.is_some() && !self.actions().contains(&"closed")
-    }
+fn names(payload: &Value, pointer: &str) -> Vec<String> {
+    let Some(Value::Array(labels)) = payload.pointer(pointer) else { return Vec::new() };
+    labels
+        .iter()
+        .filter_map(|label| label["name"].as_str().or(label["title"].as_str()))
+        .map(str::to_owned)
+        .collect()
 }

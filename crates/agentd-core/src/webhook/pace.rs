@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Delivery, Webhook};
+use super::delivery::Delivery;
+use super::filter::Webhook;
 use crate::names::{ProfileName, SessionId};
 use crate::units::Timestamp;
 
-const MOST_RUNS_A_MINUTE: usize = 60;
+const MAX_RUNS_PER_MINUTE: usize = 60;
 /// A session's own comment may come from an allowed sender. One refusal ends such a loop.
-const MOST_COMMENTS_A_DAY: usize = 20;
+const MAX_COMMENTS_PER_DAY: usize = 20;
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 const NUMBER: [&str; 4] =
@@ -16,9 +17,9 @@ const NUMBER: [&str; 4] =
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Excess {
-    #[error("a webhook may start {MOST_RUNS_A_MINUTE} runs a minute; deliver it again later")]
+    #[error("a webhook may start {MAX_RUNS_PER_MINUTE} runs a minute; deliver it again later")]
     Flood,
-    #[error("comments on one issue may start {MOST_COMMENTS_A_DAY} runs a day")]
+    #[error("comments on one issue may start {MAX_COMMENTS_PER_DAY} runs a day")]
     Loop,
     #[error("opening the issue with this label has started a run already")]
     Echo,
@@ -34,7 +35,7 @@ enum Cause {
 
 impl Cause {
     fn of(Delivery { event, payload, .. }: &Delivery) -> Self {
-        let number = NUMBER.iter().find_map(|place| payload.pointer(place)?.as_u64());
+        let number = NUMBER.iter().find_map(|pointer| payload.pointer(pointer)?.as_u64());
         let is_comment = ["comment", "note", "review"].iter().any(|word| event.contains(word));
         match (number, payload["action"].as_str()) {
             (Some(number), _) if is_comment => Self::Comment(number),
@@ -77,10 +78,10 @@ impl Pace {
 
         let own = || self.0.iter().filter(|run| run.profile == *profile);
         let is_comment = matches!(cause, Cause::Comment(_));
-        if is_comment && own().filter(|run| run.cause == cause).count() >= MOST_COMMENTS_A_DAY {
+        if is_comment && own().filter(|run| run.cause == cause).count() >= MAX_COMMENTS_PER_DAY {
             return Err(Excess::Loop);
         }
-        if own().filter(|run| now.since(run.time) < MINUTE).count() >= MOST_RUNS_A_MINUTE {
+        if own().filter(|run| now.since(run.time) < MINUTE).count() >= MAX_RUNS_PER_MINUTE {
             return Err(Excess::Flood);
         }
 
@@ -96,6 +97,9 @@ impl Pace {
             Cause::Comment(_) | Cause::Other => return false,
         };
         let run = self.0.iter_mut().find(|run| run.profile == *profile && run.cause == twin);
-        run.is_some_and(|run| *run.echo.get_or_insert(id) == id)
+        let Some(run) = run else { return false };
+
+        let echo = *run.echo.get_or_insert(id);
+        echo == id
     }
 }

@@ -13,7 +13,7 @@ const BODY_SIGNATURES: [&str; 3] =
     ["x-hub-signature-256", "x-gitea-signature", "x-forgejo-signature"];
 /// Of the Standard Webhooks specification, which GitLab's signing token follows.
 const STANDARD_SIGNATURE: &str = "webhook-signature";
-const MOST_CLOCK_DIFFERENCE_SECONDS: u64 = 300;
+const MAX_CLOCK_DIFFERENCE_SECONDS: u64 = 300;
 
 /// Looks up a header of the request by its name in lower case.
 pub trait Headers<'a>: Fn(&str) -> Option<&'a str> {}
@@ -38,7 +38,7 @@ pub(super) fn signs_body<'a>(header: &impl Headers<'a>, body: &[u8], secret: &st
     })
 }
 
-/// The time, in seconds since 1970, that a right standard signature vouches for.
+/// The time, in seconds since 1970, that a right standard signature covers.
 pub(super) fn signed_time<'a>(header: &impl Headers<'a>, body: &[u8], secret: &str) -> Option<i64> {
     let signatures = header(STANDARD_SIGNATURE)?;
     let id = header("webhook-id")?;
@@ -55,7 +55,7 @@ pub(super) fn signed_time<'a>(header: &impl Headers<'a>, body: &[u8], secret: &s
 }
 
 pub(super) fn is_fresh(signed_time: i64, now: Timestamp) -> bool {
-    signed_time.abs_diff(now.utc().timestamp()) <= MOST_CLOCK_DIFFERENCE_SECONDS
+    signed_time.abs_diff(now.utc().timestamp()) <= MAX_CLOCK_DIFFERENCE_SECONDS
 }
 
 fn hmac(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {

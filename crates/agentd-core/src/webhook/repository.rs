@@ -1,9 +1,10 @@
 //! Which repository a delivery is about. Hosts are not compared, because one forge has many names:
 //! an ssh alias, an internal address, a public one.
 
+use serde_json::Value;
 use url::Url;
 
-use super::Delivery;
+use super::payload::texts;
 use crate::repo::RepoUrl;
 
 const NAMES: [&str; 2] = ["/repository/full_name", "/project/path_with_namespace"];
@@ -27,21 +28,19 @@ fn path_of(address: &str) -> String {
     path.strip_suffix(".git").unwrap_or(&path).to_owned()
 }
 
-impl Delivery {
-    /// The name of its repository, if that is none of `listed`. An empty list stands for `repo`.
-    pub(super) fn foreign_repository(&self, listed: &[String], repo: &RepoUrl) -> Option<&str> {
-        let wanted: Vec<String> = match listed {
-            // A folder has no name on a forge.
-            [] if repo.is_local() => return None,
-            [] => vec![path_of(repo.as_str())],
-            _ if listed.iter().any(|name| name == "*") => return None,
-            _ => listed.iter().map(|name| path_of(name)).collect(),
-        };
+/// The name of the payload's repository, if that is none of `listed`. An empty list stands for `repo`.
+pub fn foreign_name<'a>(payload: &'a Value, listed: &[String], repo: &RepoUrl) -> Option<&'a str> {
+    let wanted: Vec<String> = match listed {
+        // A folder has no name on a forge.
+        [] if repo.is_local() => return None,
+        [] => vec![path_of(repo.as_str())],
+        _ if listed.iter().any(|name| name == "*") => return None,
+        _ => listed.iter().map(|name| path_of(name)).collect(),
+    };
 
-        let found = [self.texts(&NAMES), self.texts(&ADDRESSES)].concat();
-        if found.iter().any(|name| wanted.contains(&path_of(name))) {
-            return None;
-        }
-        found.first().copied()
+    let found = [texts(payload, &NAMES), texts(payload, &ADDRESSES)].concat();
+    if found.iter().any(|name| wanted.contains(&path_of(name))) {
+        return None;
     }
+    found.first().copied()
 }

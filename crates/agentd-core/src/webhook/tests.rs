@@ -1,7 +1,9 @@
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::filter::BRANCH;
 use super::*;
+use crate::repo::RepoUrl;
 
 /// The example in GitHub's "Validating webhook deliveries".
 const SECRET: &str = "It's a Secret to Everybody";
@@ -32,10 +34,9 @@ pub(super) fn trusted(headers: &[(&str, &str)], body: &str) -> Delivery {
 }
 
 pub(super) fn open_hook() -> Webhook {
-    let (secret_source, senders) = ("S".parse().unwrap(), vec!["*".into()]);
     Webhook {
-        secret_source,
-        senders,
+        secret_source: "S".parse().unwrap(),
+        senders: vec!["*".into()],
         repositories: vec![],
         events: vec![],
         actions: vec![],
@@ -164,23 +165,18 @@ pub(super) fn event(name: &str, payload: Value) -> Delivery {
 fn only_the_added_label_counts_on_each_forge() {
     let hook = Webhook { labels: vec!["agent".into()], ..open_hook() };
     let (agent, bug) = (json!({ "name": "agent" }), json!({ "name": "bug" }));
-    for (mut payload, runs) in [
-        (json!({ "action": "unlabeled", "label": bug }), false),
-        (json!({ "action": "label_updated", "changes": { "added_labels": [bug] } }), false),
-        (json!({ "action": "label_updated", "changes": { "added_labels": [agent] } }), true),
-        (
-            json!({ "changes": { "labels": { "previous": [agent], "current": [agent, bug] } } }),
-            false,
-        ),
-        (json!({ "changes": { "labels": { "previous": [bug], "current": [agent, bug] } } }), true),
-    ] {
+    let runs = |mut payload: Value| {
         payload["issue"] = json!({ "labels": [agent, bug] });
-        assert_eq!(
-            hook.judge(&event("issues", payload.clone()), &site()).is_ok(),
-            runs,
-            "{payload}"
-        );
-    }
+        hook.judge(&event("issues", payload), &site()).is_ok()
+    };
+    let gitea = |added: &Value| json!({ "action": "label_updated", "changes": { "added_labels": [added] } });
+    let gitlab = |previous: &Value| json!({ "changes": { "labels": { "previous": [previous], "current": [agent, bug] } } });
+
+    assert!(!runs(json!({ "action": "unlabeled", "label": bug })));
+    assert!(!runs(gitea(&bug)));
+    assert!(runs(gitea(&agent)));
+    assert!(!runs(gitlab(&agent)));
+    assert!(runs(gitlab(&bug)));
 }
 
 #[test]
@@ -208,13 +204,15 @@ fn floods_loops_and_echoes_are_held_back_until_their_time_is_up() {
     };
     assert_eq!(admit("issues", "labeled", 1, "01T00:00"), Ok(()));
     assert_eq!(admit("issues", "opened", 1, "01T00:00"), Err(Excess::Echo));
-    (2..=60).for_each(|number| admit("issues", "opened", number, "01T00:00").unwrap());
+    for number in 2..=60 {
+        admit("issues", "opened", number, "01T00:00").unwrap();
+    }
     assert_eq!(admit("issues", "labeled", 2, "01T00:00"), Err(Excess::Echo));
     assert_eq!(admit("issues", "opened", 61, "01T00:00"), Err(Excess::Flood));
     assert_eq!(admit("issues", "labeled", 2, "01T00:01"), Ok(()));
-    (1..=20).for_each(|hour| {
-        admit("issue_comment", "created", 1, &format!("01T{hour:02}:00")).unwrap()
-    });
+    for hour in 1..=20 {
+        admit("issue_comment", "created", 1, &format!("01T{hour:02}:00")).unwrap();
+    }
     assert_eq!(admit("issue_comment", "created", 1, "01T21:00"), Err(Excess::Loop));
     assert_eq!(admit("issue_comment", "created", 2, "01T21:00"), Ok(()));
     assert_eq!(admit("issue_comment", "created", 1, "02T01:00"), Ok(()));
