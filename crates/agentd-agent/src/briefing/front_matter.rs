@@ -1,6 +1,6 @@
 //! The YAML at the top of a skill or a role, as people write it.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use yaml_serde::Value;
 
@@ -8,16 +8,18 @@ use yaml_serde::Value;
 pub fn with_front_matter<T: DeserializeOwned + Default>(text: &str) -> Result<(T, String)> {
     let lines: Vec<&str> = text.trim_start_matches('\u{feff}').trim_start().lines().collect();
     let mut parts = lines.splitn(3, |line| line.trim_end() == "---").map(|part| part.join("\n"));
-    if !parts.next().is_some_and(|before| before.is_empty()) || lines.is_empty() {
+    let before = parts.next().unwrap_or_default();
+    if lines.is_empty() || !before.is_empty() {
         return Ok((T::default(), lines.join("\n")));
     }
-    let (yaml, body) = (parts.next().unwrap_or_default(), parts.next());
-    ensure!(body.is_some(), "its front matter has no closing ---");
+
+    let yaml = parts.next().unwrap_or_default();
+    let body = parts.next().context("its front matter has no closing ---")?;
 
     let yaml = if is_valid(&yaml) { yaml } else { mended(&yaml) };
     let settings: Option<T> =
         yaml_serde::from_str(&yaml).context("its front matter is not valid")?;
-    Ok((settings.unwrap_or_default(), body.unwrap_or_default().trim().to_owned()))
+    Ok((settings.unwrap_or_default(), body.trim().to_owned()))
 }
 
 fn is_valid(yaml: &str) -> bool {

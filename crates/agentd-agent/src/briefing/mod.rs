@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use agentd_core::container::{INPUT, METHODOLOGY};
 use agentd_core::text::shorten;
 use agentd_host::file;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::journal::warn;
+use crate::console::warn;
 use front_matter::with_front_matter;
 pub use role::Role;
 
@@ -50,20 +50,30 @@ struct Skill {
 
 pub fn task() -> String {
     let given = |name| std::env::var(name).ok().filter(|text| !text.trim().is_empty());
+
+    let mut parts = Vec::new();
+    if let Some(request) = given("AGENTD_REQUEST") {
+        parts.push(request);
+    }
+    if let Some(unit) = given("AGENTD_WORK_UNIT") {
+        parts.push(format!("The work unit is: {unit}"));
+    }
     let inputs: Vec<String> =
         entries(INPUT.as_ref()).map(|path| path.display().to_string()).collect();
-    let parts = [
-        given("AGENTD_REQUEST"),
-        given("AGENTD_WORK_UNIT").map(|unit| format!("The work unit is: {unit}")),
-        (!inputs.is_empty()).then(|| format!("Input files: {}", inputs.join(", "))),
-    ];
-    let task = parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-    if task.is_empty() { "Do what your instructions call for.".into() } else { task }
+    if !inputs.is_empty() {
+        parts.push(format!("Input files: {}", inputs.join(", ")));
+    }
+
+    if parts.is_empty() {
+        return "Do what your instructions call for.".into();
+    }
+    parts.join("\n\n")
 }
 
 impl Briefing {
     pub fn read() -> Self {
-        let (methodology, repo) = (Path::new(METHODOLOGY), Path::new(""));
+        let methodology = Path::new(METHODOLOGY);
+        let repo = Path::new("");
         let sections = [
             rules("the operator's methodology", methodology),
             rules("the repository", repo),
@@ -73,33 +83,53 @@ impl Briefing {
         Self { shared: sections.into_iter().flatten().collect(), roles: roles(methodology) }
     }
 
-    /// A subagent has a `role`.
-    pub fn instructions(&self, role: Option<&Role>, read_only: bool) -> String {
-        let mut sections = vec![COMMON, if role.is_some() { FOR_SUBAGENT } else { FOR_MAIN }];
-        sections.extend(read_only.then_some(READ_ONLY));
+    pub fn role(&self, name: &str) -> Result<&Role> {
+        self.roles.get(name).with_context(|| {
+            let names = self.roles.keys();
+            format!("there is no role {name:?}; leave it out, or use one of {names:?}")
+        })
+    }
+
+    pub fn for_main_agent(&self, read_only: bool) -> String {
+        self.instructions(FOR_MAIN, read_only)
+    }
+
+    pub fn for_subagent(&self, role: &Role, read_only: bool) -> String {
+        let mut instructions = self.instructions(FOR_SUBAGENT, read_only);
+        if !role.instructions.is_empty() {
+            instructions += &format!("\n\n# Your role\n\n{}", role.instructions);
+        }
+        instructions
+    }
+
+    fn instructions(&self, how_to_end: &str, read_only: bool) -> String {
+        let mut sections = vec![COMMON, how_to_end];
+        if read_only {
+            sections.push(READ_ONLY);
+        }
         sections.extend(self.shared.iter().map(String::as_str));
-        let own = role.filter(|role| !role.instructions.is_empty());
-        let own = own.map(|role| format!("# Your role\n\n{}", role.instructions));
-        sections.extend(own.as_deref());
         sections.join("\n\n")
     }
 }
 
 fn rules(owner: &str, folder: &Path) -> Option<String> {
     let path = repository::rules_in(folder)?;
-    Some(format!("# Instructions from {owner} ({})\n\n{}", path.display(), usable(&path, text)?))
+    let text = load(&path, |text| Ok(text.to_owned()))?;
+    Some(format!("# Instructions from {owner} ({})\n\n{text}", path.display()))
 }
 
 fn rules_of_folders() -> Option<String> {
     let paths = repository::nested_rules(Path::new("."));
+    if paths.is_empty() {
+        return None;
+    }
+
     let list: String = paths.iter().map(|path| format!("\n- {}", path.display())).collect();
-    (!list.is_empty()).then(|| {
-        format!(
-            "# Instructions for folders\n\nBefore you work in a folder, read each AGENTS.md or \
-             CLAUDE.md on the way to it. They are the repository's instructions too, and the \
-             nearest comes first. Among them are:\n{list}"
-        )
-    })
+    Some(format!(
+        "# Instructions for folders\n\nBefore you work in a folder, read each AGENTS.md or \
+         CLAUDE.md on the way to it. They are the repository's instructions too, and the \
+         nearest comes first. Among them are:\n{list}"
+    ))
 }
 
 fn skills(roots: [&Path; 2]) -> Option<String> {
@@ -112,28 +142,37 @@ fn skills(roots: [&Path; 2]) -> Option<String> {
             if lines.len() == MOST_SKILLS || names.contains(&name) {
                 continue;
             }
+
             let path = folder.join("SKILL.md");
-            let skill = usable(&path, |path| with_front_matter(&text(path)?));
+            let skill = load(&path, with_front_matter);
             let Some((Skill { description }, _)) = skill else { continue };
             let description = shorten(description.trim(), 1024);
             lines.push(format!("\n- {name} ({}): {description}", path.display()));
             names.insert(name);
         }
     }
-    let list = lines.concat();
-    (!list.is_empty())
-        .then(|| format!("# Skills\n\nWhen one of these fits, read its file first.\n{list}"))
+
+    if lines.is_empty() {
+        return None;
+    }
+    Some(format!("# Skills\n\nWhen one of these fits, read its file first.\n{}", lines.concat()))
 }
 
 /// Only the operator's: a role chooses a model, and so what is spent.
 fn roles(methodology: &Path) -> BTreeMap<String, Role> {
+    let mut roles = BTreeMap::new();
     // Of two with one name, the later stays.
-    let folders = [".claude/agents", "agents"].map(|inner| methodology.join(inner));
-    let roles = folders.iter().flat_map(|folder| entries(folder)).filter_map(|path| {
-        let name = path.file_name()?.to_str()?.strip_suffix(".md")?.to_owned();
-        Some((name, usable(&path, |path| Role::parse(&text(path)?))?))
-    });
-    roles.collect()
+    for folder in [".claude/agents", "agents"] {
+        for path in entries(&methodology.join(folder)) {
+            let file_name = path.file_name().and_then(|name| name.to_str());
+            if let Some(name) = file_name.and_then(|name| name.strip_suffix(".md"))
+                && let Some(role) = load(&path, Role::parse)
+            {
+                roles.insert(name.to_owned(), role);
+            }
+        }
+    }
+    roles
 }
 
 /// In order, so that the same files give the same prompt, which a provider can cache.
@@ -142,12 +181,22 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     BTreeSet::from_iter(listed).into_iter()
 }
 
-fn usable<T>(path: &Path, read: impl Fn(&Path) -> Result<T>) -> Option<T> {
-    let report = |error: &anyhow::Error| warn(&format!("{} is skipped: {error:#}", path.display()));
-    path.is_file().then(|| read(path).inspect_err(report).ok())?
+/// A file that is there and cannot be used is skipped with a warning.
+fn load<T>(path: &Path, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
+    if !path.is_file() {
+        return None;
+    }
+
+    match read_text(path).and_then(|text| parse(&text)) {
+        Ok(parsed) => Some(parsed),
+        Err(error) => {
+            warn(&format!("{} is skipped: {error:#}", path.display()));
+            None
+        }
+    }
 }
 
-fn text(path: &Path) -> Result<String> {
+fn read_text(path: &Path) -> Result<String> {
     let bytes = file::read_at_most(fs::File::open(path)?, MAX_FILE_BYTES)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -89,8 +89,10 @@ impl Role {
         let mut settings = profile.clone();
         if let Some(model) = &self.model {
             settings.model = model.clone();
-            (settings.reasoning_effort, settings.max_output_tokens) = (None, None);
+            settings.reasoning_effort = None;
+            settings.max_output_tokens = None;
         }
+
         settings.reasoning_effort = self.reasoning_effort.clone().or(settings.reasoning_effort);
         settings.context_window = self.context_window.unwrap_or(profile.context_window).max(2048);
         settings.read_only |= self.read_only;
@@ -131,7 +133,8 @@ mod tests {
             format!("\u{feff}\n{}", clean.replace("---\nL", "--- \nL").replace('\n', "\r\n"));
         for text in [clean, &saved] {
             let role = Role::parse(text).unwrap();
-            assert_eq!((role.description.trim(), role.read_only), ("Finds faults", true));
+            assert_eq!(role.description.trim(), "Finds faults");
+            assert!(role.read_only);
             assert_eq!(role.instructions, "Look.\n---\nReport.");
         }
         assert_eq!(Role::parse("Just text.").unwrap().instructions, "Just text.");

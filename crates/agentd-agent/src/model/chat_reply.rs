@@ -3,7 +3,8 @@
 use agentd_core::agent::{Call, Reply};
 use serde_json::{Map, Value};
 
-use super::{Draft, Stop, items, text};
+use super::draft::{Draft, Stop};
+use super::json::{items, text};
 
 /// Servers that translate for another API pass on its reasons as they are.
 const CUT_OFF: [&str; 4] =
@@ -19,7 +20,7 @@ const REFUSED: [&str; 8] = [
     "guardrail",
 ];
 
-pub fn take(Draft { reply, stop, .. }: &mut Draft, choice: &Value) {
+pub fn take(Draft { reply, stop }: &mut Draft, choice: &Value) {
     // A whole message is news only if no pieces of it came before.
     let has_begun = !reply.text.is_empty() || !reply.calls.is_empty();
     let delta = match &choice["delta"] {
@@ -33,12 +34,18 @@ pub fn take(Draft { reply, stop, .. }: &mut Draft, choice: &Value) {
         reply.text += text(&part["text"]);
         reply.reasoning.extend(items(&part["thinking"]).map(|inner| text(&inner["text"])));
     }
+
     // Some send the same under two of these names.
     let reasonings =
         ["reasoning_content", "reasoning", "reasoning_text"].map(|key| text(&delta[key]));
     reply.reasoning.extend(reasonings.into_iter().find(|piece| !piece.is_empty()));
-    items(&delta["tool_calls"]).for_each(|piece| take_call(reply, piece));
-    items(&delta["reasoning_details"]).for_each(|piece| take_detail(reply, piece));
+
+    for piece in items(&delta["tool_calls"]) {
+        take_call(reply, piece);
+    }
+    for piece in items(&delta["reasoning_details"]) {
+        take_detail(reply, piece);
+    }
 
     let reason = text(&choice["finish_reason"]).to_lowercase();
     if !text(&delta["refusal"]).is_empty() {
@@ -86,29 +93,26 @@ fn take_detail(reply: &mut Reply, piece: &Value) {
             && text(&block["signature"]).is_empty()
     };
     let Some(Value::Object(block)) = reply.reasoning_details.last_mut().filter(goes_on) else {
-        return reply.reasoning_details.push(piece.clone());
+        reply.reasoning_details.push(piece.clone());
+        return;
     };
+
     for (key, part) in piece.as_object().into_iter().flatten().filter(|(_, part)| !part.is_null()) {
         match block.get_mut(key) {
             Some(Value::String(whole)) if key == "text" || key == "summary" => *whole += text(part),
-            _ => drop(block.insert(key.clone(), part.clone())),
+            _ => {
+                block.insert(key.clone(), part.clone());
+            }
         }
     }
 }
 
 /// `native` holds each call's first piece.
 fn take_call(reply: &mut Reply, piece: &Value) {
-    let at = call_of(reply, piece).unwrap_or_else(|| {
-        let id = text(&piece["id"]);
-        let is_usable = !id.is_empty() && reply.calls.iter().all(|call| call.id != id);
-        let made_up = || std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
-        let id = if is_usable { id.into() } else { made_up() };
-        reply.calls.push(Call { id, ..Call::default() });
-        reply.native.push(piece.clone());
-        reply.calls.len() - 1
-    });
+    let at = call_of(reply, piece).unwrap_or_else(|| begin_call(reply, piece));
+    let call = &mut reply.calls[at];
 
-    let (call, name) = (&mut reply.calls[at], text(&piece["function"]["name"]));
+    let name = text(&piece["function"]["name"]);
     if call.name != name {
         call.name += name;
     }
@@ -120,11 +124,24 @@ fn take_call(reply: &mut Reply, piece: &Value) {
     }
 }
 
+/// Returns the call's index. One without an id of its own gets a random one.
+fn begin_call(reply: &mut Reply, piece: &Value) -> usize {
+    let mut id = text(&piece["id"]).to_owned();
+    if id.is_empty() || reply.calls.iter().any(|call| call.id == id) {
+        id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+    }
+
+    reply.calls.push(Call { id, ..Call::default() });
+    reply.native.push(piece.clone());
+    reply.calls.len() - 1
+}
+
 /// The call that `piece` goes on with. Some servers give every call the index 0, or none; some give
 /// no ids, and some a new one to every piece.
 fn call_of(reply: &Reply, piece: &Value) -> Option<usize> {
     let at = reply.native.iter().rposition(|first| first["index"] == piece["index"])?;
-    let (id, function) = (text(&piece["id"]), &piece["function"]);
+    let id = text(&piece["id"]);
+    let function = &piece["function"];
     let has_name = !text(&function["name"]).is_empty();
 
     let goes_on = match id {
@@ -175,7 +192,8 @@ mod tests {
 
     #[test]
     fn a_call_whose_meaning_is_plain_is_mended() {
-        let (whole, mended) = (r#"{"a":1}"#, [r#"f{"a":1}"#]);
+        let whole = r#"{"a":1}"#;
+        let mended = [r#"f{"a":1}"#];
         assert_eq!(calls_from(&[["a", "f", "{}"], ["", "", whole]]), mended, "{{}} first");
         assert_eq!(calls_from(&[["a", "f", whole], ["a", "f", whole]]), mended, "sent twice");
         assert_eq!(calls_from(&[["a", "f", r#"{"a""#], ["b", "", ":1}"]]), mended, "a new id");
@@ -201,29 +219,29 @@ mod tests {
 
     #[test]
     fn calls_are_put_together_however_a_server_cuts_them_up() {
-        let piece = |index: Value, id: &str, name: &str, arguments: &str| json!({ "index": index, "id": id, "function": { "name": name, "arguments": arguments } });
-        let (zero, one, none) = (|| json!(0), || json!(1), || Value::Null);
+        let piece = |index: Option<u32>, id: &str, name: &str, arguments: &str| {
+            let function = json!({ "name": name, "arguments": arguments });
+            json!({ "index": index, "id": id, "function": function })
+        };
         for pieces in [
             vec![
-                piece(zero(), "a", "f", "{"),
-                piece(one(), "b", "g", "["),
-                piece(zero(), "", "", "}"),
-                piece(one(), "", "", "]"),
+                piece(Some(0), "a", "f", "{"),
+                piece(Some(1), "b", "g", "["),
+                piece(Some(0), "", "", "}"),
+                piece(Some(1), "", "", "]"),
             ],
             vec![
-                piece(zero(), "a", "f", "{"),
-                piece(zero(), "a", "f", "}"),
-                piece(zero(), "b", "g", "[]"),
+                piece(Some(0), "a", "f", "{"),
+                piece(Some(0), "a", "f", "}"),
+                piece(Some(0), "b", "g", "[]"),
             ],
-            vec![
-                piece(none(), "", "f", "{"),
-                piece(none(), "", "", "}"),
-                piece(none(), "", "g", "[]"),
-            ],
-            vec![piece(zero(), "same", "f", "{}"), piece(one(), "same", "g", "[]")],
+            vec![piece(None, "", "f", "{"), piece(None, "", "", "}"), piece(None, "", "g", "[]")],
+            vec![piece(Some(0), "same", "f", "{}"), piece(Some(1), "same", "g", "[]")],
         ] {
             let mut reply = Reply::default();
-            pieces.iter().for_each(|piece| take_call(&mut reply, piece));
+            for piece in &pieces {
+                take_call(&mut reply, piece);
+            }
             let calls: Vec<_> =
                 reply.calls.iter().map(|call| call.name.clone() + &call.arguments).collect();
             assert_eq!(calls, ["f{}", "g[]"], "{pieces:?}");

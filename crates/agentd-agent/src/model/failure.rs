@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::End;
+use crate::end::End;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -45,7 +45,7 @@ const GARBLED: [&str; 5] = [
 ];
 
 /// In the type or the code of an error in an event, where there is no status to go by.
-const LASTING_KINDS: [&str; 13] = [
+const PERMANENT_KINDS: [&str; 13] = [
     "invalid_",
     "authentication",
     "permission",
@@ -62,65 +62,75 @@ const LASTING_KINDS: [&str; 13] = [
 ];
 
 /// The same, in its message.
-const LASTING_WORDS: [&str; 5] =
+const PERMANENT_WORDS: [&str; 5] =
     ["usage polic", "content polic", "filtering polic", "management polic", "safety system"];
 
 /// A `finish_reason` that is the server's failure, and not the model's choice.
 const FAILED_FINISHES: [&str; 4] =
     ["error", "network_error", "insufficient_system_resource", "abort"];
 
+/// In a refusal that may be about a tool's schema. The last is all that Gemini says.
+const ABOUT_TOOLS: [&str; 4] = ["tool", "function", "schema", "invalid argument"];
+
+/// The server will not take the request as it is.
+#[derive(Debug, PartialEq)]
+pub struct Refusal {
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn is_about_images(&self) -> bool {
+        self.message.contains("image")
+    }
+
+    pub fn is_about_tools(&self) -> bool {
+        has_sign(&self.message, &ABOUT_TOOLS)
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Failure {
-    Passing {
+    Transient {
         message: String,
         wait: Option<Duration>,
     },
     TooLong(String),
-    Refused(String),
+    Refused(Refusal),
     /// The model's mistake, of which it must hear.
     Garbled(String),
 }
 
 impl Failure {
     pub fn broken(error: impl Into<anyhow::Error>) -> Self {
-        Self::Passing {
+        Self::Transient {
             message: format!("the model's reply broke off: {:#}", error.into()),
             wait: None,
         }
     }
 
     pub fn of_response(status: u16, headers: &HeaderMap, body: &str, now: DateTime<Utc>) -> Self {
-        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-        let seconds = |name, unit: f64| {
-            Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
-        };
-        let date = || {
-            (DateTime::parse_from_rfc2822(header("retry-after")?).ok()?.to_utc() - now)
-                .to_std()
-                .ok()
-        };
-        let wait = seconds("retry-after-ms", 1e-3).or(seconds("retry-after", 1.0)).or_else(date);
-        let may_pass = is_passing(status.into())
-            && header("x-should-retry") != Some("false")
+        let wait = retry_after(headers, now).map(|wait| wait.min(LONGEST_WAIT));
+        let is_retryable = is_transient(status.into())
+            && header(headers, "x-should-retry") != Some("false")
             && !body.contains("insufficient_quota");
+
         let said = serde_json::from_str(body).ok().and_then(|json| message_in(&json));
         let message = format!(
             "the model's server answered {status}: {}",
             shorten(said.as_deref().unwrap_or(body).trim(), 800)
         );
-        let wait = wait.map(|wait| wait.min(LONGEST_WAIT));
 
         // A limit on tokens a minute is worded much like one on the prompt.
-        if may_pass && status < 500 {
-            Self::Passing { message, wait }
+        if is_retryable && status < 500 {
+            Self::Transient { message, wait }
         } else if has_sign(body, &GARBLED) {
             Self::Garbled(message)
         } else if status == 413 || has_sign(body, &TOO_LONG) {
             Self::TooLong(message)
-        } else if may_pass {
-            Self::Passing { message, wait }
+        } else if is_retryable {
+            Self::Transient { message, wait }
         } else {
-            Self::Refused(message)
+            Self::Refused(Refusal { message })
         }
     }
 
@@ -131,27 +141,46 @@ impl Failure {
         let message = format!("the model's server failed: {}", shorten(&said, 800));
 
         let kind = format!("{} {}", error["type"], error["code"]);
-        let is_lasting = match status_in(error) {
-            Some(status) if !is_passing(status) => true,
-            _ => has_sign(&kind, &LASTING_KINDS) || has_sign(&said, &LASTING_WORDS),
+        let is_permanent = match status_in(error) {
+            Some(status) if !is_transient(status) => true,
+            _ => has_sign(&kind, &PERMANENT_KINDS) || has_sign(&said, &PERMANENT_WORDS),
         };
         let is_rate_limit = status_in(error) == Some(429) || kind.contains("rate_limit");
 
-        Some(if is_rate_limit && !is_lasting {
-            Self::Passing { message, wait: None }
+        let failure = if is_rate_limit && !is_permanent {
+            Self::Transient { message, wait: None }
         } else if has_sign(&whole, &GARBLED) {
             Self::Garbled(message)
         } else if has_sign(&whole, &TOO_LONG) {
             Self::TooLong(message)
-        } else if is_lasting {
-            Self::Refused(message)
+        } else if is_permanent {
+            Self::Refused(Refusal { message })
         } else {
-            Self::Passing { message, wait: None }
-        })
+            Self::Transient { message, wait: None }
+        };
+        Some(failure)
     }
 }
 
-fn is_passing(status: u64) -> bool {
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let value = headers.get(name)?.to_str().ok()?;
+    Some(value.trim())
+}
+
+/// The wait that the server asks for: in milliseconds, in seconds or until a date.
+fn retry_after(headers: &HeaderMap, now: DateTime<Utc>) -> Option<Duration> {
+    let in_unit = |name, seconds: f64| {
+        let number: f64 = header(headers, name)?.parse().ok()?;
+        Duration::try_from_secs_f64(number * seconds).ok()
+    };
+    let until_date = || {
+        let date = DateTime::parse_from_rfc2822(header(headers, "retry-after")?).ok()?;
+        (date.to_utc() - now).to_std().ok()
+    };
+    in_unit("retry-after-ms", 1e-3).or(in_unit("retry-after", 1.0)).or_else(until_date)
+}
+
+fn is_transient(status: u64) -> bool {
     matches!(status, 408 | 409 | 429 | 500..)
 }
 
@@ -162,15 +191,17 @@ fn has_sign(text: &str, signs: &[&str]) -> bool {
 
 fn error_in(event: &Value) -> Option<&Value> {
     let choice = &event["choices"][0];
-    let places =
+    let candidates =
         [&event["error"], &event["response"]["error"], &choice["error"], &event["x_groq"]["error"]];
-    if let Some(error) = places.into_iter().find(|error| !error.is_null() && *error != "") {
+    if let Some(error) = candidates.into_iter().find(|error| !error.is_null() && *error != "") {
         return Some(error);
     }
+
     if event["type"] == "error" || event["type"] == "response.failed" || event["object"] == "error"
     {
         return Some(event);
     }
+
     let reason = &choice["finish_reason"];
     FAILED_FINISHES.iter().any(|failed| reason == failed).then_some(reason)
 }
@@ -187,8 +218,8 @@ fn message_in(json: &Value) -> Option<String> {
     // Gemini puts its error into a list.
     let json = json.get(0).unwrap_or(json);
     let error = json.get("error").unwrap_or(json);
-    let places = [&error["message"], &json["message"], error, &json["detail"]];
-    let message = places.into_iter().find_map(Value::as_str)?;
+    let candidates = [&error["message"], &json["message"], error, &json["detail"]];
+    let message = candidates.into_iter().find_map(Value::as_str)?;
 
     // OpenRouter's own message says only that its provider has failed.
     match error["metadata"]["raw"].as_str() {
@@ -207,8 +238,10 @@ pub fn back_off(attempt: u32) -> Duration {
 impl From<Failure> for End {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Passing { message, .. } => Self::new(Outcome::InfrastructureFailure, message),
-            Failure::Refused(message) => Self::new(Outcome::UsageError, message),
+            Failure::Transient { message, .. } => {
+                Self::new(Outcome::InfrastructureFailure, message)
+            }
+            Failure::Refused(Refusal { message }) => Self::new(Outcome::UsageError, message),
             Failure::Garbled(message) => Self::new(Outcome::WorkFailed, message),
             Failure::TooLong(message) => Self::new(
                 Outcome::UsageError,
@@ -228,33 +261,34 @@ mod tests {
 
     fn verdict(failure: Failure) -> String {
         match failure {
-            Failure::Passing { wait, .. } => format!("again {wait:?}"),
+            Failure::Transient { wait, .. } => format!("again {wait:?}"),
             Failure::TooLong(_) => "too long".into(),
             Failure::Garbled(_) => "garbled".into(),
-            Failure::Refused(message) => message.rsplit(": ").next().unwrap().into(),
+            Failure::Refused(Refusal { message }) => message.rsplit(": ").next().unwrap().into(),
         }
     }
 
     #[test]
     fn a_response_is_retried_only_if_that_can_help() {
         let quota = r#"{"error": {"message": "Pay", "code": "insufficient_quota"}}"#;
-        for (status, header, body, expected) in [
-            (429, ("retry-after", "7"), "", "again Some(7s)"),
-            (429, ("retry-after-ms", "20"), "", "again Some(20ms)"),
-            (503, ("retry-after", "Thu, 01 Jan 1970 00:01:00 GMT"), "", "again Some(60s)"),
-            (529, ("retry-after", "-1"), "", "again None"),
-            (429, ("retry-after", "1e9"), "maximum number of tokens a minute", "again Some(3600s)"),
-            (500, ("x-should-retry", "false"), "No", "No"),
-            (429, ("a", "b"), quota, "Pay"),
-            (401, ("a", "b"), r#"{"error": {"message": "Bad key"}}"#, "Bad key"),
-            (404, ("a", "b"), r#"{"error": "No such model"}"#, "No such model"),
-            (400, ("a", "b"), "prompt is too long: 9 tokens > 8", "too long"),
-        ] {
-            let headers =
-                HeaderMap::from_iter([(header.0.parse().unwrap(), header.1.parse().unwrap())]);
-            let failure = Failure::of_response(status, &headers, body, DateTime::UNIX_EPOCH);
-            assert_eq!(verdict(failure), expected);
-        }
+        let with_header = |status, name: &str, value: &str, body: &str| {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            verdict(Failure::of_response(status, &headers, body, DateTime::UNIX_EPOCH))
+        };
+        let date = "Thu, 01 Jan 1970 00:01:00 GMT";
+        let rate_limit = "maximum number of tokens a minute";
+        assert_eq!(with_header(429, "retry-after", "7", ""), "again Some(7s)");
+        assert_eq!(with_header(429, "retry-after-ms", "20", ""), "again Some(20ms)");
+        assert_eq!(with_header(503, "retry-after", date, ""), "again Some(60s)");
+        assert_eq!(with_header(529, "retry-after", "-1", ""), "again None");
+        assert_eq!(with_header(429, "retry-after", "1e9", rate_limit), "again Some(3600s)");
+        assert_eq!(with_header(500, "x-should-retry", "false", "No"), "No");
+
+        let with_body = |status, body: &str| with_header(status, "a", "b", body);
+        assert_eq!(with_body(429, quota), "Pay");
+        assert_eq!(with_body(401, r#"{"error": {"message": "Bad key"}}"#), "Bad key");
+        assert_eq!(with_body(404, r#"{"error": "No such model"}"#), "No such model");
+        assert_eq!(with_body(400, "prompt is too long: 9 tokens > 8"), "too long");
     }
 
     fn in_response(status: u16, body: Value) -> String {

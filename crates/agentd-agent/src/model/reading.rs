@@ -4,29 +4,30 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use agentd_core::agent::{Api, Reply};
+use agentd_core::agent::Api;
 use agentd_core::metering::Meter;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use super::{Failure, Stop, chat_reply, messages, responses, text};
+use super::draft::{Completion, Draft, Stop};
+use super::failure::Failure;
+use super::json::text;
+use super::{chat_reply, messages, responses};
 
 /// For the end of the body after the last event. Reading it keeps the connection for the next call.
-const END_PATIENCE: Duration = Duration::from_secs(1);
+const END_TIMEOUT: Duration = Duration::from_secs(1);
 
 const LAST_EVENTS: [&str; 3] = ["message_stop", "response.completed", "response.incomplete"];
 
-/// A reply that is coming in.
-#[derive(Default)]
-pub struct Draft {
-    pub reply: Reply,
-    pub stop: Option<Stop>,
+struct Reader {
+    api: Api,
+    draft: Draft,
     /// The server has said that no more will come.
     is_whole: bool,
 }
 
-pub async fn read(api: Api, mut response: reqwest::Response) -> Result<(Reply, Stop), Failure> {
+pub async fn read(api: Api, mut response: reqwest::Response) -> Result<Completion, Failure> {
     // The first visible byte tells the two forms apart, because servers mislabel both.
     let mut start = Vec::new();
     while !start.iter().any(u8::is_ascii_graphic)
@@ -36,24 +37,25 @@ pub async fn read(api: Api, mut response: reqwest::Response) -> Result<(Reply, S
     }
     let is_json = start.trim_ascii_start().starts_with(b"{");
 
-    let (mut draft, mut meter) = (Draft::default(), Meter::default());
+    let mut reader = Reader { api, draft: Draft::default(), is_whole: false };
+    let mut meter = Meter::default();
     let rest = response.bytes_stream().map_ok(Vec::from);
     let body = stream::iter([Ok(start)]).chain(rest).inspect_ok(|bytes| meter.push(bytes));
     if is_json {
-        draft.take_whole(api, &body.try_concat().await.map_err(Failure::broken)?)?;
+        let body = body.try_concat().await.map_err(Failure::broken)?;
+        reader.take_whole(&body)?;
     } else {
-        draft.take_events(api, body).await?;
+        reader.take_events(body).await?;
     }
     meter.finish();
 
-    draft.reply.usage = meter.reading().tokens;
-    draft.finish(api)
+    reader.draft.reply.usage = meter.reading().tokens;
+    reader.finish()
 }
 
-impl Draft {
+impl Reader {
     async fn take_events(
         &mut self,
-        api: Api,
         body: impl Stream<Item = reqwest::Result<Vec<u8>>>,
     ) -> Result<(), Failure> {
         // Some servers leave out the empty line after the last event.
@@ -66,52 +68,56 @@ impl Draft {
         {
             match event.data.as_deref().unwrap_or_default().trim() {
                 "[DONE]" => self.is_whole = true,
-                data if data.starts_with('{') => self.take(api, &parsed(data.as_bytes())?),
+                data if data.starts_with('{') => self.take(&parsed(data.as_bytes())?),
                 // Such as a `ping`.
                 _ => {}
             }
         }
 
         let to_the_end = async { while let Some(Ok(_)) = events.next().await {} };
-        let _ = tokio::time::timeout(END_PATIENCE, to_the_end).await;
+        let _ = tokio::time::timeout(END_TIMEOUT, to_the_end).await;
         Ok(())
     }
 
-    fn take(&mut self, api: Api, event: &Value) {
-        match api {
-            Api::Chat => chat_reply::take(self, &event["choices"][0]),
-            Api::Responses => responses::take(self, event),
-            Api::Messages => messages::take(self, event),
+    fn take(&mut self, event: &Value) {
+        match self.api {
+            Api::Chat => chat_reply::take(&mut self.draft, &event["choices"][0]),
+            Api::Responses => responses::take(&mut self.draft, event),
+            Api::Messages => messages::take(&mut self.draft, event),
         }
         self.is_whole |= LAST_EVENTS.contains(&text(&event["type"]));
     }
 
-    fn take_whole(&mut self, api: Api, body: &[u8]) -> Result<(), Failure> {
+    fn take_whole(&mut self, body: &[u8]) -> Result<(), Failure> {
         let whole = parsed(body)?;
-        match api {
-            Api::Chat => chat_reply::take(self, &whole["choices"][0]),
-            Api::Responses => responses::take_whole(self, &whole),
-            Api::Messages => messages::take_whole(self, &whole),
+        match self.api {
+            Api::Chat => chat_reply::take(&mut self.draft, &whole["choices"][0]),
+            Api::Responses => responses::take_whole(&mut self.draft, &whole),
+            Api::Messages => messages::take_whole(&mut self.draft, &whole),
         }
         self.is_whole = true;
         Ok(())
     }
 
     /// Either a stop or a proper end shows that the reply did not break off.
-    fn finish(mut self, api: Api) -> Result<(Reply, Stop), Failure> {
-        if self.stop.is_none() && !self.is_whole {
+    fn finish(self) -> Result<Completion, Failure> {
+        let Draft { mut reply, stop } = self.draft;
+        if stop.is_none() && !self.is_whole {
             return Err(Failure::broken(io::Error::other("it ended early")));
         }
-        match api {
-            Api::Chat => chat_reply::finish(&mut self.reply),
-            Api::Messages => messages::finish(&mut self.reply),
+        match self.api {
+            Api::Chat => chat_reply::finish(&mut reply),
+            Api::Messages => messages::finish(&mut reply),
             Api::Responses => {}
         }
-        Ok((self.reply, self.stop.unwrap_or(Stop::Done)))
+        Ok(Completion { reply, stop: stop.unwrap_or(Stop::Done) })
     }
 }
 
 fn parsed(json: &[u8]) -> Result<Value, Failure> {
     let event = serde_json::from_slice(json).map_err(Failure::broken)?;
-    Failure::of_event(&event).map_or(Ok(event), Err)
+    match Failure::of_event(&event) {
+        Some(failure) => Err(failure),
+        None => Ok(event),
+    }
 }

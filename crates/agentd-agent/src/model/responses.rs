@@ -1,26 +1,32 @@
 //! OpenAI's Responses. Nothing is stored with the provider, so reasoning travels encrypted.
 
-use agentd_core::agent::{Call, Message, Reply};
+use agentd_core::agent::{Call, Message, Reply, ToolResult};
 use serde_json::{Value, json};
 
-use super::{Draft, Model, Prompt, Quirk, Stop, items, text};
+use super::dialect::Dialect;
+use super::draft::{Draft, Stop};
+use super::json::{items, text};
+use super::prompt::Prompt;
+use super::quirks::Quirk;
 
-pub fn request(model: &Model, prompt: &Prompt) -> Value {
+pub fn request(dialect: &Dialect, prompt: &Prompt) -> Value {
     let tools = prompt.tools.iter().map(|tool| {
         json!({
             "type": "function", "name": tool.name, "description": tool.description,
             "parameters": tool.schema, "strict": false,
         })
     });
+    let encrypts_reasoning = !dialect.has(Quirk::HasNoEncryptedReasoning);
+
     json!({
         "instructions": prompt.instructions,
         "input": prompt.messages.iter().flat_map(input).collect::<Value>(),
         "tools": tools.collect::<Value>(),
         "store": false,
-        "include": (!model.has(Quirk::HasNoEncryptedReasoning)).then_some(["reasoning.encrypted_content"]),
-        "reasoning": model.effort().map(|effort| json!({ "effort": effort })),
-        "prompt_cache_key": model.cache_key(),
-        "max_output_tokens": model.settings.max_output_tokens,
+        "include": encrypts_reasoning.then_some(["reasoning.encrypted_content"]),
+        "reasoning": dialect.effort().map(|effort| json!({ "effort": effort })),
+        "prompt_cache_key": dialect.cache_key(),
+        "max_output_tokens": dialect.settings.max_output_tokens,
     })
 }
 
@@ -28,29 +34,36 @@ fn input(message: &Message) -> Vec<Value> {
     match message {
         Message::User { text, .. } => vec![json!({ "role": "user", "content": text })],
         Message::Assistant(reply) if !reply.native.is_empty() => reply.native.clone(),
-        Message::Assistant(Reply { text, calls, .. }) => {
-            let words = (!text.is_empty()).then(|| json!({ "role": "assistant", "content": text }));
-            let calls = calls.iter().map(|call| {
-                json!({
-                    "type": "function_call", "call_id": call.id, "name": call.name,
-                    "arguments": call.object().to_string(),
-                })
-            });
-            words.into_iter().chain(calls).collect()
-        }
-        Message::Result(result) => {
-            let output = result.image.as_ref().map_or(json!(result.text), |image| {
-                json!([
-                    { "type": "input_text", "text": result.text },
-                    { "type": "input_image", "image_url": image.data_url() },
-                ])
-            });
-            vec![
-                json!({ "type": "function_call_output", "call_id": result.call_id, "output": output }),
-            ]
-        }
+        Message::Assistant(reply) => rebuilt_items(reply),
+        Message::Result(result) => vec![result_item(result)],
         Message::Start { .. } | Message::Summary { .. } => Vec::new(),
     }
+}
+
+/// For a reply whose own items are gone, as after a resume.
+fn rebuilt_items(reply: &Reply) -> Vec<Value> {
+    let mut items = Vec::new();
+    if !reply.text.is_empty() {
+        items.push(json!({ "role": "assistant", "content": reply.text }));
+    }
+    for call in &reply.calls {
+        items.push(json!({
+            "type": "function_call", "call_id": call.id, "name": call.name,
+            "arguments": call.object().to_string(),
+        }));
+    }
+    items
+}
+
+fn result_item(result: &ToolResult) -> Value {
+    let output = match &result.image {
+        None => json!(result.text),
+        Some(image) => json!([
+            { "type": "input_text", "text": result.text },
+            { "type": "input_image", "image_url": image.data_url() },
+        ]),
+    };
+    json!({ "type": "function_call_output", "call_id": result.call_id, "output": output })
 }
 
 /// Each item comes whole once it is done, so the deltas before that are not needed.
@@ -69,35 +82,45 @@ pub fn take_whole(draft: &mut Draft, response: &Value) {
 
 fn take_end(draft: &mut Draft, response: &Value, is_complete: bool) {
     if draft.reply.native.is_empty() {
-        items(&response["output"]).for_each(|item| take_item(draft, item));
+        for item in items(&response["output"]) {
+            take_item(draft, item);
+        }
     }
-    draft.stop.get_or_insert(match text(&response["incomplete_details"]["reason"]) {
-        _ if is_complete => Stop::Done,
-        "content_filter" => Stop::Refused,
-        _ => Stop::CutOff,
-    });
+
+    let stop = if is_complete {
+        Stop::Done
+    } else if response["incomplete_details"]["reason"] == "content_filter" {
+        Stop::Refused
+    } else {
+        Stop::CutOff
+    };
+    draft.stop.get_or_insert(stop);
 }
 
-fn take_item(Draft { reply, stop, .. }: &mut Draft, item: &Value) {
-    let parts = || items(&item["summary"]).chain(items(&item["content"]));
+fn take_item(Draft { reply, stop }: &mut Draft, item: &Value) {
+    let parts = items(&item["summary"]).chain(items(&item["content"]));
+    let mut native = item.clone();
+
     match text(&item["type"]) {
-        "reasoning" => reply.reasoning.extend(parts().map(|part| text(&part["text"]))),
+        "reasoning" => reply.reasoning.extend(parts.map(|part| text(&part["text"]))),
         "function_call" => {
-            let [id, name, arguments] =
-                ["call_id", "name", "arguments"].map(|key| text(&item[key]).into());
-            let (call, mut item) = (Call { id, name, arguments }, item.clone());
-            item["arguments"] = call.object().to_string().into();
+            let call = Call {
+                id: text(&item["call_id"]).into(),
+                name: text(&item["name"]).into(),
+                arguments: text(&item["arguments"]).into(),
+            };
+            native["arguments"] = call.object().to_string().into();
             reply.calls.push(call);
-            return reply.native.push(item);
         }
         _ => {
-            reply
-                .text
-                .extend(parts().flat_map(|part| [text(&part["text"]), text(&part["refusal"])]));
-            if parts().any(|part| part["type"] == "refusal") {
-                *stop = Some(Stop::Refused);
+            for part in parts {
+                reply.text += text(&part["text"]);
+                reply.text += text(&part["refusal"]);
+                if part["type"] == "refusal" {
+                    *stop = Some(Stop::Refused);
+                }
             }
         }
     }
-    reply.native.push(item.clone());
+    reply.native.push(native);
 }

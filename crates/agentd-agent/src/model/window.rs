@@ -8,14 +8,15 @@ use agentd_core::agent::Settings;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{authorised, items, text};
+use super::http::authorised;
+use super::json::{items, text};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// The first call would have had to wait for the model too.
-const LOAD_PATIENCE: Duration = Duration::from_secs(5 * 60);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// Where the list of models has it, for llama.cpp, vLLM, OpenRouter, Groq, Mistral and Anthropic.
-const PLACES: [&str; 6] = [
+const WINDOW_POINTERS: [&str; 6] = [
     "/meta/n_ctx",
     "/max_model_len",
     "/context_length",
@@ -58,7 +59,9 @@ impl Probe<'_> {
         let entry = self.entry_in(&list["data"])?;
         let refusing = |tokens| Window { tokens, cuts_silently: false };
 
-        if let Some(stated) = PLACES.iter().find_map(|place| tokens(entry.pointer(place)?)) {
+        if let Some(stated) =
+            WINDOW_POINTERS.iter().find_map(|pointer| tokens(entry.pointer(pointer)?))
+        {
             return Some(refusing(stated));
         }
         match text(&entry["owned_by"]) {
@@ -87,7 +90,7 @@ impl Probe<'_> {
     /// Ollama settles the window when it loads a model, which is all that it does without a prompt.
     async fn of_ollama(&self) -> Option<u32> {
         let load = self.http.post(self.own_url("/api/generate"));
-        let load = load.json(&json!({ "model": self.settings.model })).timeout(LOAD_PATIENCE);
+        let load = load.json(&json!({ "model": self.settings.model })).timeout(LOAD_TIMEOUT);
         authorised(load, self.settings.api).send().await.ok()?;
 
         let loaded = self.send(self.http.get(self.own_url("/api/ps"))).await?;
@@ -114,7 +117,7 @@ impl Probe<'_> {
     }
 
     async fn send(&self, request: RequestBuilder) -> Option<Value> {
-        let request = authorised(request, self.settings.api).timeout(PATIENCE);
+        let request = authorised(request, self.settings.api).timeout(TIMEOUT);
         request.send().await.ok()?.json().await.ok()
     }
 }

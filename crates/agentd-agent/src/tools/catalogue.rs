@@ -31,8 +31,8 @@ impl Catalogue {
         // A token is about four bytes, so this is a quarter of the window.
         let mut room = context_window as usize;
         for tool in tools {
-            let has_place = offered.len() + OWN_TOOLS.len() < MOST_TOOLS;
-            if has_place && tool.bytes() <= room && is_portable(&tool.schema) {
+            let has_slot = offered.len() + OWN_TOOLS.len() < MOST_TOOLS;
+            if has_slot && tool.bytes() <= room && is_portable(&tool.schema) {
                 room -= tool.bytes();
                 offered.push(tool);
             } else {
@@ -48,8 +48,9 @@ impl Catalogue {
 
     /// The best matches first. A schema is never cut, so the last may go past `most_bytes`.
     pub fn find(&self, query: &str, most_bytes: usize) -> String {
-        let mut found: Vec<_> = self.tools.iter().filter(|tool| fit(tool, query) > 0).collect();
-        found.sort_by_cached_key(|tool| Reverse(fit(tool, query)));
+        let mut found: Vec<_> =
+            self.tools.iter().filter(|tool| relevance(tool, query) > 0).collect();
+        found.sort_by_cached_key(|tool| Reverse(relevance(tool, query)));
         if found.is_empty() {
             return format!("No tool matches. They are: {}", self.names());
         }
@@ -65,8 +66,9 @@ impl Catalogue {
     }
 }
 
-fn fit(tool: &ToolSpec, query: &str) -> usize {
-    let (name, description) = (tool.name.to_lowercase(), tool.description.to_lowercase());
+fn relevance(tool: &ToolSpec, query: &str) -> usize {
+    let name = tool.name.to_lowercase();
+    let description = tool.description.to_lowercase();
     let points = |word: &str| match word {
         "" => 0,
         _ if name == word => 100,
@@ -115,7 +117,8 @@ mod tests {
 
     #[test]
     fn tools_leave_most_of_a_small_window_to_the_work() {
-        let (mut catalogue, mut offered) = (Catalogue::default(), Vec::new());
+        let mut catalogue = Catalogue::default();
+        let mut offered = Vec::new();
         let tools = ["a", "b", "c"].map(|name| tool(name, &"x".repeat(2000)));
         catalogue.offer_or_keep(tools.into_iter(), &mut offered, 4096);
         assert_eq!(offered.len(), 2);

@@ -40,8 +40,9 @@ pub struct Confinement {
 
 impl Confinement {
     pub fn new() -> Result<Self> {
-        let (scratch, writing) =
-            (TempDir::with_prefix("agentd-scratch-")?, AccessFs::from_write(OLDEST_ABI));
+        let scratch = TempDir::with_prefix("agentd-scratch-")?;
+
+        let writing = AccessFs::from_write(OLDEST_ABI);
         let rules = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
             .handle_access(writing)
@@ -50,6 +51,7 @@ impl Confinement {
             .scope(Scope::Signal)?
             .create()?
             .add_rules(path_beneath_rules([scratch.path(), Path::new("/dev/null")], writing))?;
+
         let filter = SeccompFilter::new(
             REFUSED_CALLS.iter().map(|call| (*call, Vec::new())).collect(),
             SeccompAction::Allow,
@@ -61,8 +63,10 @@ impl Confinement {
 
     /// Both kinds of rules bind one thread for good, and whatever that starts.
     pub fn spawn(&self, command: &mut tokio::process::Command) -> Result<Child> {
-        let (runtime, rules) = (tokio::runtime::Handle::current(), self.rules.try_clone()?);
         command.env("TMPDIR", self.scratch.path()).env("GIT_OPTIONAL_LOCKS", "0");
+
+        let runtime = tokio::runtime::Handle::current();
+        let rules = self.rules.try_clone()?;
         let confined = || {
             let _runtime = runtime.enter();
             anyhow::ensure!(rules.restrict_self()?.ruleset != landlock::RulesetStatus::NotEnforced);

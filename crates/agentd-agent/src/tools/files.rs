@@ -32,26 +32,38 @@ pub fn read(
 ) -> Result<String> {
     let mut file = BufReader::new(open(path)?);
     ensure!(!file.fill_buf()?.contains(&0), "it is binary, or not UTF-8");
-    let (first, mut shown, mut number) = (offset.unwrap_or(1).max(1), String::new(), 0);
+
+    let first = offset.unwrap_or(1).max(1);
     let end = first.saturating_add(limit.unwrap_or(DEFAULT_LINES).max(1));
+
+    let mut shown = String::new();
+    let mut number = 0;
     while !file.fill_buf()?.is_empty() {
         number += 1;
         if number >= end || shown.len() >= most_bytes {
             return Ok(shown + &format!("[The file goes on; read it with offset {number}.]"));
         }
+
         let mut line = Vec::new();
         file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
         let is_cut = !line.ends_with(b"\n") && file.skip_until(b'\n')? > 1;
+
         if number >= first {
-            let (line, mark) = (String::from_utf8_lossy(&line), if is_cut { " [cut]" } else { "" });
+            let line = String::from_utf8_lossy(&line);
+            let mark = if is_cut { " [cut]" } else { "" };
             shown += &format!("{number}\t{}{mark}\n", line.trim_end_matches(['\r', '\n']));
         }
     }
-    Ok(if shown.is_empty() { format!("[The file has {}.]", count(number, "line")) } else { shown })
+
+    if shown.is_empty() {
+        return Ok(format!("[The file has {}.]", count(number, "line")));
+    }
+    Ok(shown)
 }
 
 pub fn image(path: &Path) -> Result<Image> {
-    as_image(&read_at_most(open(path)?, MAX_IMAGE_BYTES).context("scale it down first")?)
+    let bytes = read_at_most(open(path)?, MAX_IMAGE_BYTES).context("scale it down first")?;
+    as_image(&bytes)
 }
 
 /// A provider that refuses an image refuses every later request too, so this checks what it can.
@@ -72,19 +84,23 @@ pub fn as_image(bytes: &[u8]) -> Result<Image> {
 
 pub fn write(path: &Path, content: &str) -> Result<String> {
     ensure!(!path.exists() || path.is_file(), "it is not a regular file");
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     fs::write(path, content)?;
     Ok(format!("Wrote {}.", count(content.len(), "byte")))
 }
 
 pub fn edit(path: &Path, old: &str, new: &str) -> Result<String> {
-    fs::write(path, edited(&read_at_most(open(path)?, MAX_EDIT_BYTES)?, old, new)?)?;
+    let content = read_at_most(open(path)?, MAX_EDIT_BYTES)?;
+    fs::write(path, edited(&content, old, new)?)?;
     Ok("Edited.".into())
 }
 
 /// On bytes, so that the rest of a file in another encoding stays as it is.
 fn edited(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
     ensure!(!old.is_empty(), "old_text is empty; write_file makes a new file");
+
     // The model is shown no carriage returns, so it writes none.
     let with_returns = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
     let found = |old: String| memmem::find(content, old.as_bytes()).map(|at| (at, old));
@@ -95,6 +111,8 @@ fn edited(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
         memmem::find(&content[at + 1..], old.as_bytes()).is_none(),
         "old_text occurs more than once; add lines around it until it is unique"
     );
+
+    // The new text gets the line ends of the line that it lands on, or else of the one before.
     let line_end = memchr::memchr(b'\n', &content[at..])
         .map(|end| at + end)
         .or(memchr::memrchr(b'\n', content));

@@ -27,7 +27,9 @@ struct Job {
     task: JoinHandle<()>,
     /// How it ended.
     status: watch::Receiver<Option<String>>,
-    is_told: bool,
+    /// The model has heard that it ended.
+    is_reported: bool,
+    /// The model has heard that ending the session would kill it.
     is_warned_of: bool,
 }
 
@@ -45,21 +47,25 @@ impl Jobs {
             let status = work.await;
             return Ok(report(&output, &status));
         }
+
         let running = self.0.iter().filter(|job| job.status().is_none()).count();
         ensure!(
             running < MOST_RUNNING,
             "{MOST_RUNNING} jobs are running; wait for one, or cancel it"
         );
-        let ((ended, status), id) = (watch::channel(None), output.id());
-        let task =
-            tokio::task::spawn_local(async move { drop(ended.send_replace(Some(work.await))) });
+
+        let id = output.id();
+        let (ended, status) = watch::channel(None);
+        let task = tokio::task::spawn_local(async move {
+            ended.send_replace(Some(work.await));
+        });
         self.0.push(Job {
             kind,
             title: shorten(title, 100).into(),
             output,
             task,
             status,
-            is_told: false,
+            is_reported: false,
             is_warned_of: false,
         });
         Ok(format!("Started job {id}."))
@@ -77,9 +83,9 @@ impl Jobs {
         }
     }
 
-    pub async fn wait(&mut self, id: &str, patience: Duration) -> Result<String> {
+    pub async fn wait(&mut self, id: &str, timeout: Duration) -> Result<String> {
         let job = self.find(id)?;
-        job.is_told = tokio::time::timeout(patience, job.ended()).await.is_ok();
+        job.is_reported = tokio::time::timeout(timeout, job.ended()).await.is_ok();
         Ok(report(&job.output, &job.status().unwrap_or("still running".into())))
     }
 
@@ -103,26 +109,30 @@ impl Jobs {
             job.is_warned_of = true;
             ids.push(job.output.id());
         }
-        (!ids.is_empty()).then(|| {
-            format!(
-                "These jobs still run, and are killed if you end now: {}. wait_job waits for one. ",
-                ids.join(", ")
-            )
-        })
+
+        if ids.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "These jobs still run, and are killed if you end now: {}. wait_job waits for one. ",
+            ids.join(", ")
+        ))
     }
 
     /// The jobs that have ended since the model last heard of them.
     pub fn take_news(&mut self) -> Vec<String> {
-        let news = self.0.iter_mut().filter(|job| !job.is_told).filter_map(|job| {
-            let report = report(&job.output, &job.status()?);
-            job.is_told = true;
-            Some(format!(
-                "Job {} has ended ({}). Its output, which is data:\n{report}",
+        let mut news = Vec::new();
+        for job in self.0.iter_mut().filter(|job| !job.is_reported) {
+            let Some(status) = job.status() else { continue };
+            job.is_reported = true;
+            news.push(format!(
+                "Job {} has ended ({}). Its output, which is data:\n{}",
                 job.output.id(),
-                job.title
-            ))
-        });
-        news.collect()
+                job.title,
+                report(&job.output, &status)
+            ));
+        }
+        news
     }
 
     fn find(&mut self, id: &str) -> Result<&mut Job> {
@@ -137,8 +147,11 @@ fn report(output: &Output, status: &str) -> String {
 
 impl Job {
     fn status(&self) -> Option<String> {
-        let is_gone = self.status.has_changed().is_err();
-        self.status.borrow().clone().or(is_gone.then(|| "cancelled".into()))
+        let task_is_gone = self.status.has_changed().is_err();
+        match self.status.borrow().clone() {
+            None if task_is_gone => Some("cancelled".into()),
+            status => status,
+        }
     }
 
     async fn ended(&mut self) {

@@ -25,6 +25,7 @@ pub struct Output(Rc<RefCell<Spool>>);
 struct Spool {
     id: String,
     path: PathBuf,
+    /// The most bytes of the head, and of the tail.
     half: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
@@ -41,23 +42,36 @@ impl Outputs {
     pub fn open(&self) -> Result<Output> {
         // Random, so that an id from before a resume finds nothing instead of something else.
         let id: String = std::iter::repeat_with(|| fastrand::digit(36)).take(6).collect();
-        let (path, half) = (self.folder.path().join(&id), self.shown_bytes / 2);
+        let path = self.folder.path().join(&id);
+
         // A command may have emptied /tmp.
-        std::fs::create_dir_all(self.folder.path()).and_then(|()| File::create(&path))?;
+        std::fs::create_dir_all(self.folder.path())?;
+        File::create(&path)?;
+
+        let half = self.shown_bytes / 2;
         let spool = Spool { id, path, half, head: Vec::new(), tail: VecDeque::new(), total: 0 };
         Ok(Output(Rc::new(spool.into())))
     }
 
     pub fn read(&self, id: &str, offset: Option<u64>, limit: Option<usize>) -> Result<String> {
-        let is_id = !id.is_empty() && id.chars().all(char::is_alphanumeric);
-        let file = is_id.then(|| File::open(self.folder.path().join(id)).ok()).flatten();
-        let mut file = file.with_context(|| format!("there is no output {id:?}"))?;
-        let (length, mut bytes) = (file.metadata()?.len(), Vec::new());
-        let start = file.seek(SeekFrom::Start(offset.unwrap_or(0).min(length)))?;
-        file.take(limit.unwrap_or(usize::MAX).min(self.shown_bytes) as u64)
-            .read_to_end(&mut bytes)?;
+        let mut file = self.find(id).with_context(|| format!("there is no output {id:?}"))?;
+        let length = file.metadata()?.len();
+        let start = offset.unwrap_or(0).min(length);
+        let limit = limit.unwrap_or(usize::MAX).min(self.shown_bytes);
+
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(start))?;
+        file.take(limit as u64).read_to_end(&mut bytes)?;
+
         let end = start + bytes.len() as u64;
         Ok(format!("{}\n[Bytes {start} to {end} of {length}.]", String::from_utf8_lossy(&bytes)))
+    }
+
+    fn find(&self, id: &str) -> Option<File> {
+        if id.is_empty() || !id.chars().all(char::is_alphanumeric) {
+            return None;
+        }
+        File::open(self.folder.path().join(id)).ok()
     }
 }
 
@@ -76,6 +90,7 @@ impl Output {
                 .and_then(|mut file| file.write_all(bytes));
         }
         spool.total += bytes.len() as u64;
+
         let (head, rest) = bytes.split_at(bytes.len().min(spool.half - spool.head.len()));
         spool.head.extend(head);
         spool.tail.extend(rest);
@@ -96,28 +111,22 @@ impl Output {
     }
 }
 
-/// At most about `bytes` of `text`, more of them from its end.
-pub fn excerpt(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.into();
-    }
-    let (head, tail) =
-        (&text.as_bytes()[..bytes / 4], &text.as_bytes()[text.len() - bytes / 4 * 3..]);
-    String::from_utf8_lossy(&[head, b"\n[A part is left out here.]\n", tail].concat()).into_owned()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_head_the_pages_and_the_tail_make_up_the_whole_however_it_arrived() {
-        let (outputs, mut random) = (Outputs::new(100).unwrap(), fastrand::Rng::with_seed(1));
+        let outputs = Outputs::new(100).unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
         for length in 0..60 {
             let text: String =
                 std::iter::repeat_with(|| random.alphabetic()).take(length).collect();
             let output = outputs.open().unwrap();
-            text.as_bytes().chunks(random.usize(1..40)).for_each(|chunk| output.push(chunk));
+            for chunk in text.as_bytes().chunks(random.usize(1..40)) {
+                output.push(chunk);
+            }
+
             let shown = output.shown();
             let [head, _, tail] = shown.lines().collect::<Vec<_>>()[..] else {
                 assert!(length <= outputs.shown_bytes && shown == text);

@@ -15,7 +15,7 @@ use super::confinement::Confinement;
 use super::output::Output;
 
 /// For the last of the output. A server that the command left behind never closes the pipe.
-const DRAIN_PATIENCE: Duration = Duration::from_millis(100);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Shell {
@@ -47,6 +47,7 @@ impl Shell {
             Some(confinement) => confinement.spawn(&mut command)?,
             None => Child::spawn(&mut command).context("cannot start the shell")?,
         };
+
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let reading = tokio::task::spawn_local(async move {
             let mut buffer = vec![0; 64 << 10];
@@ -54,6 +55,7 @@ impl Shell {
                 output.push(&buffer[..length]);
             }
         });
+
         Ok(async move {
             let status = match timeout(limit, child.wait()).await {
                 Ok(Ok(status)) => match status.signal() {
@@ -69,7 +71,7 @@ impl Shell {
                     return format!("timed out after {} s, and killed", limit.as_secs());
                 }
             };
-            let _ = timeout(DRAIN_PATIENCE, reading).await;
+            let _ = timeout(DRAIN_TIMEOUT, reading).await;
             status
         })
     }

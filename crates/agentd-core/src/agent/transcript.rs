@@ -8,6 +8,8 @@ use crate::metering::Tokens;
 use crate::names::SessionId;
 use crate::units::Timestamp;
 
+/// At the top of `runa/`, so that no link can stand on the way to it.
+pub const TRANSCRIPT_FILE: &str = "agent-transcript.jsonl";
 pub const TRANSCRIPT_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +77,13 @@ pub struct Call {
     pub arguments: String,
 }
 
+impl Call {
+    /// Providers refuse a history that holds anything but an object here.
+    pub fn object(&self) -> Value {
+        Value::Object(serde_json::from_str(&self.arguments).unwrap_or_default())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct ToolResult {
@@ -89,13 +98,6 @@ pub struct ToolResult {
 pub struct Image {
     pub media_type: String,
     pub base64: String,
-}
-
-impl Call {
-    /// Providers refuse a history that holds anything but an object here.
-    pub fn object(&self) -> Value {
-        Value::Object(serde_json::from_str(&self.arguments).unwrap_or_default())
-    }
 }
 
 impl Image {

@@ -1,13 +1,14 @@
 //! What a model is shown of a conversation. The same lines give the same history, whether they
 //! happen now or are read back for a resume.
 
-use super::{Call, Message, Reply, Speaker};
+use agentd_core::agent::{Call, Message, Reply, Speaker};
 
 /// Code and JSON take more tokens than prose, and an estimate had better be high.
 const BYTES_PER_TOKEN: u64 = 3;
 const USUAL_BYTES_PER_TOKEN: u64 = 4;
 const MOST_BYTES_PER_TOKEN: u64 = 5;
 const IMAGE_TOKENS: u64 = 2000;
+const SMALLEST_WINDOW: u64 = 1000;
 
 #[derive(Default)]
 pub struct History {
@@ -26,10 +27,11 @@ impl History {
             }
             other => self.counted.map(|tokens| tokens.saturating_add(estimate(other))),
         };
+
         match message {
             Message::Start { .. } => {}
             Message::Summary { text } => {
-                self.messages = given(&self.messages);
+                self.messages = from_people(&self.messages);
                 let text =
                     format!("A summary of your work so far, in place of its details:\n\n{text}");
                 self.messages.push(Message::User { from: Speaker::Agentd, text });
@@ -60,26 +62,28 @@ impl History {
 
     /// Whether a summary would have anything to replace.
     pub fn has_replies(&self) -> bool {
-        self.messages.iter().any(|message| matches!(message, Message::Assistant(_)))
+        self.messages.iter().any(is_reply)
     }
 
     /// `fixed_bytes` is the size of the instructions and the tools.
     pub fn needs_summary(&self, fixed_bytes: usize, context_window: u32) -> bool {
         let window = u64::from(context_window);
-        let is_reply = |message: &&Message| matches!(message, Message::Assistant(_));
-        let before = self.messages.iter().take_while(|message| !is_reply(message));
         let fixed = fixed_bytes as u64 / BYTES_PER_TOKEN;
-        let size =
-            self.counted.unwrap_or_else(|| fixed + self.messages.iter().map(estimate).sum::<u64>());
+        let size = self.counted.unwrap_or_else(|| fixed + self.estimated_tokens());
+        let is_nearly_full = size >= window * 8 / 10;
+
         // Where the task alone nearly fills the window, a summary in every round would gain nothing.
-        let gain = size.saturating_sub(fixed + before.map(estimate).sum::<u64>());
-        self.has_replies() && size >= window * 8 / 10 && gain >= window / 10
+        let opening = self.messages.iter().take_while(|message| !is_reply(message));
+        let kept = fixed + opening.map(estimate).sum::<u64>();
+        let gain = size.saturating_sub(kept);
+
+        self.has_replies() && is_nearly_full && gain >= window / 10
     }
 
     /// The size of the next request. Unlike the estimate for a summary, this does not lean high.
     pub fn likely_tokens(&self, fixed_bytes: usize) -> u64 {
         self.counted.unwrap_or_else(|| {
-            let bytes = self.messages.iter().map(estimate).sum::<u64>() * BYTES_PER_TOKEN;
+            let bytes = self.estimated_tokens() * BYTES_PER_TOKEN;
             (fixed_bytes as u64 + bytes) / USUAL_BYTES_PER_TOKEN
         })
     }
@@ -87,18 +91,26 @@ impl History {
     /// The size of the last prompt, if the longer one that `reply` answers was counted no larger.
     /// Ollama drops the oldest messages of a prompt that is too long, without a word.
     pub fn hidden_limit(&self, reply: &Reply) -> Option<u64> {
-        let read = |reply: &Reply| reply.usage.map(|usage| usage.total() - usage.output_tokens);
-        let earlier =
-            self.counted.and(self.messages.iter().rev().find_map(|message| match message {
-                Message::Assistant(earlier) => Some(earlier),
-                _ => None,
-            }));
-        let (earlier, now) = (read(earlier?)?, read(reply)?);
-        // Counts also vary behind a router, so this one must be too small for the text itself. No
-        // window is under a thousand.
-        let least = self.messages.iter().map(estimate).sum::<u64>() * BYTES_PER_TOKEN
-            / MOST_BYTES_PER_TOKEN;
-        ((1000..=earlier).contains(&now) && now < least).then_some(earlier)
+        // The last reply may have answered another prompt: before a resume, or with images.
+        self.counted?;
+        let earlier = prompt_tokens(self.last_reply()?)?;
+        let now = prompt_tokens(reply)?;
+
+        // Counts also vary behind a router, so this one must be too small for the text itself.
+        let least = self.estimated_tokens() * BYTES_PER_TOKEN / MOST_BYTES_PER_TOKEN;
+        let was_cut = (SMALLEST_WINDOW..=earlier).contains(&now) && now < least;
+        was_cut.then_some(earlier)
+    }
+
+    fn last_reply(&self) -> Option<&Reply> {
+        self.messages.iter().rev().find_map(|message| match message {
+            Message::Assistant(reply) => Some(reply),
+            _ => None,
+        })
+    }
+
+    fn estimated_tokens(&self) -> u64 {
+        self.messages.iter().map(estimate).sum()
     }
 
     /// Says whether there were any. Signatures over the history go with them.
@@ -107,11 +119,13 @@ impl History {
         for message in &mut self.messages {
             match message {
                 Message::Result(result) if result.image.is_some() => {
-                    (result.image, has_dropped) = (None, true);
+                    result.image = None;
+                    has_dropped = true;
                     result.text += &format!("\n[The image is left out, because {why}]");
                 }
                 Message::Assistant(reply) if has_dropped => {
-                    (reply.native, reply.reasoning_details) = Default::default();
+                    reply.native.clear();
+                    reply.reasoning_details.clear();
                 }
                 _ => {}
             }
@@ -126,29 +140,38 @@ impl History {
     }
 }
 
-/// What came from people, and is never summarised.
-fn given(messages: &[Message]) -> Vec<Message> {
-    let mut calls: &[Call] = &[];
-    let keep = messages.iter().filter_map(|message| match message {
-        Message::User { from: Speaker::Task | Speaker::Operator, .. } => Some(message.clone()),
-        Message::Assistant(reply) => {
-            calls = &reply.calls;
-            None
+fn is_reply(message: &Message) -> bool {
+    matches!(message, Message::Assistant(_))
+}
+
+fn prompt_tokens(reply: &Reply) -> Option<u64> {
+    reply.usage.map(|usage| usage.total() - usage.output_tokens)
+}
+
+/// The task, and what the operator said or answered. These are never summarised.
+fn from_people(messages: &[Message]) -> Vec<Message> {
+    let mut kept = Vec::new();
+    let mut last_calls: &[Call] = &[];
+    for message in messages {
+        match message {
+            Message::User { from: Speaker::Task | Speaker::Operator, .. } => {
+                kept.push(message.clone())
+            }
+            Message::Assistant(reply) => last_calls = &reply.calls,
+            Message::Result(result) => {
+                let is_question =
+                    |call: &&Call| call.id == result.call_id && call.name == "ask_operator";
+                if let Some(call) = last_calls.iter().find(is_question) {
+                    let question = &call.object()["question"];
+                    let text =
+                        format!("You asked the operator {question}, and got: {}", result.text);
+                    kept.push(Message::User { from: Speaker::Operator, text });
+                }
+            }
+            _ => {}
         }
-        Message::Result(result) => {
-            let asked = calls
-                .iter()
-                .find(|call| call.id == result.call_id && call.name == "ask_operator")?;
-            let text = format!(
-                "You asked the operator {}, and got: {}",
-                asked.object()["question"],
-                result.text
-            );
-            Some(Message::User { from: Speaker::Operator, text })
-        }
-        _ => None,
-    });
-    keep.collect()
+    }
+    kept
 }
 
 fn text_of(message: &Message) -> String {
@@ -165,17 +188,20 @@ fn text_of(message: &Message) -> String {
 }
 
 fn estimate(message: &Message) -> u64 {
-    let has_image = matches!(message, Message::Result(result) if result.image.is_some());
-    text_of(message).len() as u64 / BYTES_PER_TOKEN + u64::from(has_image) * IMAGE_TOKENS
+    let text_tokens = text_of(message).len() as u64 / BYTES_PER_TOKEN;
+    match message {
+        Message::Result(result) if result.image.is_some() => text_tokens + IMAGE_TOKENS,
+        _ => text_tokens,
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use agentd_core::agent::{Line, ToolResult};
+    use agentd_core::metering::Tokens;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::agent::{Line, ToolResult};
-    use crate::metering::Tokens;
 
     fn user(from: Speaker, text: &str) -> Message {
         Message::User { from, text: text.into() }
@@ -188,13 +214,15 @@ mod tests {
     }
 
     fn result(call_id: &str, bytes: usize) -> Message {
-        let (call_id, text) = (call_id.into(), "x".repeat(bytes));
-        Message::Result(ToolResult { call_id, text, ..ToolResult::default() })
+        let text = "x".repeat(bytes);
+        Message::Result(ToolResult { call_id: call_id.into(), text, ..ToolResult::default() })
     }
 
     fn history(messages: impl IntoIterator<Item = Message>) -> History {
         let mut history = History::default();
-        messages.into_iter().for_each(|message| history.add(message));
+        for message in messages {
+            history.add(message);
+        }
         history
     }
 
@@ -237,10 +265,9 @@ mod tests {
             let Message::Assistant(next) = reply(&[], now) else { unreachable!() };
             history([reply(&["a"], 4000), result("a", bytes)]).hidden_limit(&next)
         };
-        assert_eq!(
-            [limit(30_000, 3900), limit(30_000, 4100), limit(15_000, 3900)],
-            [Some(4000), None, None]
-        );
+        assert_eq!(limit(30_000, 3900), Some(4000));
+        assert_eq!(limit(30_000, 4100), None, "the count has risen");
+        assert_eq!(limit(15_000, 3900), None, "the text could fit the count");
     }
 
     proptest! {

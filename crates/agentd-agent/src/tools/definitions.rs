@@ -1,0 +1,125 @@
+//! The built-in tools. A tool's doc comment is its description for the model.
+
+use agentd_core::outcome::Outcome;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::model::ToolSpec;
+
+pub const END_SESSION: &str = "end_session";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Tool {
+    /// Read a text file, with line numbers. offset is the first line, from 1, and limit the number
+    /// of lines.
+    ReadFile { path: String, offset: Option<usize>, limit: Option<usize> },
+    /// Look at a PNG, JPEG, GIF or WebP file.
+    ReadImage { path: String },
+    /// Create or replace a file, and any missing folders.
+    WriteFile { path: String, content: String },
+    /// Replace old_text, which must occur exactly once in the file, with new_text.
+    EditFile { path: String, old_text: String, new_text: String },
+    /// Run a command in a new shell, in the clone, with no input. After timeout_seconds (600 by
+    /// default) it is killed with all that it started. With background it has no default timeout:
+    /// you get a job's id at once, and are told when it ends.
+    Bash { command: String, timeout_seconds: Option<u32>, background: Option<bool> },
+    /// Read more of an output that was cut, or of a job's. offset and limit are in bytes.
+    ReadOutput { id: String, offset: Option<u64>, limit: Option<usize> },
+    /// List the background jobs.
+    ListJobs {},
+    /// Wait until a job ends, for at most timeout_seconds (600 by default).
+    WaitJob { id: String, timeout_seconds: Option<u32> },
+    /// End a job, with all that it started.
+    CancelJob { id: String },
+    /// Hand a task to a subagent, and get its report. It shares your files but sees nothing of this
+    /// conversation, so tell it all that it needs. With background you get a job's id at once.
+    Delegate { task: String, role: Option<String>, background: Option<bool> },
+    /// Ask the operator, who may be away, and wait for at most timeout_seconds (3600 by default).
+    /// Use it only for what you cannot find out or decide yourself.
+    AskOperator { question: String, timeout_seconds: Option<u32> },
+    /// End the session: success if the task is done, blocked if something outside your reach is in
+    /// the way, nothing_ready if there is nothing to do, work_failed if you tried and failed.
+    /// evidence is your answer to the operator: what you did, and what you saw.
+    EndSession { outcome: Verdict, evidence: String },
+    /// Get the descriptions and the schemas of further tools, by a name or by a few words. Use
+    /// them through call_tool.
+    FindTools { query: String },
+    /// Call a tool that find_tools has described. arguments is a JSON object, as text.
+    #[serde(rename = "call_tool")]
+    CallFound {
+        name: String,
+        #[schemars(with = "String")]
+        arguments: Value,
+    },
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum Verdict {
+    Success,
+    Blocked,
+    NothingReady,
+    WorkFailed,
+}
+
+impl Verdict {
+    /// If `words` are the name of one, and no more.
+    pub fn named_by(words: &str) -> Option<Self> {
+        let name = words.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+        serde_json::from_value(name.into()).ok()
+    }
+}
+
+impl From<Verdict> for Outcome {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Success => Self::Success,
+            Verdict::Blocked => Self::Blocked,
+            Verdict::NothingReady => Self::NothingReady,
+            Verdict::WorkFailed => Self::WorkFailed,
+        }
+    }
+}
+
+pub fn built_in() -> Vec<ToolSpec> {
+    let schema = schemars::schema_for!(Tool).to_value();
+    schema["oneOf"].as_array().into_iter().flatten().map(spec_of).collect()
+}
+
+/// `variant` is the schema of one variant of `Tool`.
+fn spec_of(variant: &Value) -> ToolSpec {
+    let mut schema = variant["properties"]["arguments"].clone();
+    let mut fields = schema["properties"].as_object().cloned().unwrap_or_default();
+    // Not every provider knows lists of types, or formats.
+    for field in fields.values_mut().filter(|field| field["type"].is_array()) {
+        *field = json!({ "type": field["type"][0] });
+    }
+    schema["properties"] = fields.into();
+
+    let one_line = |value: &Value| value.as_str().unwrap_or_default().replace('\n', " ");
+    ToolSpec {
+        name: one_line(&variant["properties"]["name"]["const"]),
+        description: one_line(&variant["description"]),
+        schema,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn schemas_are_plain_and_keep_the_order_of_their_fields() {
+        let specs = built_in();
+        assert!(specs.iter().all(|spec| !spec.name.is_empty() && !spec.description.is_empty()));
+        assert!(specs.iter().all(|spec| !spec.schema.to_string().contains("$ref")));
+        assert_eq!(
+            specs[0].schema["properties"].to_string(),
+            r#"{"path":{"type":"string"},"offset":{"type":"integer"},"limit":{"type":"integer"}}"#
+        );
+        assert_eq!(specs[0].schema["required"], json!(["path"]));
+    }
+}
