@@ -9,8 +9,8 @@ use agentd_core::text::short_digest;
 use agentd_core::units::parse_duration;
 use url::Url;
 
-use super::reader::{Document, Table, whole_number};
-use super::{Host, Problem};
+use crate::host::Host;
+use crate::reader::{Problem, Table, read_document, whole_number};
 
 /// The size of `sun_path`, less its terminator.
 const MAX_SOCKET_PATH_BYTES: usize = 107;
@@ -42,23 +42,10 @@ pub struct PodmanSockets {
 impl DaemonConfig {
     /// Reads `[daemon]` alone, so that clients work while a profile is broken.
     pub fn parse(text: &str, host: &Host) -> Result<Self, Vec<Problem>> {
-        let mut in_profile = false;
-        let profile_lines = text.lines().map(|line| {
-            if let Some(header) = line.trim_start().strip_prefix('[') {
-                in_profile = !header.trim_start().starts_with("daemon");
-            }
-            in_profile
-        });
-        // Blanked, not dropped, to keep the line numbers. An open quote in a profile would
-        // otherwise swallow a later [daemon].
-        let kept = text.lines().zip(profile_lines).map(|(line, skip)| if skip { "" } else { line });
-        let text = kept.collect::<Vec<_>>().join("\n");
-        let document = Document::new(&text);
-        let daemon = document.read(|top| {
+        read_document(&without_other_tables(text), |top| {
             top.ignore_other_keys();
             Self::read(top, host)
-        });
-        document.finish(daemon)
+        })
     }
 
     /// Takes on what can change while the daemon runs, and names the other keys that differ.
@@ -72,43 +59,59 @@ impl DaemonConfig {
             ("listen", self.listen != new.listen),
             ("public_url", self.public_url != new.public_url),
         ];
+        let need_restart = keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key);
+
         let merged =
             Self { max_sessions: new.max_sessions, keep_records: new.keep_records, ..self.clone() };
-        (merged, keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect())
+        (merged, need_restart.collect())
     }
 
-    pub(super) fn read(top: &mut Table, host: &Host) -> Self {
-        let written = top.table("daemon", "[daemon]", |table| {
-            let socket = |text: &str| host.path(text).and_then(fits_socket);
-            let written = Written {
-                socket_path: table.text("socket_path", socket),
-                pid_file: table.text("pid_file", |text| host.path(text)),
-                audit_root: table.text("audit_root", |text| host.path(text)),
-                state_dir: table.text("state_dir", |text| host.path(text)),
-                podman_socket: table.text("podman_socket", |text| {
-                    socket(text.trim().trim_start_matches("unix://"))
-                }),
-                max_sessions: table.get("max_sessions", whole_number(1..=10_000)),
-                keep_records: table.text("keep_records", parse_duration),
-                listen: table.text("listen", listen),
-                public_url: table.text("public_url", public_url),
-            };
-            if table.has("public_url") && !table.has("listen") {
-                table.refuse("public_url", "this needs listen");
-            }
-            let daemon = written.with_defaults(host);
-            if host.resolved(&daemon.state_dir) == host.resolved(&daemon.audit_root) {
-                table.refuse(
-                    "state_dir",
-                    "this is also the audit root; give each a folder of its own",
-                );
-            }
-            daemon
-        });
+    pub(crate) fn read(top: &mut Table, host: &Host) -> Self {
+        let written = top.table("daemon", "[daemon]", |table| Self::read_table(table, host));
         written.unwrap_or_else(|| Written::default().with_defaults(host))
+    }
+
+    fn read_table(table: &mut Table, host: &Host) -> Self {
+        let socket = |text: &str| host.path(text).and_then(fits_socket);
+        let written = Written {
+            socket_path: table.text("socket_path", socket),
+            pid_file: table.text("pid_file", |text| host.path(text)),
+            audit_root: table.text("audit_root", |text| host.path(text)),
+            state_dir: table.text("state_dir", |text| host.path(text)),
+            podman_socket: table
+                .text("podman_socket", |text| socket(text.trim().trim_start_matches("unix://"))),
+            max_sessions: table.get("max_sessions", whole_number(1..=10_000)),
+            keep_records: table.text("keep_records", parse_duration),
+            listen: table.text("listen", listen),
+            public_url: table.text("public_url", public_url),
+        };
+        if table.has("public_url") && !table.has("listen") {
+            table.refuse("public_url", "this needs listen");
+        }
+
+        let daemon = written.with_defaults(host);
+        if host.resolved(&daemon.state_dir) == host.resolved(&daemon.audit_root) {
+            table.refuse("state_dir", "this is also the audit root; give each a folder of its own");
+        }
+        daemon
     }
 }
 
+/// Their lines are blanked, not dropped, to keep the line numbers. An open quote in a profile would
+/// otherwise swallow a later `[daemon]`.
+fn without_other_tables(text: &str) -> String {
+    let mut in_other_table = false;
+    let mut kept = Vec::new();
+    for line in text.lines() {
+        if let Some(header) = line.trim_start().strip_prefix('[') {
+            in_other_table = !header.trim_start().starts_with("daemon");
+        }
+        kept.push(if in_other_table { "" } else { line });
+    }
+    kept.join("\n")
+}
+
+/// The table as it is written, before its defaults.
 #[derive(Default)]
 struct Written {
     socket_path: Option<PathBuf>,

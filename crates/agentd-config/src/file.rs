@@ -9,7 +9,15 @@ use agentd_core::text::count;
 use agentd_host::file;
 use anyhow::{Context, Result};
 
-use crate::{Config, DaemonConfig, Host, Problem, VARIABLES_FILE, parse_variables};
+use crate::config::Config;
+use crate::daemon::DaemonConfig;
+use crate::host::Host;
+use crate::reader::Problem;
+use crate::variables::{VARIABLES_FILE, parse_variables};
+
+/// Larger files are refused.
+pub const MAX_BYTES: u64 = 8 << 20;
+const SYSTEM_FILE: &str = "/etc/agentd/agentd.toml";
 
 /// A config that cannot be used until the operator mends it.
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +33,6 @@ impl ConfigError {
         Self { message, details: Vec::new() }
     }
 }
-
-const SYSTEM_FILE: &str = "/etc/agentd/agentd.toml";
 
 #[derive(Clone)]
 pub struct ConfigFile {
@@ -52,9 +58,12 @@ fn runtime_dir() -> PathBuf {
     if agentd_host::is_root() {
         return "/run".into();
     }
-    let usual = Some(PathBuf::from(format!("/run/user/{}", nix::unistd::geteuid())))
-        .filter(|path| path.is_dir());
-    folder_in("XDG_RUNTIME_DIR").or(usual).unwrap_or_else(state_home)
+    if let Some(folder) = folder_in("XDG_RUNTIME_DIR") {
+        return folder;
+    }
+
+    let usual = PathBuf::from(format!("/run/user/{}", nix::unistd::geteuid()));
+    if usual.is_dir() { usual } else { state_home() }
 }
 
 pub fn config_home() -> PathBuf {
@@ -71,11 +80,10 @@ impl ConfigFile {
             std::env::var_os("AGENTD_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from)
         });
         let is_chosen = chosen.is_some();
-        let found = || [user_file(), SYSTEM_FILE.into()].into_iter().find(|path| path.exists());
-        Ok(Self {
-            path: std::path::absolute(chosen.or_else(found).unwrap_or_else(user_file))?,
-            is_chosen,
-        })
+
+        let existing = || [user_file(), SYSTEM_FILE.into()].into_iter().find(|path| path.exists());
+        let path = chosen.or_else(existing).unwrap_or_else(user_file);
+        Ok(Self { path: std::path::absolute(path)?, is_chosen })
     }
 
     /// Whether the user has no config yet.
@@ -104,12 +112,12 @@ impl ConfigFile {
 
     pub fn load_variables(&self) -> Result<Vec<(VariableName, Secret)>> {
         let path = self.variables_file();
-        let text = agentd_host::file::optional(std::fs::read_to_string(&path));
-        let text =
-            text.map_err(|error| format!("{error}; it must be readable, and saved as UTF-8"));
-        let variables = text.and_then(|text| parse_variables(&text.unwrap_or_default()));
-        Ok(variables
-            .map_err(|problem| ConfigError::new(format!("{}: {problem}", path.display())))?)
+        let invalid = |problem| ConfigError::new(format!("{}: {problem}", path.display()));
+
+        let text = file::optional(std::fs::read_to_string(&path)).map_err(|error| {
+            invalid(format!("{error}; it must be readable, and saved as UTF-8"))
+        })?;
+        Ok(parse_variables(&text.unwrap_or_default()).map_err(invalid)?)
     }
 
     /// Without a config, clients look for a daemon in the default places.
@@ -118,32 +126,27 @@ impl ConfigFile {
         DaemonConfig::parse(&text, &self.host()).map_err(|problems| self.report(&problems))
     }
 
-    fn read(&self) -> Result<String> {
-        let read = || -> Result<String> {
-            let bytes = file::read_at_most(File::open(&self.path)?, crate::MAX_BYTES)?;
-            String::from_utf8(bytes).ok().context("it is not UTF-8; save it in that encoding")
-        };
-        let hint = if self.path.exists() {
-            ""
-        } else {
-            "; agentd init writes one, and --config names another"
-        };
-        read().map_err(|error| {
-            ConfigError::new(format!(
-                "cannot read the config {}: {error}{hint}",
-                self.path.display()
-            ))
-            .into()
+    fn read(&self) -> Result<String, ConfigError> {
+        read_text(&self.path).map_err(|error| {
+            let hint = if self.path.exists() {
+                ""
+            } else {
+                "; agentd init writes one, and --config names another"
+            };
+            let path = self.path.display();
+            ConfigError::new(format!("cannot read the config {path}: {error}{hint}"))
         })
     }
 
     fn report(&self, problems: &[Problem]) -> anyhow::Error {
-        let title =
-            format!("the config {} has {}:", self.path.display(), count(problems.len(), "problem"));
-        ConfigError {
-            details: problems.iter().map(Problem::to_string).collect(),
-            ..ConfigError::new(title)
-        }
-        .into()
+        let path = self.path.display();
+        let message = format!("the config {path} has {}:", count(problems.len(), "problem"));
+        let details = problems.iter().map(Problem::to_string).collect();
+        ConfigError { message, details }.into()
     }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let bytes = file::read_at_most(File::open(path)?, MAX_BYTES)?;
+    String::from_utf8(bytes).ok().context("it is not UTF-8; save it in that encoding")
 }

@@ -1,5 +1,7 @@
 //! `[[notify]]`.
 
+use std::collections::BTreeSet;
+
 use agentd_core::names::VariableName;
 use agentd_core::notice::{Interest, Occasion};
 use agentd_core::secret::Secret;
@@ -7,10 +9,9 @@ use agentd_core::summary::Summary;
 use agentd_core::text::short_digest;
 use url::Url;
 
-use super::Host;
-use super::credential::{host_command, source_variable};
-use super::network::each;
-use super::reader::{Table, argv};
+use crate::host::Host;
+use crate::reader::{Table, argv, list_of};
+use crate::source::source_variable;
 
 #[derive(Clone, Debug)]
 pub struct Receiver {
@@ -63,37 +64,34 @@ impl Receiver {
     }
 
     /// The same for the same settings, wherever it stands in the file.
+    ///
+    /// The outbox stores this, so it must not change: the names of the types, fields and variants
+    /// that `Debug` prints here are a stored format. A test pins the values.
     pub fn identity(&self) -> String {
         let url = if let Channel::Webhook { url, .. } = &self.channel { url.expose() } else { "" };
         short_digest(format!("{self:?} {url}").as_bytes())
     }
 }
 
-pub(super) fn read(top: &mut Table, host: &Host) -> Vec<Receiver> {
-    let mut identities = std::collections::BTreeSet::new();
+struct SmtpServer {
+    host: String,
+    port: u16,
+    encryption: Encryption,
+}
+
+impl Default for SmtpServer {
+    fn default() -> Self {
+        Self { host: "localhost".into(), port: 25, encryption: Encryption::None }
+    }
+}
+
+pub(crate) fn read(top: &mut Table, host: &Host) -> Vec<Receiver> {
+    let mut identities = BTreeSet::new();
     top.tables("notify", "[[notify]]", |table| {
-        let url = table.text("webhook", |text| match Url::parse(text.trim()) {
-            Ok(url) if ["http", "https"].contains(&url.scheme()) => {
-                Secret::new(String::from(url).into())
-            }
-            _ => Err("write an https:// or http:// URL".into()),
-        });
-        let format = table.text("format", |text| {
-            text.trim().parse().or(Err("write json, slack, zulip or ntfy".into()))
-        });
-        let webhook =
-            url.map(|url| Channel::Webhook { url, format: format.unwrap_or(Format::Json) });
-        let command =
-            table.get("command", argv).map(|words| Channel::Command(host_command(words, host)));
-        let email = table.table("email", "email", read_email).flatten().map(Channel::Email);
-        if ["webhook", "command", "email"].iter().filter(|key| table.has(key)).count() != 1 {
-            table.refuse("on", "a receiver needs exactly one of webhook, command and email");
-        }
-        if table.has("format") && !table.has("webhook") {
-            table.refuse("format", "only a webhook has a format");
-        }
-        let on = table.get("on", each).unwrap_or(Interest::USUAL.into());
-        let receiver = Receiver { channel: webhook.or(command).or(email)?, on };
+        let channel = read_channel(table, host);
+        let on = table.get("on", list_of).unwrap_or(Interest::USUAL.into());
+
+        let receiver = Receiver { channel: channel?, on };
         if !identities.insert(receiver.identity()) {
             table.refuse("on", "this repeats an earlier receiver; remove it");
         }
@@ -101,24 +99,46 @@ pub(super) fn read(top: &mut Table, host: &Host) -> Vec<Receiver> {
     })
 }
 
+fn read_channel(table: &mut Table, host: &Host) -> Option<Channel> {
+    let url = table.text("webhook", webhook_url);
+    let format = table.choice("format", "write json, slack, zulip or ntfy").unwrap_or(Format::Json);
+    let webhook = url.map(|url| Channel::Webhook { url, format });
+    let command = table.get("command", argv).map(|words| Channel::Command(host.command(words)));
+    let email = table.table("email", "email", read_email).flatten().map(Channel::Email);
+
+    if !table.has_exactly_one_of(&["webhook", "command", "email"]) {
+        table.refuse("on", "a receiver needs exactly one of webhook, command and email");
+    }
+    if table.has("format") && !table.has("webhook") {
+        table.refuse("format", "only a webhook has a format");
+    }
+    webhook.or(command).or(email)
+}
+
 fn read_email(table: &mut Table) -> Option<Email> {
     table.require(&["to"]);
-    let [to, from] = ["to", "from"].map(|key| table.text(key, address));
-    let server = table.text("smtp", server).unwrap_or(("localhost".into(), 25, Encryption::None));
+    let to = table.text("to", address);
+    let from = table.text("from", address);
+    let SmtpServer { host, port, encryption } = table.text("smtp", smtp_server).unwrap_or_default();
+
     let user = table.text("user", |text| Ok(text.trim().to_owned()));
     let password = table.text("password_source", source_variable);
     if table.has("user") != table.has("password_source") {
         table.refuse("user", "user and password_source go together");
     }
-    let ((host, port, encryption), to) = (server, to?);
-    Some(Email {
-        from: from.unwrap_or(to.clone()),
-        to,
-        host,
-        port,
-        encryption,
-        login: user.zip(password),
-    })
+
+    let to = to?;
+    let from = from.unwrap_or_else(|| to.clone());
+    Some(Email { to, from, host, port, encryption, login: user.zip(password) })
+}
+
+fn webhook_url(text: &str) -> Result<Secret, String> {
+    match Url::parse(text.trim()) {
+        Ok(url) if ["http", "https"].contains(&url.scheme()) => {
+            Secret::new(String::from(url).into())
+        }
+        _ => Err("write an https:// or http:// URL".into()),
+    }
 }
 
 fn address(text: &str) -> Result<String, String> {
@@ -132,20 +152,22 @@ fn address(text: &str) -> Result<String, String> {
     }
 }
 
-fn server(text: &str) -> Result<(String, u16, Encryption), String> {
+fn smtp_server(text: &str) -> Result<SmtpServer, String> {
     const FORM: &str = "write smtp://HOST[:PORT] or smtps://HOST[:PORT]; a login goes into user \
                         and password_source";
-    let url = Url::parse(text.trim())
-        .ok()
-        .filter(|url| url.username().is_empty() && url.password().is_none())
-        .ok_or(FORM)?;
+
+    let url = Url::parse(text.trim()).or(Err(FORM))?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(FORM.into());
+    }
     let host: agentd_core::network::Host =
         url.host_str().and_then(|host| host.parse().ok()).ok_or(FORM)?;
+
     let (port, encryption) = match url.scheme() {
         "smtps" => (465, Encryption::Tls),
         "smtp" if host.is_loopback() => (25, Encryption::None),
         "smtp" => (587, Encryption::StartTls),
         _ => return Err(FORM.into()),
     };
-    Ok((host.bare().to_owned(), url.port().unwrap_or(port), encryption))
+    Ok(SmtpServer { host: host.bare().to_owned(), port: url.port().unwrap_or(port), encryption })
 }

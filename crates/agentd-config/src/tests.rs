@@ -1,5 +1,7 @@
+use std::path::Path;
 use std::time::Duration;
 
+use agentd_core::names::VariableName;
 use proptest::prelude::*;
 
 use super::*;
@@ -298,12 +300,11 @@ fn an_agents_endpoint_is_allowed_and_its_key_brokered_with_no_more_said() {
     let local = "base_url = \"http://192.168.1.5:11434/v1\"";
     for (agent, endpoint, keys) in [(keyed, "a.test:443", 1), (local, "192.168.1.5:11434", 0)] {
         let config = parse(&with(agent, "network.mode = \"allowlist\"\nbudget.tokens = 9"));
-        let (access, endpoint) = (&config.profiles[0].network, endpoint.parse().unwrap());
+        let access = &config.profiles[0].network;
+        let endpoint = endpoint.parse().unwrap();
         assert_eq!(access.standing(&endpoint), agentd_core::network::Standing::Named);
-        assert_eq!(
-            (access.intercepts(&endpoint), access.credentials_for(&endpoint).count()),
-            (true, keys)
-        );
+        assert!(access.intercepts(&endpoint));
+        assert_eq!(access.credentials_for(&endpoint).count(), keys);
     }
     let secret = "sk-4eC39HqLyjWDarjtT1zdp7dc";
     for (agent, more, expected) in [
@@ -322,7 +323,8 @@ fn an_agents_endpoint_is_allowed_and_its_key_brokered_with_no_more_said() {
 
 #[test]
 fn a_webhook_needs_senders_a_repo_and_a_port() {
-    let (port, repo) = ("[daemon]\nlisten = \" LocalHost:8766\"\n", "repo = \"/a\"\n");
+    let port = "[daemon]\nlisten = \" LocalHost:8766\"\n";
+    let repo = "repo = \"/a\"\n";
     let hook = |more: &str| format!("webhook = {{ secret_source = \"S\"{more} }}\n");
     let whole = hook(", senders = [\" @me\"]");
     let config = parse(&format!("{port}{PROFILE}{repo}{whole}"));
@@ -341,4 +343,42 @@ fn a_webhook_needs_senders_a_repo_and_a_port() {
             problems(&text)
         );
     }
+}
+
+/// Notices that wait in the outbox name their receiver by this.
+#[test]
+fn a_receivers_identity_is_what_the_first_release_stored() {
+    let identity = |keys: &str| parse(&format!("[[notify]]\n{keys}")).notify[0].identity();
+    assert_eq!(identity("webhook = 'https://a.test/b'\nformat = 'json'"), "d9fdda4950c49116");
+    assert_eq!(identity("webhook = 'https://a.test/b'\nformat = 'slack'"), "a028db1cac2a51d2");
+    assert_eq!(identity("webhook = 'https://a.test/b'\nformat = 'ntfy'"), "824534e4acbce041");
+    assert_eq!(identity("email = { to = 'a@b' }"), "b3670e6627f88c82");
+    assert_eq!(identity("email = { to = 'a@b', smtp = 'smtp://c.test' }"), "f67d7add1f8d7ee8");
+    assert_eq!(
+        identity(
+            "email = { to = 'a@b', smtp = 'smtps://c.test', user = 'd', password_source = 'E' }"
+        ),
+        "cc746d2adb944ba8"
+    );
+
+    let on = |interests: &str| identity(&format!("command = ['a', 'b']\non = [{interests}]"));
+    let occasions = "'failure', 'stalled', 'question', 'note', 'approval', 'published', \
+                     'publish_failed'";
+    let outcomes = "'success', 'generic_failure', 'usage_error', 'blocked', \
+                    'nothing_ready', 'work_failed', 'infrastructure_failure', \
+                    'command_not_executable', 'command_not_found', \
+                    'terminated_by_signal', 'timed_out', 'cancelled', 'interrupted', \
+                    'budget_exceeded'";
+    assert_eq!(on(occasions), "82c291aa52466731");
+    assert_eq!(on(outcomes), "6e87d57d365fa61f");
+}
+
+#[test]
+fn a_mounts_source_is_shown_and_an_mcp_servers_command_is_not() {
+    let found = problems(&format!("{PROFILE}{}", mount("/missing", "/data")));
+    assert!(found[0].starts_with("line 6: source = \"/missing\": "), "{found:?}");
+
+    let agent = "agent = { base_url = 'https://a.test', model = 'm', mcp.files = 'hunter2' }";
+    let found = problems(&PROFILE.replace("command = [\"true\"]", agent));
+    assert!(found[0].starts_with("line 4: files: expected a list"), "{found:?}");
 }

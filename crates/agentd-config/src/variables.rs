@@ -9,25 +9,35 @@ pub const VARIABLES_FILE: &str = "credentials.env";
 /// no error quotes a line. A name without a value is left out.
 pub fn parse_variables(text: &str) -> Result<Vec<(VariableName, Secret)>, String> {
     let mut variables: Vec<(VariableName, Secret)> = Vec::new();
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
-    for (line, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
-        let wrong =
-            || format!("line {number}: write NAME=value on one line, or # before a comment");
-        let assignment = line.strip_prefix("export ").unwrap_or(line);
-        let (name, value) = assignment.split_once('=').ok_or_else(wrong)?;
-        let name = name.trim().parse().map_err(|_| wrong())?;
-        let value = read_value(value).map_err(|problem| format!("line {number}: {problem}"))?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    for (number, line) in (1..).zip(lines) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let on_this_line = |problem: &str| format!("line {number}: {problem}");
+
+        let (name, value) = read_assignment(line).map_err(on_this_line)?;
         if value.is_empty() {
             continue;
         }
         if variables.iter().any(|(earlier, _)| *earlier == name) {
-            return Err(format!("line {number}: an earlier line sets this name too; keep one"));
+            return Err(on_this_line("an earlier line sets this name too; keep one"));
         }
+
         let value = Secret::new(value.into())
-            .map_err(|problem| format!("line {number}: the value {problem}"))?;
+            .map_err(|problem| on_this_line(&format!("the value {problem}")))?;
         variables.push((name, value));
     }
     Ok(variables)
+}
+
+fn read_assignment(line: &str) -> Result<(VariableName, &str), &'static str> {
+    const FORM: &str = "write NAME=value on one line, or # before a comment";
+
+    let assignment = line.strip_prefix("export ").unwrap_or(line);
+    let (name, value) = assignment.split_once('=').ok_or(FORM)?;
+    let name = name.trim().parse().or(Err(FORM))?;
+    Ok((name, read_value(value)?))
 }
 
 /// `text` is all that follows the `=`. Where programs disagree on what is a comment, it is refused.
@@ -66,7 +76,8 @@ mod tests {
             "HOOK=   # fill in later\nOTHER=\t#\nKEY=a$b=c#d",
         ] {
             let [(name, value)] = &parse_variables(text).unwrap()[..] else { panic!("{text}") };
-            assert_eq!((name.as_str(), value.expose()), ("KEY", "a$b=c#d"));
+            assert_eq!(name.as_str(), "KEY");
+            assert_eq!(value.expose(), "a$b=c#d");
         }
     }
 

@@ -3,25 +3,29 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{DaemonConfig, Host};
+use crate::daemon::DaemonConfig;
+use crate::host::Host;
 
 /// Real paths, each with what it is.
 #[derive(Clone, Debug)]
 pub struct Protected(BTreeMap<PathBuf, &'static str>);
 
 impl Protected {
-    pub(super) fn new(daemon: &DaemonConfig, secret_files: &[PathBuf], host: &Host) -> Self {
+    pub(crate) fn new(daemon: &DaemonConfig, secret_files: &[PathBuf], host: &Host) -> Self {
+        let mut paths = BTreeMap::new();
+        let mut protect = |path: &Path, what| paths.insert(host.resolved(path), what);
+
+        protect(&daemon.state_dir, "agentd's state folder");
+        protect(&daemon.audit_root, "the audit root");
+        protect(&daemon.socket_path, "agentd's socket");
         let podman = &daemon.podman;
-        let podman_sockets = podman.configured.iter().chain([&podman.standard, &podman.own]);
-        let paths = [
-            (&daemon.state_dir, "agentd's state folder"),
-            (&daemon.audit_root, "the audit root"),
-            (&daemon.socket_path, "agentd's socket"),
-        ];
-        let paths = (paths.into_iter())
-            .chain(podman_sockets.map(|path| (path, "Podman's socket")))
-            .chain(secret_files.iter().map(|path| (path, "a credential's file")));
-        Self(paths.map(|(path, what)| (host.resolved(path), what)).collect())
+        for socket in podman.configured.iter().chain([&podman.standard, &podman.own]) {
+            protect(socket, "Podman's socket");
+        }
+        for file in secret_files {
+            protect(file, "a credential's file");
+        }
+        Self(paths)
     }
 
     /// The real path of `source`, unless it is missing, holds something protected or lies in it.
@@ -29,6 +33,7 @@ impl Protected {
         let real = (host.real_path)(source).ok_or_else(|| {
             format!("{} does not exist; create it, or correct the path", source.display())
         })?;
+
         let inside =
             self.0.range(real.clone()..).next().filter(|(path, _)| path.starts_with(&real));
         let around = || real.ancestors().find_map(|ancestor| self.0.get_key_value(ancestor));

@@ -1,5 +1,12 @@
 //! `[[profiles]]`.
 
+mod agent;
+mod budget;
+mod credential;
+mod mounts;
+mod network;
+mod webhook;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,13 +23,16 @@ use agentd_core::report::Step;
 use agentd_core::schedule::Schedule;
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 use agentd_core::summary::Summary;
-use agentd_core::units::{parse_size, parse_timeout, show_size};
+use agentd_core::units::parse_timeout;
 use agentd_core::webhook::Webhook;
-use toml::de::DeValue;
+use jiff::tz::TimeZone;
 
-use super::credential::{Credential, Source, read_credentials, read_env, source_variable};
-use super::reader::{Table, argv, boolean, number, string, whole_number};
-use super::{Host, Seen, agent, mounts, network, webhook};
+use crate::cross_checks::CrossChecks;
+use crate::host::Host;
+use crate::reader::{Table, argv, boolean, number, size_from, whole_number};
+use crate::source::{Source, source_variable};
+pub use credential::Credential;
+use credential::{read_credentials, read_env};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 const DEFAULT_STALL: Duration = Duration::from_secs(30 * 60);
@@ -67,50 +77,45 @@ pub struct RepoToken {
 }
 
 impl Profile {
-    pub(super) fn read(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<Self> {
+    /// Every key is read before any `?`, so that one problem does not hide the next.
+    pub(crate) fn read(table: &mut Table, host: &Host, checks: &mut CrossChecks) -> Option<Self> {
         table.require(&["name", "base_image"]);
-        let name = read_name(table, seen);
+        let name = read_name(table, checks);
         let base_image = table.word("base_image");
-        let (command, agent) = read_command(table, host, seen);
-        let methodology_dir = read_methodology(table, host, seen);
+        let (command, agent) = read_command(table, host, checks);
+        let methodology_dir = read_methodology(table, host, checks);
+
         let repo = table.text("repo", |text| RepoUrl::parse(text, |path| host.absolute(path)));
         let git_ref = table.word("ref");
         let repo_token = read_repo_token(table, repo.as_ref());
         let submodules = table.get("submodules", boolean);
+
         let schedule = read_schedule(table);
-        let webhook = webhook::read(table, seen.has_port);
-        let overlap = table.text("overlap", |text| {
-            text.trim().parse().or(Err("write allow, skip or queue".into()))
-        });
+        let webhook = webhook::read(table, checks.has_port);
+        let overlap = table.choice("overlap", "write allow, skip or queue");
         let skip_unchanged = table.get("skip_unchanged", boolean);
         let max_sessions = table.get("max_sessions", whole_number(1..=10_000));
         let retries = table.get("retries", whole_number(0..=100));
+
         let precheck = table.get("precheck", argv);
         let verify = table.get("verify", argv);
-        let request = table.text("request", |text| {
-            check_variable_text(text, MAX_VARIABLE_BYTES)
-                .map_err(|problem| format!("this {problem}"))?;
-            Ok(text.to_owned())
-        });
+        let request = table.text("request", request_text);
         let timeout = table.text("timeout", parse_timeout);
         let idle_timeout = table.text("idle_timeout", parse_timeout);
         let stalled_after = table.text("stalled_after", parse_timeout).unwrap_or(DEFAULT_STALL);
-        let publish = table.text("publish", |text| {
-            text.trim().parse().or(Err("write never, branch or approve".into()))
-        });
+        let publish = table.choice("publish", "write never, branch or approve");
         let limits = table.table("limits", "limits", read_limits);
+
         let env = read_env(table);
-        let (mut credentials, brokered_by_default) = read_credentials(table, &env, host, seen);
-        let (agent, endpoint) = agent
-            .map(|agent| {
-                credentials.extend(agent.key);
-                (agent.settings, agent.endpoint)
-            })
-            .unzip();
-        let network =
-            network::read_access(table, repo.as_ref(), &credentials, brokered_by_default, endpoint);
-        let budget = network::read_budget(table, &credentials, &seen.prices, agent.as_ref());
-        let mounts = mounts::read(table, name.as_ref(), host, seen);
+        let mut credentials = read_credentials(table, &env, host, checks);
+        credentials.all.extend(agent.as_ref().and_then(|agent| agent.key.clone()));
+        let endpoint = agent.as_ref().map(|agent| agent.endpoint.clone());
+        let agent = agent.map(|agent| agent.settings);
+
+        let network = network::read(table, repo.as_ref(), &credentials, endpoint);
+        let budget = budget::read(table, &credentials.all, &checks.prices, agent.as_ref());
+        let mounts = mounts::read(table, name.as_ref(), host, checks);
+
         Some(Self {
             name: name?,
             base_image: base_image?,
@@ -138,7 +143,7 @@ impl Profile {
             network,
             budget,
             env,
-            credentials,
+            credentials: credentials.all,
             mounts,
         })
     }
@@ -156,12 +161,15 @@ impl Profile {
     }
 
     pub fn steps(&self) -> Vec<(Step, Vec<String>)> {
-        let steps = [
-            (Step::Precheck, self.precheck.as_ref()),
-            (Step::Command, Some(&self.command)),
-            (Step::Verify, self.verify.as_ref()),
-        ];
-        steps.into_iter().filter_map(|(step, words)| Some((step, words?.clone()))).collect()
+        let mut steps = Vec::new();
+        if let Some(precheck) = &self.precheck {
+            steps.push((Step::Precheck, precheck.clone()));
+        }
+        steps.push((Step::Command, self.command.clone()));
+        if let Some(verify) = &self.verify {
+            steps.push((Step::Verify, verify.clone()));
+        }
+        steps
     }
 
     pub fn credential_names(&self) -> Vec<VariableName> {
@@ -181,9 +189,9 @@ impl Profile {
     }
 }
 
-fn read_name(table: &mut Table, seen: &mut Seen) -> Option<ProfileName> {
+fn read_name(table: &mut Table, checks: &mut CrossChecks) -> Option<ProfileName> {
     let name: ProfileName = table.word("name")?;
-    if let Some(line) = seen.names.insert(name.clone(), table.place("name").line) {
+    if let Some(line) = checks.names.insert(name.clone(), table.location("name").line) {
         table.refuse("name", &format!("the profile on line {line} has this name too; rename one"));
     }
     Some(name)
@@ -192,9 +200,11 @@ fn read_name(table: &mut Table, seen: &mut Seen) -> Option<ProfileName> {
 fn read_command(
     table: &mut Table,
     host: &Host,
-    seen: &mut Seen,
+    checks: &mut CrossChecks,
 ) -> (Option<Vec<String>>, Option<agent::Agent>) {
-    let (command, agent) = (table.get("command", argv), agent::read(table, host, seen));
+    let command = table.get("command", argv);
+    let agent = agent::read(table, host, checks);
+
     match (table.has("command"), table.has("agent")) {
         (false, false) => table.require(&["command"]),
         (true, true) => table.refuse("agent", "this takes the place of command; remove one"),
@@ -204,17 +214,23 @@ fn read_command(
     if table.has("agent") && table.has("schedule") && !has_task {
         table.refuse("schedule", "a fire would give the agent no task; add request");
     }
-    (command.or(agent.as_ref().map(|_| vec![AGENT_COMMAND.into()])), agent)
+
+    if command.is_none() && agent.is_some() {
+        return (Some(vec![AGENT_COMMAND.into()]), agent);
+    }
+    (command, agent)
 }
 
-fn read_methodology(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<PathBuf> {
-    let folder = table.text("methodology_dir", |text| match host.path(text)? {
-        path if (host.is_folder)(&path) => Ok(path),
-        path => {
-            Err(format!("there is no folder at {}; create it, or correct the path", path.display()))
+fn read_methodology(table: &mut Table, host: &Host, checks: &mut CrossChecks) -> Option<PathBuf> {
+    let folder = table.text("methodology_dir", |text| {
+        let path = host.path(text)?;
+        if !(host.is_folder)(&path) {
+            let path = path.display();
+            return Err(format!("there is no folder at {path}; create it, or correct the path"));
         }
+        Ok(path)
     })?;
-    seen.shared_paths.push((table.place("methodology_dir"), folder.clone()));
+    checks.shared_paths.push((table.location("methodology_dir"), folder.clone()));
     Some(folder)
 }
 
@@ -226,6 +242,7 @@ fn read_repo_token(table: &mut Table, repo: Option<&RepoUrl>) -> Option<RepoToke
         }
         user => Ok(user.to_owned()),
     });
+
     if user.is_some() && !table.has("repo_token_source") {
         table.refuse("repo_token_user", "this needs repo_token_source");
     }
@@ -236,12 +253,7 @@ fn read_repo_token(table: &mut Table, repo: Option<&RepoUrl>) -> Option<RepoToke
 }
 
 fn read_schedule(table: &mut Table) -> Option<Schedule> {
-    let zone = table.text("timezone", |text| {
-        jiff::tz::TimeZone::get(text.trim())
-            .ok()
-            .filter(|zone| !zone.is_unknown())
-            .ok_or("write an IANA time zone, such as Europe/Berlin or UTC".into())
-    });
+    let zone = table.text("timezone", time_zone);
     if table.has("schedule") && !table.has("repo") {
         table.refuse("schedule", "a schedule needs repo, because a fire has no REPO argument");
     }
@@ -262,14 +274,14 @@ fn read_limits(table: &mut Table) -> Limits {
     }
 }
 
-fn size_from(least: u64) -> impl Fn(&DeValue) -> Result<u64, String> {
-    move |value| match parse_size(
-        value.as_integer().map_or_else(|| string(value), |bytes| Ok(bytes.as_str()))?,
-    )? {
-        size if size < least => Err(format!(
-            "the least is {}; write a size with its unit, such as 512MiB",
-            show_size(least)
-        )),
-        size => Ok(size),
+fn request_text(text: &str) -> Result<String, String> {
+    check_variable_text(text, MAX_VARIABLE_BYTES).map_err(|problem| format!("this {problem}"))?;
+    Ok(text.to_owned())
+}
+
+fn time_zone(text: &str) -> Result<TimeZone, String> {
+    match TimeZone::get(text.trim()) {
+        Ok(zone) if !zone.is_unknown() => Ok(zone),
+        _ => Err("write an IANA time zone, such as Europe/Berlin or UTC".into()),
     }
 }

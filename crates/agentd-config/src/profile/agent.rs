@@ -4,9 +4,11 @@ use agentd_core::agent::{Api, KEY_VARIABLE, Settings};
 use agentd_core::network::Target;
 use url::Url;
 
-use super::credential::source_variable;
-use super::reader::{Table, argv, boolean, whole_number};
-use super::{Credential, Host, Seen, Source};
+use super::credential::Credential;
+use crate::cross_checks::CrossChecks;
+use crate::host::Host;
+use crate::reader::{Table, argv, boolean, whole_number};
+use crate::source::{Source, source_variable};
 
 pub(super) struct Agent {
     pub settings: Settings,
@@ -14,71 +16,80 @@ pub(super) struct Agent {
     pub key: Option<Credential>,
 }
 
-pub(super) fn read(profile: &mut Table, host: &Host, seen: &mut Seen) -> Option<Agent> {
-    profile.table("agent", "agent", |table| {
-        table.require(&["base_url", "model"]);
-        let url = table.text("base_url", base_url);
-        let model = table.text("model", not_empty);
-        let api = table.text("api", |text| {
-            text.trim().parse().or(Err("write chat, responses or messages".into()))
-        });
-        let source = read_key(table, host, seen);
-        if let Some((url, endpoint)) = &url
-            && source.is_some()
-            && url.scheme() == "http"
-            && !endpoint.host.is_loopback()
-        {
-            table.refuse("base_url", "the key would travel unencrypted; use https");
-        }
-        let reasoning_effort = table.text("reasoning_effort", not_empty);
-        let [vision, read_only] =
-            ["vision", "read_only"].map(|key| table.get(key, boolean).unwrap_or(false));
-        let context_window = table.get("context_window", whole_number(2048..=100_000_000));
-        let max_output_tokens = table.get("max_output_tokens", whole_number(1..=10_000_000));
-        let max_rounds = table.get("max_rounds", whole_number(1..=1_000_000));
-        let mcp = table.table("mcp", "agent.mcp", |servers| {
-            servers.entries(|name, command| Ok((server_name(name)?, argv(command)?)))
-        });
-        let (url, endpoint) = url?;
-        let api = api.unwrap_or_else(|| usual_api(&url));
-        let settings = Settings {
-            base_url: without_endpoint(&url, api),
-            model: model?,
-            api,
-            reasoning_effort: reasoning_effort.map(|effort| effort.to_lowercase()),
-            vision,
-            read_only,
-            context_window: context_window.unwrap_or(128_000),
-            max_output_tokens,
-            max_rounds: max_rounds.unwrap_or(1000),
-            mcp: mcp.into_iter().flatten().collect(),
-        };
-        let name = KEY_VARIABLE.parse().expect("it is a variable's name");
-        let key = source.map(|source| Credential { name, source, hosts: vec![endpoint.clone()] });
-        Some(Agent { settings, endpoint, key })
-    })?
+pub(super) fn read(profile: &mut Table, host: &Host, checks: &mut CrossChecks) -> Option<Agent> {
+    profile.table("agent", "agent", |table| read_table(table, host, checks))?
 }
 
-fn read_key(table: &mut Table, host: &Host, seen: &mut Seen) -> Option<Source> {
+fn read_table(table: &mut Table, host: &Host, checks: &mut CrossChecks) -> Option<Agent> {
+    table.require(&["base_url", "model"]);
+    let url = table.text("base_url", base_url);
+    let model = table.text("model", not_empty);
+    let api = table.choice("api", "write chat, responses or messages");
+
+    let source = read_key(table, host, checks);
+    if let Some((url, endpoint)) = &url
+        && source.is_some()
+        && url.scheme() == "http"
+        && !endpoint.host.is_loopback()
+    {
+        table.refuse("base_url", "the key would travel unencrypted; use https");
+    }
+
+    let reasoning_effort = table.text("reasoning_effort", not_empty);
+    let vision = table.get("vision", boolean).unwrap_or(false);
+    let read_only = table.get("read_only", boolean).unwrap_or(false);
+    let context_window = table.get("context_window", whole_number(2048..=100_000_000));
+    let max_output_tokens = table.get("max_output_tokens", whole_number(1..=10_000_000));
+    let max_rounds = table.get("max_rounds", whole_number(1..=1_000_000));
+    let mcp = table.table("mcp", "agent.mcp", |servers| {
+        servers.entries(|name, command| Ok((server_name(name)?, argv(command)?)))
+    });
+
+    let (url, endpoint) = url?;
+    let api = api.unwrap_or_else(|| usual_api(&url));
+    let settings = Settings {
+        base_url: without_endpoint(&url, api),
+        model: model?,
+        api,
+        reasoning_effort: reasoning_effort.map(|effort| effort.to_lowercase()),
+        vision,
+        read_only,
+        context_window: context_window.unwrap_or(128_000),
+        max_output_tokens,
+        max_rounds: max_rounds.unwrap_or(1000),
+        mcp: mcp.into_iter().flatten().collect(),
+    };
+
+    let name = KEY_VARIABLE.parse().expect("it is a variable's name");
+    let key = source.map(|source| Credential { name, source, hosts: vec![endpoint.clone()] });
+    Some(Agent { settings, endpoint, key })
+}
+
+fn read_key(table: &mut Table, host: &Host, checks: &mut CrossChecks) -> Option<Source> {
     let variable = table.text("api_key_source", source_variable).map(Source::Variable);
     let file = table.text("api_key_file", |text| host.path(text));
     if variable.is_some() && file.is_some() {
         table.refuse("api_key_file", "api_key_source names the key already; remove one");
     }
-    seen.secret_files.extend(file.clone());
+    checks.secret_files.extend(file.clone());
     variable.or(file.map(Source::File))
 }
 
 fn base_url(text: &str) -> Result<(Url, Target), String> {
     const FORM: &str = "write an http or https URL, such as https://api.example.com/v1";
-    let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    let url = url.ok_or(FORM)?;
+
+    let url = Url::parse(text.trim()).or(Err(FORM))?;
+    if !["http", "https"].contains(&url.scheme()) {
+        return Err(FORM.into());
+    }
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
         return Err(
             "the URL can hold no user, password or query; api_key_source names a key".into()
         );
     }
-    let (host, port) = url.host_str().zip(url.port_or_known_default()).ok_or(FORM)?;
+
+    let host = url.host_str().ok_or(FORM)?;
+    let port = url.port_or_known_default().ok_or(FORM)?;
     let endpoint = Target::parse(host, port).or(Err(FORM))?;
     Ok((url, endpoint))
 }
@@ -108,22 +119,23 @@ fn without_endpoint(url: &Url, api: Api) -> String {
     let path = url.path().trim_end_matches('/');
     let path = path.strip_suffix(api.path()).unwrap_or(path);
     let lacks_version = path.is_empty() || (api == Api::Messages && !path.ends_with("/v1"));
-    format!(
-        "{}{path}{}",
-        url.origin().ascii_serialization(),
-        if lacks_version { "/v1" } else { "" }
-    )
+    let version = if lacks_version { "/v1" } else { "" };
+    format!("{}{path}{version}", url.origin().ascii_serialization())
 }
 
 fn not_empty(text: &str) -> Result<String, String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("this is empty".into())
+    match text.trim() {
+        "" => Err("this is empty".into()),
+        text => Ok(text.to_owned()),
+    }
 }
 
 fn server_name(name: &str) -> Result<String, String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    (is_plain && (1..=24).contains(&name.len()))
-        .then(|| name.to_owned())
-        .ok_or("a server's name has up to 24 letters, digits, _ and -".into())
+    if !is_plain || !(1..=24).contains(&name.len()) {
+        return Err("a server's name has up to 24 letters, digits, _ and -".into());
+    }
+    Ok(name.to_owned())
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! `[[profiles.credentials]]` and `env`: the variables that a profile gives its sessions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use agentd_core::agent::{KEY_VARIABLE, SETTINGS_VARIABLE};
 use agentd_core::container::OWN_VARIABLES;
@@ -10,8 +9,10 @@ use agentd_core::network::{Provider, Target};
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 use url::Url;
 
-use super::reader::{Table, argv, string};
-use super::{Host, Seen};
+use crate::cross_checks::CrossChecks;
+use crate::host::Host;
+use crate::reader::{Table, argv, list_of, string};
+use crate::source::{Source, source_variable};
 
 #[derive(Clone, Debug)]
 pub struct Credential {
@@ -32,11 +33,10 @@ impl Credential {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
-    Variable(VariableName),
-    File(PathBuf),
-    Command(Vec<String>),
+pub(super) struct Credentials {
+    pub all: Vec<Credential>,
+    /// The names of those whose hosts nobody wrote.
+    pub brokered_by_default: BTreeSet<VariableName>,
 }
 
 pub(super) fn read_env(profile: &mut Table) -> BTreeMap<VariableName, String> {
@@ -51,29 +51,32 @@ pub(super) fn read_env(profile: &mut Table) -> BTreeMap<VariableName, String> {
     entries.into_iter().flatten().collect()
 }
 
-/// Also returns the names of those whose hosts nobody wrote.
 pub(super) fn read_credentials(
     profile: &mut Table,
     env: &BTreeMap<VariableName, String>,
     host: &Host,
-    seen: &mut Seen,
-) -> (Vec<Credential>, BTreeSet<VariableName>) {
+    checks: &mut CrossChecks,
+) -> Credentials {
     let mut taken: Vec<VariableName> = env.keys().cloned().collect();
     let mut brokered_by_default = BTreeSet::new();
-    let credentials = profile.tables("credentials", "[[profiles.credentials]]", |table| {
+
+    let all = profile.tables("credentials", "[[profiles.credentials]]", |table| {
         table.require(&["name"]);
-        let name = table.text("name", |text| match free_name(text.trim())? {
-            name if taken.contains(&name) => {
-                Err("env or another credential already sets this variable".into())
+        let name = table.text("name", |text| {
+            let name = free_name(text.trim())?;
+            if taken.contains(&name) {
+                return Err("env or another credential already sets this variable".into());
             }
-            name => Ok(name),
+            Ok(name)
         });
         taken.extend(name.clone());
+
         let source = read_source(table, host);
         if let Some(Source::File(path)) = &source {
-            seen.secret_files.push(path.clone());
+            checks.secret_files.push(path.clone());
         }
-        let hosts = table.get("hosts", super::network::each).unwrap_or_default();
+
+        let hosts = table.get("hosts", list_of).unwrap_or_default();
         let mut credential = Credential { name: name?, source: source?, hosts };
 
         if !table.has("hosts") {
@@ -88,7 +91,7 @@ pub(super) fn read_credentials(
         }
         Some(credential)
     });
-    (credentials, brokered_by_default)
+    Credentials { all, brokered_by_default }
 }
 
 /// Where a model's key is meant to go: to its provider, and to where `env` sends that provider's
@@ -127,26 +130,11 @@ fn server_of(url: &str) -> Option<(Target, bool)> {
 fn read_source(table: &mut Table, host: &Host) -> Option<Source> {
     let variable = table.text("source", source_variable).map(Source::Variable);
     let file = table.text("file", |text| host.path(text)).map(Source::File);
-    let command =
-        table.get("command", argv).map(|words| Source::Command(host_command(words, host)));
-    if ["source", "file", "command"].iter().filter(|key| table.has(key)).count() != 1 {
+    let command = table.get("command", argv).map(|words| Source::Command(host.command(words)));
+    if !table.has_exactly_one_of(&["source", "file", "command"]) {
         table.refuse("name", "a credential needs exactly one of source, file and command");
     }
     variable.or(file).or(command)
-}
-
-/// A program named by a path is found like any other path of the config.
-pub(super) fn host_command(mut words: Vec<String>, host: &Host) -> Vec<String> {
-    if words[0].contains('/') {
-        words[0] = host.absolute(&words[0]).display().to_string();
-    }
-    words
-}
-
-pub(super) fn source_variable(text: &str) -> Result<VariableName, String> {
-    text.trim().parse().map_err(|rule| {
-        format!("name the variable that holds the secret, not the secret itself: {rule}")
-    })
 }
 
 fn free_name(text: &str) -> Result<VariableName, String> {
