@@ -1,182 +1,144 @@
-//! The order of seals.
-//!
-//! Each seal names the one before it. That cannot show that the newest was removed, or say which
-//! one is missing, so `seals.log` in the state folder lists them all, beside the key.
+//! The chain of seals, as the daemon extends and prunes it.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use agentd_core::names::{ProfileName, SessionId};
-use agentd_core::summary::Summary;
-use agentd_host::file::optional;
+use agentd_core::summary::{Seal, Summary};
+use agentd_core::units::Timestamp;
+use agentd_host::{file, tree};
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use rayon::prelude::*;
 
 use crate::key::Key;
-use crate::record::{self, AuditRoot, Record, SIGNATURE, SUMMARY};
-use crate::{prune, sums};
-
-const LOG: &str = "seals.log";
-const LOG_HEADER: &str = "agentd seals 1\n";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Link {
-    pub sequence: u64,
-    /// Of `session.json`.
-    pub digest: String,
-    pub profile: ProfileName,
-    pub session_id: SessionId,
-}
-
-impl Link {
-    /// The link of a sealed record that `key` has signed.
-    pub(crate) fn of(record: &Record, key: &Key) -> Option<Self> {
-        let json = record.read(SUMMARY).ok()?;
-        let Summary { seal, profile, session_id, .. } = record::parse(&json).ok()?;
-        let sequence = seal
-            .filter(|_| {
-                record.read(SIGNATURE).is_ok_and(|signature| key.has_signed(&json, &signature))
-            })?
-            .sequence;
-        Some(Self { sequence, digest: sums::digest(&json), profile, session_id })
-    }
-
-    fn parse(line: &str) -> Option<Self> {
-        let [sequence, digest, profile, id] = line.split(' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(Self {
-            sequence: sequence.parse().ok()?,
-            digest: digest.into(),
-            profile: profile.parse().ok()?,
-            session_id: id.parse().ok()?,
-        })
-    }
-
-    fn line(&self) -> String {
-        format!("{} {} {} {}\n", self.sequence, self.digest, self.profile, self.session_id)
-    }
-}
-
-/// Every seal in `seals.log`, or `None` if that is lost.
-pub fn logged_links(state_dir: &Path) -> io::Result<Option<Vec<Link>>> {
-    read_log(state_dir, |_| true)
-}
-
-/// Only those of the session, and those with one of the sequences.
-pub(crate) fn logged_links_of(
-    state_dir: &Path,
-    id: SessionId,
-    sequences: [u64; 2],
-) -> io::Result<Option<Vec<Link>>> {
-    let (end, starts) = (id.to_string(), sequences.map(|sequence| format!("{sequence} ")));
-    read_log(state_dir, |line| {
-        line.ends_with(&end) || starts.iter().any(|start| line.starts_with(start))
-    })
-}
-
-fn read_log(state_dir: &Path, is_wanted: impl Fn(&&str) -> bool) -> io::Result<Option<Vec<Link>>> {
-    let log = optional(fs::read(state_dir.join(LOG)))?;
-    let links = |log: &str| log.lines().filter(is_wanted).filter_map(Link::parse).collect();
-    Ok(log.map(|log| links(&String::from_utf8_lossy(&log))))
-}
+use crate::link::Link;
+use crate::record::{Record, SIGNATURE, SUMMARY};
+use crate::root::AuditRoot;
+use crate::seal_log::{self, SealLog};
+use crate::{markers, seal, summary_v1, sums};
 
 pub struct Chain {
-    pub(crate) key: Key,
-    pub(crate) root: AuditRoot,
+    key: Key,
+    root: AuditRoot,
     state_dir: PathBuf,
-    pub(crate) head: Mutex<Head>,
+    log: Mutex<SealLog>,
 }
 
-pub struct Head {
-    log: File,
-    pub last: Option<Link>,
-    /// Lines that could not be written yet.
-    unwritten: String,
-}
+/// A record that lacks only its signature, or not even that.
+pub struct Summed(Progress);
 
-impl Head {
-    pub fn advance(&mut self, link: Link) -> io::Result<()> {
-        self.unwritten += &link.line();
-        self.last = Some(link);
-        self.flush()
-    }
-
-    pub fn flush(&mut self) -> io::Result<()> {
-        if !self.unwritten.is_empty() {
-            let whole_lines = self.log.metadata()?.len();
-            self.log
-                .write_all(self.unwritten.as_bytes())
-                .inspect_err(|_| drop(self.log.set_len(whole_lines)))?;
-            self.unwritten.clear();
-            self.log.sync_data()?;
-        }
-        Ok(())
-    }
+enum Progress {
+    Sums { digest: String },
+    Sealed(Box<Summary>),
 }
 
 impl Chain {
     /// The caller holds the lock of `state_dir`.
     pub fn open(state_dir: &Path, root: AuditRoot) -> Result<Self> {
         let key = Key::load_or_create(state_dir)?;
-        let path = state_dir.join(LOG);
-        if !path.exists() {
-            let lines: String = surviving_links(&root, &key)?.iter().map(Link::line).collect();
-            agentd_host::file::replace_durably(
-                &path,
-                0o600,
-                (LOG_HEADER.to_owned() + &lines).as_bytes(),
-            )?;
-        }
-        let log = File::options().read(true).append(true).open(&path)?;
-        let last = last_link(&log).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self {
-            key,
-            root,
-            state_dir: state_dir.into(),
-            head: Mutex::new(Head { log, last, unwritten: String::new() }),
-        })
+        let log = SealLog::open(state_dir, || surviving_links(&root, &key))?;
+        Ok(Self { key, root, state_dir: state_dir.into(), log: Mutex::new(log) })
     }
 
     pub fn links(&self) -> io::Result<Vec<Link>> {
-        Ok(logged_links(&self.state_dir)?.unwrap_or_default())
+        Ok(seal_log::read_all(&self.state_dir)?.unwrap_or_default())
     }
 
     /// The summary of `record`, if a daemon sealed it and was killed before it could say so.
     /// Call this for every unfinished session before sealing any.
     pub fn recover(&self, record: &Record) -> Result<Option<Summary>> {
         let Some(link) = Link::of(record, &self.key) else { return Ok(None) };
-        let mut head = self.head.lock().unwrap();
-        if link.sequence > head.last.as_ref().map_or(0, |last| last.sequence) {
-            head.advance(link)?;
+
+        let mut log = self.log.lock().unwrap();
+        if link.sequence >= log.next_sequence() {
+            log.append(link)?;
         }
-        head.flush()?;
-        record.lock()?;
+        log.flush()?;
+
+        seal::make_read_only(record)?;
         Ok(Some(record.summary()?))
+    }
+
+    /// The slow half of a seal. Nothing may write to the record from here on.
+    pub fn sum(&self, record: &Record) -> Result<Summed> {
+        let progress = match self.recover(record)? {
+            Some(sealed) => Progress::Sealed(Box::new(sealed)),
+            None => Progress::Sums { digest: seal::write_sums(record)? },
+        };
+        Ok(Summed(progress))
+    }
+
+    /// Seals the record of a session whose container is gone. After an error, both halves can be
+    /// repeated.
+    pub fn seal(&self, summary: Summary, summed: Summed) -> Result<Summary> {
+        let sums_digest = match summed.0 {
+            Progress::Sums { digest } => digest,
+            Progress::Sealed(sealed) => return Ok(*sealed),
+        };
+
+        let record = self.root.record(&summary.profile, summary.session_id);
+        let sealed = self.sign(&record, summary, sums_digest)?;
+        seal::make_read_only(&record)?;
+        Ok(sealed)
+    }
+
+    /// Only this part takes turns, so a large record does not hold up the others.
+    fn sign(&self, record: &Record, mut summary: Summary, sums_digest: String) -> Result<Summary> {
+        let mut log = self.log.lock().unwrap();
+        log.flush()?;
+
+        let sequence = log.next_sequence();
+        summary.seal = Some(Seal {
+            sequence,
+            sha256sums_digest: sums_digest,
+            previous_seal_digest: log.last().map(|last| last.digest.clone()),
+        });
+        let json = summary_v1::to_json(&summary);
+
+        let signature = record.path().join(SIGNATURE);
+        fs::write(&signature, self.key.sign(&json)?)?;
+        file::sync(&signature)?;
+
+        // The rename is the commit point, even if the sync after it failed.
+        let replaced = file::replace_durably(&record.path().join(SUMMARY), 0o444, &json);
+        if replaced.is_ok() || record.read(SUMMARY).is_ok_and(|stored| stored == json) {
+            log.append(Link {
+                sequence,
+                digest: sums::digest(&json),
+                profile: summary.profile.clone(),
+                session_id: summary.session_id,
+            })?;
+        }
+        replaced?;
+        Ok(summary)
+    }
+
+    /// The marker is durable before anything is deleted, so a crash leaves nothing unexplained.
+    pub fn prune(&self, records: &[Link], by: &str, now: Timestamp) -> Result<()> {
+        markers::write(&self.root, &self.key, records, by, now).context(
+            "cannot write the marker of the pruned records; it needs a little free space in the \
+             audit root",
+        )?;
+
+        for link in records {
+            let record = self.root.record(&link.profile, link.session_id);
+            tree::remove(record.path())
+                .with_context(|| format!("cannot delete {}", record.path().display()))?;
+        }
+        Ok(())
     }
 }
 
-/// Reads only the end, and cuts off a line that a crash left half written.
-fn last_link(log: &File) -> io::Result<Option<Link>> {
-    let start = log.metadata()?.len().saturating_sub(4096);
-    let mut tail = vec![0; (log.metadata()?.len() - start) as usize];
-    log.read_exact_at(&mut tail, start)?;
-    let whole = tail.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
-    log.set_len(start + whole as u64)?;
-    Ok(String::from_utf8_lossy(&tail[..whole]).lines().next_back().and_then(Link::parse))
-}
-
+/// What the records and the markers still tell of the chain.
 fn surviving_links(root: &AuditRoot, key: &Key) -> Result<Vec<Link>> {
-    use rayon::prelude::*;
-    let sealed = root
+    let mut links: Vec<Link> = root
         .folders()?
         .into_par_iter()
-        .filter_map(|(profile, id)| Link::of(&root.record(&profile, id), key));
-    let mut links: Vec<Link> = sealed.collect();
-    links.extend(prune::markers(root, key)?.0);
+        .filter_map(|(profile, id)| Link::of(&root.record(&profile, id), key))
+        .collect();
+    links.extend(markers::read(root, key)?.links);
+
     links.sort_by_key(|link| link.sequence);
     links.dedup();
     Ok(links)

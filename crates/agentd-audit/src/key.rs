@@ -49,6 +49,12 @@ impl Key {
         Ok(self.0.sign(NAMESPACE, HashAlg::Sha512, message)?.to_pem(LineEnding::LF)?)
     }
 
+    /// Whether `signature` is well formed, and names a key other than this one.
+    pub(crate) fn is_foreign(&self, signature: &[u8]) -> bool {
+        SshSig::from_pem(signature)
+            .is_ok_and(|signature| signature.public_key() != self.0.public_key().key_data())
+    }
+
     pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
         SshSig::from_pem(signature).is_ok_and(|signature| {
             self.0.public_key().verify(NAMESPACE, message, &signature).is_ok()

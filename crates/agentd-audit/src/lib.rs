@@ -1,25 +1,34 @@
 //! Writes, seals, verifies and prunes audit records. `docs/records.md` describes the formats.
 
-mod agent;
 mod chain;
 mod digests;
+mod json;
 mod key;
+mod link;
+mod markers;
 mod methodology;
 mod output;
 mod part;
-mod prune;
 mod record;
+mod root;
 mod runa;
 mod seal;
+mod seal_log;
+pub mod summary_v1;
 mod sums;
+mod survey;
+mod transcript;
 mod verify;
 
-pub use chain::{Chain, Link, logged_links};
+pub use chain::{Chain, Summed};
 pub use key::Key;
+pub use link::Link;
 pub use methodology::methodology_digest;
 pub use output::{OutputLog, OutputView};
 pub use part::Part;
-pub use record::{AuditRoot, Record};
+pub use record::Record;
+pub use root::AuditRoot;
 pub use runa::Scrubbed;
-pub use seal::Summed;
-pub use verify::{Fault, Verifier, faults_in, faults_of, vouch_for};
+pub use survey::{Damage, Finding, Survey};
+pub use verify::require_intact as vouch_for;
+pub use verify::{Fault, Verifier, faults_in, faults_of, require_intact};

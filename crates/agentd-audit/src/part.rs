@@ -23,7 +23,7 @@ impl Part {
             Self::Patches => &["agentd/changes.patch", "agentd/changes.other.patch"],
             Self::Transcript => &["runa/agent-transcript.jsonl"],
         };
-        // Any of them may be a link, and then that list vouches for it.
+        // Any of them may be a link, and then its digest is in that list.
         files.iter().chain([&LINKS]).any(|file| Path::new(file).starts_with(path))
     }
 }

@@ -1,16 +1,22 @@
-//! Where a record's parts are, and the writes before its seal.
+//! One session's record: where its parts are, and what is read and written before its seal.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use agentd_core::names::{ProfileName, SessionId};
-use agentd_core::summary::{SCHEMA_VERSION, Summary};
-use agentd_core::units::{Timestamp, show_size};
+use agentd_core::agent::{CONCLUSION_FILE, Conclusion, TRANSCRIPT_FILE};
+use agentd_core::mask::Masker;
+use agentd_core::names::SessionId;
+use agentd_core::summary::{LeftOut, Summary};
+use agentd_core::units::Timestamp;
 use agentd_host::{file, tree};
-use anyhow::{Context, Result, ensure};
+use agentd_protocol::api::Conversation;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::runa::{self, Scrubbed};
+use crate::{summary_v1, sums, transcript};
 
 pub const SUMMARY: &str = "agentd/session.json";
 pub const SIGNATURE: &str = "agentd/session.json.sig";
@@ -20,79 +26,8 @@ const EVENTS: &str = "events.jsonl";
 
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
 
-/// With less than this free, not even a short session could be sealed.
-const LEAST_FREE_BYTES: u64 = 256 << 10;
-
 #[derive(Clone)]
-pub struct AuditRoot(pub(crate) PathBuf);
-
-#[derive(Clone)]
-pub struct Record(pub(crate) PathBuf);
-
-impl AuditRoot {
-    pub fn at(path: PathBuf) -> Self {
-        Self(path)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    pub fn create(&self) -> Result<()> {
-        let created =
-            file::create_private_folder(&self.0).and_then(|()| file::set_mode(&self.0, 0o700));
-        created.with_context(|| {
-            format!("cannot make {} a private folder; check audit_root", self.0.display())
-        })
-    }
-
-    pub fn record(&self, profile: &ProfileName, id: SessionId) -> Record {
-        Record(self.0.join(profile.as_str()).join(id.to_string()))
-    }
-
-    pub fn check_space(&self) -> Result<()> {
-        let free = file::free_bytes(&self.0)
-            .with_context(|| format!("cannot use the audit root {}", self.0.display()))?;
-        ensure!(
-            free >= LEAST_FREE_BYTES,
-            "the disk of the audit root {} is full ({} free); free some space, for instance with \
-             agentd audit prune",
-            self.0.display(),
-            show_size(free)
-        );
-        Ok(())
-    }
-
-    /// Every folder that is named like a record, whoever wrote it.
-    pub fn folders(&self) -> io::Result<Vec<(ProfileName, SessionId)>> {
-        fn named<T: std::str::FromStr>(
-            folder: &Path,
-        ) -> io::Result<impl Iterator<Item = T> + use<T>> {
-            let folders = fs::read_dir(folder)?
-                .flatten()
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            Ok(folders.filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
-        }
-        let mut folders = Vec::new();
-        for profile in named::<ProfileName>(&self.0)? {
-            let ids = named(&self.0.join(profile.as_str())).into_iter().flatten();
-            folders.extend(ids.map(|id| (profile.clone(), id)));
-        }
-        Ok(folders)
-    }
-
-    /// The summaries of the records that agentd wrote. Other programs' have other fields.
-    pub fn summaries(&self) -> io::Result<Vec<Summary>> {
-        use rayon::prelude::*;
-        let read = |(profile, id): (ProfileName, SessionId)| {
-            self.record(&profile, id)
-                .summary()
-                .ok()
-                .filter(|summary| summary.session_id == id && summary.profile == profile)
-        };
-        Ok(self.folders()?.into_par_iter().filter_map(read).collect())
-    }
-}
+pub struct Record(PathBuf);
 
 impl Record {
     pub fn at(path: PathBuf) -> Self {
@@ -123,6 +58,7 @@ impl Record {
         self.own("changes.bundle")
     }
 
+    /// A file that agentd writes, and the session cannot.
     pub(crate) fn own(&self, name: &str) -> PathBuf {
         self.0.join("agentd").join(name)
     }
@@ -146,16 +82,16 @@ impl Record {
 
     /// Rewrites the summary of a record that is not sealed.
     pub fn update(&self, summary: &Summary) -> io::Result<()> {
-        file::replace(&self.0.join(SUMMARY), &to_json(summary))
+        file::replace(&self.0.join(SUMMARY), &summary_v1::to_json(summary))
     }
 
     pub fn summary(&self) -> Result<Summary> {
-        parse(&self.read(SUMMARY)?)
+        Ok(summary_v1::parse(&self.read(SUMMARY)?)?)
     }
 
     /// The SHA-256 of `session.json`, which covers the record and every seal before it.
     pub fn seal_digest(&self) -> io::Result<String> {
-        Ok(crate::sums::digest(&self.read(SUMMARY)?))
+        Ok(sums::digest(&self.read(SUMMARY)?))
     }
 
     pub(crate) fn read(&self, name: &str) -> io::Result<Vec<u8>> {
@@ -164,9 +100,11 @@ impl Record {
 
     /// Those of the two that there are.
     pub fn patches(&self) -> io::Result<Vec<File>> {
-        let opened =
-            [self.patch(), self.other_patch()].map(|path| file::optional(File::open(path)));
-        opened.into_iter().filter_map(Result::transpose).collect()
+        let mut patches = Vec::new();
+        for path in [self.patch(), self.other_patch()] {
+            patches.extend(file::optional(File::open(path))?);
+        }
+        Ok(patches)
     }
 
     /// The lines of `events.jsonl` that are an `Event`.
@@ -187,24 +125,43 @@ impl Record {
         }
         let mut line = serde_json::to_vec(&Line { timestamp, event })?;
         line.push(b'\n');
+
         let mut events = File::options().create(true).append(true).open(self.own(EVENTS))?;
-        let whole_lines = events.metadata()?.len();
-        events.write_all(&line).inspect_err(|_| drop(events.set_len(whole_lines)))
+        append_whole(&mut events, &line)
+    }
+
+    /// What the built-in agent concluded. The session could have written anything there.
+    pub fn conclusion(&self, id: SessionId) -> Option<Conclusion> {
+        let json = self.read(&format!("runa/{CONCLUSION_FILE}")).ok()?;
+        let conclusion: Conclusion = serde_json::from_slice(&json).ok()?;
+        (conclusion.session_id == id).then_some(conclusion)
+    }
+
+    /// A page of the built-in agent's transcript, after its first `from` lines.
+    pub fn conversation(&self, from: u64, masker: &Masker) -> io::Result<Conversation> {
+        transcript::read_page(&self.runa().join(TRANSCRIPT_FILE), from, masker)
+    }
+
+    /// Makes `runa/` fit to seal. Call this only once every process of the session is gone.
+    ///
+    /// It can be repeated. `note_left_out` hears of each omission before it is deleted, so that a
+    /// repeat does not forget any.
+    pub fn scrub_runa(
+        &self,
+        masker: &Masker,
+        limit: u64,
+        note_left_out: impl FnMut(&LeftOut) -> io::Result<()>,
+    ) -> io::Result<Scrubbed> {
+        runa::scrub(&self.runa(), &self.own(""), masker, limit, note_left_out)
     }
 }
 
-pub fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut json = serde_json::to_vec_pretty(value).expect("records are plain data");
-    json.push(b'\n');
-    json
-}
-
-pub fn parse(json: &[u8]) -> Result<Summary> {
-    let summary: Summary = serde_json::from_slice(json)?;
-    ensure!(
-        summary.schema_version == SCHEMA_VERSION,
-        "it has schema version {}; upgrade agentd",
-        summary.schema_version
-    );
-    Ok(summary)
+/// Appends all of `lines` or, as on a full disk, none.
+pub fn append_whole(file: &mut File, lines: &[u8]) -> io::Result<()> {
+    let length_before = file.metadata()?.len();
+    let written = file.write_all(lines);
+    if written.is_err() {
+        let _ = file.set_len(length_before);
+    }
+    written
 }

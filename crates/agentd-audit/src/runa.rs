@@ -1,7 +1,7 @@
 //! Makes what a session left in `runa/` fit to seal: bounded, readable and free of credentials.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, FileType};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -13,11 +13,12 @@ use agentd_host::file;
 use agentd_host::tree::{self, Entry};
 use rayon::prelude::*;
 
-use crate::record::Record;
-
 const MAX_ENTRIES: usize = 1_000_000;
 const MAX_DEPTH: usize = 100;
 const MAX_PATH_BYTES: usize = 2000;
+/// Masking can make a name or a target longer than Linux allows.
+const MAX_NAME_BYTES: usize = 200;
+const MAX_TARGET_BYTES: usize = 4000;
 
 #[derive(Default)]
 pub struct Scrubbed {
@@ -25,75 +26,112 @@ pub struct Scrubbed {
     pub left_out: LeftOut,
 }
 
-impl Record {
-    /// Call this only once every process of the session is gone. It can be repeated; `left_out`
-    /// hears of each omission before it is deleted, so that a repeat does not forget any.
-    pub fn scrub_runa(
-        &self,
-        masker: &Masker,
-        limit: u64,
-        mut left_out: impl FnMut(&LeftOut) -> io::Result<()>,
-    ) -> io::Result<Scrubbed> {
-        let root = self.runa();
-        tree::make_accessible(&root, &root.metadata()?)?;
-        let mut scrubbed = Scrubbed::default();
-        let (mut kept, mut unwanted) = (Vec::new(), Vec::new());
-        tree::walk_on_all_cores(&root, |entry| {
-            let Some(reason) = objection(&entry, kept.len(), masker) else {
-                tree::make_accessible(&root.join(&entry.path), &entry.metadata)?;
-                kept.push((entry.metadata.file_type(), entry.metadata.len(), entry.path));
-                return Ok(true);
-            };
-            scrubbed.left_out.add(&masker.text(&format!("runa/{}", entry.path.display())), reason);
-            if unwanted.len() < MAX_ENTRIES {
-                unwanted.push(entry.path)
-            } else {
-                tree::remove(&root.join(entry.path))?
-            }
-            Ok(false)
-        })?;
+/// An entry of `runa/` that the record can hold, if there is room.
+struct Found {
+    /// From `runa/`.
+    path: PathBuf,
+    kind: FileType,
+    bytes: u64,
+}
 
-        // Smallest first, so that one huge file does not crowd out the rest.
-        let mut files: Vec<(u64, &PathBuf)> = kept
-            .iter()
-            .filter(|(kind, ..)| kind.is_file())
-            .map(|(_, size, path)| (*size, path))
-            .collect();
-        files.sort_unstable();
-        files.retain(|(size, path)| {
-            let fits = *size <= limit - scrubbed.bytes;
-            if fits {
-                scrubbed.bytes += size;
-            } else {
-                scrubbed.left_out.add(
-                    &masker.text(&format!("runa/{}", path.display())),
-                    "larger than limits.record allows",
-                );
-                unwanted.push(path.to_path_buf());
-            }
-            fits
-        });
-        if !unwanted.is_empty() {
-            let noted = left_out(&scrubbed.left_out);
-            unwanted.iter().try_for_each(|path| tree::remove(&root.join(path)))?;
-            noted?;
-        }
+/// What is to be deleted, and why.
+struct Omissions<'a> {
+    masker: &'a Masker,
+    left_out: LeftOut,
+    to_delete: Vec<PathBuf>,
+}
 
-        if !masker.is_empty() {
-            let drafts = self.own("");
-            files
-                .par_iter()
-                .try_for_each(|(_, path)| mask_content(&root.join(path), &drafts, masker))?;
-            // Children first, while their parents' names still hold.
-            kept.iter().rev().try_for_each(|(kind, _, path)| {
-                mask_name(&root.join(path), kind.is_symlink(), masker)
-            })?;
-        }
-        Ok(scrubbed)
+impl Omissions<'_> {
+    fn note(&mut self, path: &Path, reason: &str) {
+        let shown = self.masker.text(&format!("runa/{}", path.display()));
+        self.left_out.add(&shown, reason);
     }
 }
 
-fn objection(
+/// `drafts` is a folder on the same file system that the session could not write to.
+pub fn scrub(
+    root: &Path,
+    drafts: &Path,
+    masker: &Masker,
+    limit: u64,
+    mut note_left_out: impl FnMut(&LeftOut) -> io::Result<()>,
+) -> io::Result<Scrubbed> {
+    let mut omissions = Omissions { masker, left_out: LeftOut::default(), to_delete: Vec::new() };
+    let found = find_entries(root, &mut omissions)?;
+    let files = files_within(limit, &found, &mut omissions);
+
+    if !omissions.to_delete.is_empty() {
+        // On a full disk the note fails, and the deletion makes room for the next try.
+        let noted = note_left_out(&omissions.left_out);
+        for path in &omissions.to_delete {
+            tree::remove(&root.join(path))?;
+        }
+        noted?;
+    }
+
+    if !masker.is_empty() {
+        files
+            .par_iter()
+            .try_for_each(|file| mask_content(&root.join(&file.path), drafts, masker))?;
+
+        // Children first, while their parents' names still hold.
+        for entry in found.iter().rev() {
+            let path = root.join(&entry.path);
+            if entry.kind.is_symlink() {
+                mask_target(&path, masker)?;
+            }
+            mask_name(&path, masker)?;
+        }
+    }
+
+    let bytes = files.iter().map(|file| file.bytes).sum();
+    Ok(Scrubbed { bytes, left_out: omissions.left_out })
+}
+
+/// Parents come before their children. Each entry is made readable on the way.
+fn find_entries(root: &Path, omissions: &mut Omissions) -> io::Result<Vec<Found>> {
+    tree::make_accessible(root, &root.metadata()?)?;
+
+    let mut found = Vec::new();
+    tree::walk_on_all_cores(root, |entry| {
+        if let Some(reason) = reason_to_omit(&entry, found.len(), omissions.masker) {
+            omissions.note(&entry.path, reason);
+            if omissions.to_delete.len() < MAX_ENTRIES {
+                omissions.to_delete.push(entry.path);
+            } else {
+                tree::remove(&root.join(entry.path))?;
+            }
+            return Ok(false);
+        }
+
+        let Entry { path, metadata } = entry;
+        tree::make_accessible(&root.join(&path), &metadata)?;
+        found.push(Found { path, kind: metadata.file_type(), bytes: metadata.len() });
+        Ok(true)
+    })?;
+    Ok(found)
+}
+
+/// Smallest first, so that one huge file does not crowd out the rest.
+fn files_within<'a>(limit: u64, found: &'a [Found], omissions: &mut Omissions) -> Vec<&'a Found> {
+    let mut files: Vec<&Found> = found.iter().filter(|entry| entry.kind.is_file()).collect();
+    files.sort_unstable_by_key(|file| (file.bytes, &file.path));
+
+    let mut room = limit;
+    let mut fitting = Vec::new();
+    for file in files {
+        if file.bytes <= room {
+            room -= file.bytes;
+            fitting.push(file);
+        } else {
+            omissions.note(&file.path, "larger than limits.record allows");
+            omissions.to_delete.push(file.path.clone());
+        }
+    }
+    fitting
+}
+
+fn reason_to_omit(
     Entry { path, metadata }: &Entry,
     entries: usize,
     masker: &Masker,
@@ -108,8 +146,10 @@ fn objection(
         Some("not a file, a link or a folder")
     } else if path.iter().count() > MAX_DEPTH || masked_length() > MAX_PATH_BYTES {
         Some("too deep, or too long a path")
+    } else if entries >= MAX_ENTRIES {
+        Some("too many files")
     } else {
-        (entries >= MAX_ENTRIES).then_some("too many files")
+        None
     }
 }
 
@@ -129,39 +169,51 @@ fn copy_masked(
 }
 
 fn mask_content(path: &Path, drafts: &Path, masker: &Masker) -> io::Result<()> {
-    if copy_masked(path, masker.stream(), io::sink())?.seen().next().is_none() {
+    let searched = copy_masked(path, masker.stream(), io::sink())?;
+    if searched.seen().next().is_none() {
         return Ok(());
     }
+
     // A new file, because the old one may have other names that are being read.
-    let draft = drafts
-        .join(format!("masked-{}.draft", rayon::current_thread_index().unwrap_or(usize::MAX)));
+    let thread = rayon::current_thread_index().unwrap_or(usize::MAX);
+    let draft = drafts.join(format!("masked-{thread}.draft"));
     copy_masked(path, masker.stream(), File::create(&draft)?)?;
     file::set_mode(&draft, path.metadata()?.mode() & 0o755 | 0o600)?;
     fs::rename(draft, path)
 }
 
-fn mask_name(path: &Path, is_link: bool, masker: &Masker) -> io::Result<()> {
-    let masked = |text: &OsStr| {
-        Some(masker.bytes(text.as_bytes())).filter(|masked| masked != text.as_bytes())
+/// `None` if there is nothing to mask.
+fn masked(text: &OsStr, masker: &Masker) -> Option<Vec<u8>> {
+    let masked = masker.bytes(text.as_bytes());
+    (masked != text.as_bytes()).then_some(masked)
+}
+
+fn mask_target(link: &Path, masker: &Masker) -> io::Result<()> {
+    let Some(mut target) = masked(fs::read_link(link)?.as_os_str(), masker) else {
+        return Ok(());
     };
-    if is_link && let Some(mut target) = masked(fs::read_link(path)?.as_os_str()) {
-        target.truncate(4000);
-        fs::remove_file(path)?;
-        symlink(OsStr::from_bytes(&target), path)?;
+    target.truncate(MAX_TARGET_BYTES);
+    fs::remove_file(link)?;
+    symlink(OsStr::from_bytes(&target), link)
+}
+
+fn mask_name(path: &Path, masker: &Masker) -> io::Result<()> {
+    let exists = |path: &Path| path.symlink_metadata().is_ok();
+    let Some(mut name) = masked(path.file_name().unwrap_or_default(), masker) else {
+        return Ok(());
+    };
+    // It was too large, and has been deleted.
+    if !exists(path) {
+        return Ok(());
     }
-    if let Some(mut name) = masked(path.file_name().unwrap_or_default())
-        && path.symlink_metadata().is_ok()
-    {
-        name.truncate(200);
-        let suffixes =
-            std::iter::once(String::new()).chain((1..).map(|number| format!("-{number}")));
-        let mut candidates = suffixes.map(|suffix| {
-            path.with_file_name(OsStr::from_bytes(&[&name, suffix.as_bytes()].concat()))
-        });
-        candidates
-            .find(|candidate| candidate.symlink_metadata().is_err())
-            .map(|free| fs::rename(path, free))
-            .transpose()?;
+
+    name.truncate(MAX_NAME_BYTES);
+    let mut new_path = path.with_file_name(OsStr::from_bytes(&name));
+    let mut number = 0;
+    while exists(&new_path) {
+        number += 1;
+        let numbered = [&name, format!("-{number}").as_bytes()].concat();
+        new_path.set_file_name(OsStr::from_bytes(&numbered));
     }
-    Ok(())
+    fs::rename(path, new_path)
 }

@@ -8,6 +8,8 @@ use std::path::Path;
 use agentd_host::file;
 use sha2::{Digest, Sha256};
 
+const DIGEST_DIGITS: usize = 64;
+
 pub fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
@@ -38,10 +40,14 @@ pub fn escaped(path: &Path) -> Vec<u8> {
     text
 }
 
-pub fn sum_line(digest: &str, path: &Path) -> Vec<u8> {
+fn sum_line(digest: &str, path: &Path) -> Vec<u8> {
     let name = escaped(path);
     let mark: &[u8] = if name.contains(&b'\\') { b"\\" } else { b"" };
     [mark, digest.as_bytes(), b"  ", &name, b"\n"].concat()
+}
+
+pub fn file_line(root: &Path, path: &Path) -> io::Result<Vec<u8>> {
+    Ok(sum_line(&file_digest(&root.join(path))?, path))
 }
 
 /// Like a file's line, with the digest of the link's target in place of the content's.
@@ -55,7 +61,12 @@ pub fn link_digest(link: &Path) -> io::Result<String> {
 
 /// Digests by escaped path.
 pub fn parse(listing: &[u8]) -> BTreeMap<&[u8], &[u8]> {
-    let lines =
-        listing.split(|byte| *byte == b'\n').map(|line| line.strip_prefix(b"\\").unwrap_or(line));
-    lines.filter_map(|line| Some((line.get(66..)?, line.get(..64)?))).collect()
+    listing.split(|byte| *byte == b'\n').filter_map(parse_line).collect()
+}
+
+fn parse_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let line = line.strip_prefix(b"\\").unwrap_or(line);
+    let (digest, rest) = line.split_at_checked(DIGEST_DIGITS)?;
+    let path = rest.get("  ".len()..)?;
+    Some((path, digest))
 }

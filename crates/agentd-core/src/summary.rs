@@ -1,4 +1,8 @@
-//! `session.json`: what was asked for, what ran, and how it ended.
+//! A session: what was asked for, what ran, and how it ended.
+//!
+//! [`Summary`] and [`SessionResult`] have no JSON of their own. The record, the ledger and the API
+//! each say how they write them. The small values inside are shared by all three, so their JSON is
+//! part of the stored formats.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,19 +12,19 @@ use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::network::{Access, HostTraffic};
 use crate::outcome::Ending;
-use crate::publish::{Publish, Unfinished};
+use crate::publish::mode::Publish;
+use crate::publish::unfinished::Unfinished;
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub schema_version: u32,
     pub session_id: SessionId,
     pub profile: ProfileName,
     pub repo_url: RepoUrl,
-    #[serde(rename = "ref")]
     pub git_ref: Option<GitRef>,
     pub work_unit: Option<String>,
     pub request: Option<String>,
@@ -32,7 +36,6 @@ pub struct Summary {
     pub attempt: u32,
     pub retry_of: Option<SessionId>,
     pub command: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<crate::agent::Settings>,
     pub image: ImageName,
     pub credentials: Vec<VariableName>,
@@ -48,9 +51,8 @@ pub struct Summary {
     pub branch: Option<String>,
     pub image_digest: Option<String>,
     pub methodology_digest: Option<String>,
-    #[serde(flatten)]
+    /// Known once the session has ended and its work is saved.
     pub result: Option<SessionResult>,
-    #[serde(flatten)]
     pub seal: Option<Seal>,
 }
 
@@ -100,18 +102,15 @@ pub enum Trigger {
     Webhook,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SessionResult {
     pub end_timestamp: Timestamp,
-    #[serde(flatten)]
     pub ending: Ending,
     /// The built-in agent's last word.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
     pub retried_as: Option<SessionId>,
     pub output: OutputSize,
     pub changes: Changes,
-    #[serde(flatten)]
     pub activity: Activity,
     pub masking: Masking,
     pub left_out: LeftOut,
@@ -195,9 +194,11 @@ pub struct Omission {
 }
 
 impl LeftOut {
+    const MAX_ENTRIES: usize = 100;
+
     pub fn add(&mut self, path: &str, reason: &str) {
         self.count += 1;
-        if self.entries.len() < 100 {
+        if self.entries.len() < Self::MAX_ENTRIES {
             let path = crate::text::shorten(path, 300).into_owned();
             self.entries.push(Omission { path, reason: reason.to_owned() });
         }
@@ -205,7 +206,9 @@ impl LeftOut {
 
     pub fn merge(&mut self, other: Self) {
         self.count += other.count - other.entries.len();
-        other.entries.iter().for_each(|entry| self.add(&entry.path, &entry.reason));
+        for entry in &other.entries {
+            self.add(&entry.path, &entry.reason);
+        }
     }
 }
 

@@ -20,29 +20,28 @@ pub struct Notice {
 
 impl Notice {
     pub fn title(&self) -> String {
-        format!(
-            "agentd: {}, session {}",
-            self.session.summary.profile,
-            self.session.summary.short_id()
-        )
+        let summary = &self.session.summary;
+        format!("agentd: {}, session {}", summary.profile, summary.short_id())
     }
 
     /// For trouble that may come again and again: the same for each time that it does.
     pub fn trouble(&self) -> Option<String> {
-        let exit_code = self.session.summary.result.as_ref()?.ending.exit_code;
-        matches!(self.event, Occasion::Failure | Occasion::PublishFailed)
-            .then(|| likeness(exit_code, &self.text))
+        if !matches!(self.event, Occasion::Failure | Occasion::PublishFailed) {
+            return None;
+        }
+        let result = self.session.summary.result.as_ref()?;
+        Some(fingerprint(result.ending.exit_code, &self.text))
     }
 
     /// For people. The session's words stay on their one line.
     pub fn body(&self) -> String {
-        let seal =
-            self.seal_digest.as_ref().map(|digest| format!("\nSeal: {digest}")).unwrap_or_default();
-        format!(
-            "{}\nSession: {}{seal}",
-            printable(&shorten(&self.text, 3000)),
-            self.session.summary.session_id
-        )
+        let text = shorten(&self.text, 3000);
+        let id = self.session.summary.session_id;
+        let mut body = format!("{}\nSession: {id}", printable(&text));
+        if let Some(digest) = &self.seal_digest {
+            body += &format!("\nSeal: {digest}");
+        }
+        body
     }
 
     /// In a code block, where neither Slack nor Zulip sees a mention, a link or markup.
@@ -58,7 +57,7 @@ impl Notice {
 }
 
 /// Numbers and ids in the text do not count.
-fn likeness(exit_code: Option<u8>, text: &str) -> String {
+fn fingerprint(exit_code: Option<u8>, text: &str) -> String {
     let words: Vec<&str> = text
         .split_whitespace()
         .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
@@ -72,9 +71,9 @@ mod tests {
 
     #[test]
     fn a_failure_repeats_if_only_its_numbers_differ() {
-        let first = likeness(None, "no answer after 31 ms");
-        assert_eq!(likeness(None, "no answer after 7 ms"), first);
-        assert_ne!(likeness(None, "the disk is full"), first);
-        assert_ne!(likeness(Some(6), "no answer after 31 ms"), first);
+        let first = fingerprint(None, "no answer after 31 ms");
+        assert_eq!(fingerprint(None, "no answer after 7 ms"), first);
+        assert_ne!(fingerprint(None, "the disk is full"), first);
+        assert_ne!(fingerprint(Some(6), "no answer after 31 ms"), first);
     }
 }

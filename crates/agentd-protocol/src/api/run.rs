@@ -29,6 +29,14 @@ pub struct RunRequest {
     pub inputs: Vec<Input>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResumeRequest {
+    pub session_id: Option<SessionId>,
+    pub request: Option<String>,
+    pub timeout: Option<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Input {

@@ -55,10 +55,13 @@ fn metrics_and_pauses_answer_while_the_ledger_is_rebuilt() {
     let rig = Rig::with(Image::Busybox, "");
     rig.run("true");
     // A rebuild reads this, and so lasts until the test closes it.
-    rig.sh("mkdir state/sessions/slow; mkfifo state/sessions/slow/request.json").exits(0);
-    change_ledger(&rig, "UPDATE sessions SET entry = '{}'");
+    let slow = "state/sessions/11111111-2222-4333-8444-555555555555";
+    rig.sh(&format!("mkdir {slow}; mkfifo {slow}/request.json")).exits(0);
+    let ledger = rusqlite::Connection::open(rig.dir.join("state/ledger.sqlite")).unwrap();
+    ledger.execute_batch("DROP TABLE sessions").unwrap();
+    drop(ledger);
     let mut listing = Process::spawn(rig.command(&["show", "last"]).stdout(Stdio::null()));
-    let slow_file = rig.dir.join("state/sessions/slow/request.json");
+    let slow_file = rig.dir.join(slow).join("request.json");
     let rebuild = fs::File::options().write(true).open(slow_file).unwrap();
 
     for _ in 0..3 {

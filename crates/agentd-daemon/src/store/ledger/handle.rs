@@ -1,0 +1,358 @@
+//! The ledger as the rest of the daemon uses it. Every write is on disk when it returns.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use agentd_audit::AuditRoot;
+use agentd_core::lifecycle::{Phase, State};
+use agentd_core::names::{ProfileName, SessionId};
+use agentd_core::summary::Summary;
+use agentd_core::units::Timestamp;
+use agentd_protocol::api::{Filter, SkippedFire, Spending};
+use agentd_protocol::notice::Notice;
+use anyhow::{Context, Result};
+use chrono::{DateTime, NaiveDate, Utc};
+use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
+use rusqlite::Connection;
+
+use super::entry::Entry;
+use super::outbox::{self, OutboxItem};
+use super::rebuild::{Known, Sources};
+use super::sessions::{self, Stored};
+use super::unreadable::{Reporter, UnreadableSession};
+use super::{database, fires, spending};
+use crate::store::state_dir::StateDir;
+
+const PAGE_ENTRIES: usize = 200;
+
+type Rows<T> = Vec<Result<T, UnreadableSession>>;
+
+/// Lists leave out a session that cannot be read. Asking for that one is an error.
+#[derive(Clone)]
+pub struct Ledger {
+    /// Held across syncs and rebuilds, so a task must be able to wait for it without its thread.
+    connection: Arc<tokio::sync::Mutex<Connection>>,
+    shared: Arc<Shared>,
+}
+
+/// What needs no turn at the connection.
+struct Shared {
+    sources: Sources,
+    reporter: Reporter,
+    /// Every entry that is not sealed, so that a rebuild under a running daemon loses none. It is
+    /// never locked for longer than a look or a change takes.
+    unfinished: Mutex<HashMap<SessionId, Entry>>,
+    unreadable_unfinished: Vec<SessionId>,
+}
+
+impl Ledger {
+    pub fn open(state: StateDir, audit: AuditRoot) -> Result<Self> {
+        let sources = Sources { state, audit };
+        let reporter = Reporter::default();
+        let (connection, stored) = open_or_rebuild(&sources, &reporter)?;
+
+        let mut unfinished = HashMap::new();
+        let mut unreadable_unfinished = Vec::new();
+        for session in stored {
+            match session {
+                Ok(entry) => {
+                    unfinished.insert(entry.summary.session_id, entry);
+                }
+                Err(unreadable) => {
+                    reporter.session(&unreadable);
+                    unreadable_unfinished.push(unreadable.id);
+                }
+            }
+        }
+
+        let unfinished = Mutex::new(unfinished);
+        Ok(Self {
+            connection: Arc::new(connection.into()),
+            shared: Arc::new(Shared { sources, reporter, unfinished, unreadable_unfinished }),
+        })
+    }
+
+    /// In the order of arrival.
+    pub async fn unfinished(&self) -> Result<Vec<Entry>> {
+        self.readable(sessions::unfinished).await
+    }
+
+    /// The sessions that are not sealed, and could not be read at start-up. Nothing drives them,
+    /// but their folders and containers hold work, and are not leftovers.
+    #[allow(dead_code)]
+    pub fn unreadable_unfinished(&self) -> &[SessionId] {
+        &self.shared.unreadable_unfinished
+    }
+
+    /// The unfinished sessions that have left the queue.
+    pub fn started(&self) -> Vec<Entry> {
+        self.front(0)
+    }
+
+    /// Those that have [started](Self::started), then the first `queued` of the queue.
+    pub fn front(&self, queued: usize) -> Vec<Entry> {
+        let unfinished = self.shared.unfinished.lock().unwrap();
+        let mut all: Vec<&Entry> = unfinished.values().collect();
+        all.sort_by_key(|entry| (entry.phase == Phase::Queued, entry.summary.queued_timestamp));
+
+        let started = all.partition_point(|entry| entry.phase != Phase::Queued);
+        all.into_iter().take(started + queued).cloned().collect()
+    }
+
+    /// `None` once the session is sealed.
+    pub fn unfinished_entry(&self, id: SessionId) -> Option<Entry> {
+        self.shared.unfinished.lock().unwrap().get(&id).cloned()
+    }
+
+    /// Of every session that is not sealed.
+    pub fn states(&self) -> Vec<State> {
+        let unfinished = self.shared.unfinished.lock().unwrap();
+        unfinished.values().map(|entry| entry.phase.state()).collect()
+    }
+
+    /// Adds or replaces the entries, all or none.
+    pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
+        self.put_with_notices(entries, Vec::new()).await
+    }
+
+    /// The notices that tell of a change are stored with it, so that no crash loses them.
+    pub async fn put_with_notices(
+        &self,
+        entries: Vec<Entry>,
+        notices: Vec<OutboxItem>,
+    ) -> Result<()> {
+        let shared = Arc::clone(&self.shared);
+        self.with(move |connection| {
+            let transaction = connection.unchecked_transaction()?;
+            for entry in &entries {
+                sessions::put(&transaction, entry)?;
+                outbox::note_recovery(&transaction, entry)?;
+            }
+            for notice in &notices {
+                outbox::add(&transaction, notice, crate::now())?;
+            }
+            transaction.commit()?;
+
+            let mut unfinished = shared.unfinished.lock().unwrap();
+            for entry in &entries {
+                match entry.phase {
+                    Phase::Sealed => unfinished.remove(&entry.summary.session_id),
+                    _ => unfinished.insert(entry.summary.session_id, entry.clone()),
+                };
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Up to two entries whose id starts with `prefix`, or the newest for `last`.
+    pub async fn matching(&self, prefix: &str) -> Result<Vec<Entry>> {
+        let found = self.find(prefix).await?;
+        Ok(found.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    pub async fn get(&self, id: SessionId) -> Result<Option<Entry>> {
+        Ok(self.matching(&id.to_string()).await?.pop())
+    }
+
+    /// From `parent` back to the session that holds the work to carry on: a resume that never got
+    /// to run holds none. `None` stands for a record that is gone, or cannot be read.
+    pub async fn lineage(
+        &self,
+        mut parent: Option<SessionId>,
+    ) -> Result<Vec<(SessionId, Option<Summary>)>> {
+        let mut lineage = Vec::new();
+        while let Some(id) = parent {
+            let found = self.find(&id.to_string()).await?.pop();
+            let summary = found.and_then(Result::ok).map(|entry| entry.summary);
+            parent = match &summary {
+                Some(summary) if !summary.was_prepared() => summary.parent,
+                _ => None,
+            };
+            lineage.push((id, summary));
+        }
+        Ok(lineage)
+    }
+
+    /// Oldest first.
+    pub async fn list(&self, filter: Filter) -> Result<Vec<Entry>> {
+        self.pages(filter).await?.try_concat().await
+    }
+
+    /// Like `list`, a little at a time, so that a long history holds up no session and takes no
+    /// memory. No page is empty.
+    pub async fn pages(
+        &self,
+        filter: Filter,
+    ) -> Result<impl Stream<Item = Result<Vec<Entry>>> + use<>> {
+        let newest_first = self.with(move |connection| sessions::ids(connection, &filter)).await?;
+        let pages: Vec<Vec<SessionId>> =
+            newest_first.chunks(PAGE_ENTRIES).rev().map(Vec::from).collect();
+
+        let ledger = self.clone();
+        let read_page = move |ids: Vec<SessionId>| {
+            let ledger = ledger.clone();
+            let query = move |connection: &Connection| sessions::with_ids(connection, &ids);
+            async move { ledger.readable(query).await }
+        };
+        Ok(stream::iter(pages).then(read_page).try_filter(|page| future::ready(!page.is_empty())))
+    }
+
+    /// The commit of the last success with the same profile, repository and ref as `like`.
+    pub async fn last_successful_commit(&self, like: &Summary) -> Result<Option<String>> {
+        let like = like.clone();
+        let mut found =
+            self.readable(move |connection| sessions::last_success(connection, &like)).await?;
+        Ok(found.pop().and_then(|entry| entry.summary.commit))
+    }
+
+    /// The sessions whose push waits for approval, is under way or has failed.
+    pub async fn unpublished(&self) -> Result<Vec<Entry>> {
+        self.readable(sessions::unpublished).await
+    }
+
+    /// A session that cannot be read is not among them, and so is never pruned.
+    pub async fn ended_before(&self, time: Timestamp) -> Result<Vec<SessionId>> {
+        self.readable(move |connection| sessions::ended_before(connection, time)).await
+    }
+
+    pub async fn forget(&self, ids: Vec<SessionId>) -> Result<()> {
+        self.in_transaction(move |connection| sessions::delete(connection, &ids)).await
+    }
+
+    pub async fn spending(&self, since: NaiveDate) -> Result<Vec<Spending>> {
+        self.with(move |connection| spending::by_day_and_profile(connection, since)).await
+    }
+
+    pub async fn last_fires(&self) -> Result<HashMap<ProfileName, DateTime<Utc>>> {
+        self.with(fires::last).await
+    }
+
+    pub async fn note_fires(&self, due: Vec<(ProfileName, DateTime<Utc>)>) -> Result<()> {
+        self.in_transaction(move |connection| fires::put_last(connection, &due)).await
+    }
+
+    pub async fn note_skipped(&self, fire: SkippedFire) -> Result<()> {
+        self.in_transaction(move |connection| fires::put_skipped(connection, &fire)).await
+    }
+
+    /// Oldest first.
+    pub async fn skipped(&self) -> Result<Vec<SkippedFire>> {
+        let shared = Arc::clone(&self.shared);
+        self.with(move |connection| fires::skipped(connection, &shared.reporter)).await
+    }
+
+    /// The next notice for the receiver at `place` among `receivers`, with its position. That
+    /// includes those for a receiver that stood there before its settings were mended.
+    pub async fn next_notice(
+        &self,
+        receivers: &[String],
+        place: usize,
+    ) -> Result<Option<(i64, Notice)>> {
+        let shared = Arc::clone(&self.shared);
+        let receivers = receivers.to_vec();
+        self.with(move |connection| outbox::next(connection, &receivers, place, &shared.reporter))
+            .await
+    }
+
+    pub async fn settle_notice(&self, position: i64, was_delivered: bool) -> Result<()> {
+        self.with(move |connection| outbox::settle(connection, position, was_delivered)).await
+    }
+
+    /// Returns how many there were.
+    pub async fn drop_notices_before(&self, time: Timestamp) -> Result<usize> {
+        self.with(move |connection| outbox::drop_before(connection, time)).await
+    }
+
+    async fn find(&self, prefix: &str) -> Result<Vec<Stored>> {
+        let prefix = prefix.trim().to_lowercase();
+        let query = move |connection: &Connection| match prefix.as_str() {
+            "" => Ok(Vec::new()),
+            "last" => sessions::newest(connection),
+            _ => sessions::with_prefix(connection, &prefix),
+        };
+        self.reporting(query).await
+    }
+
+    /// The rows of `query` that parse.
+    async fn readable<T: Send + 'static>(
+        &self,
+        query: impl Fn(&Connection) -> Result<Rows<T>> + Send + 'static,
+    ) -> Result<Vec<T>> {
+        Ok(self.reporting(query).await?.into_iter().flatten().collect())
+    }
+
+    async fn reporting<T: Send + 'static>(
+        &self,
+        query: impl Fn(&Connection) -> Result<Rows<T>> + Send + 'static,
+    ) -> Result<Rows<T>> {
+        let rows = self.with(query).await?;
+        for unreadable in rows.iter().filter_map(|row| row.as_ref().err()) {
+            self.shared.reporter.session(unreadable);
+        }
+        Ok(rows)
+    }
+
+    async fn in_transaction(
+        &self,
+        work: impl Fn(&Connection) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.with(move |connection| {
+            let transaction = connection.unchecked_transaction()?;
+            work(&transaction)?;
+            Ok(transaction.commit()?)
+        })
+        .await
+    }
+
+    /// If `work` finds the database corrupt, that is rebuilt, and `work` done again.
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut connection = Arc::clone(&self.connection).lock_owned().await;
+        let shared = Arc::clone(&self.shared);
+
+        let done = agentd_host::blocking(move || match work(&connection) {
+            Err(error) if database::is_corruption(&error) => {
+                // Closing deletes the log by name, so it must come before there is a new one.
+                *connection = Connection::open_in_memory()?;
+                *connection = shared.rebuild()?;
+                work(&connection)
+            }
+            result => result,
+        });
+        done.await.context("cannot use the ledger")
+    }
+}
+
+impl Shared {
+    fn rebuild(&self) -> Result<Connection> {
+        let entries = self.unfinished.lock().unwrap().clone();
+        let known = Known { entries, unreadable: &self.unreadable_unfinished };
+        self.sources.rebuild(Some(known), &self.reporter)
+    }
+}
+
+/// Also returns the unfinished sessions, since reading them may be what shows the damage.
+fn open_or_rebuild(sources: &Sources, reporter: &Reporter) -> Result<(Connection, Vec<Stored>)> {
+    let path = sources.state.ledger();
+    let open = || -> Result<Option<(Connection, Vec<Stored>)>> {
+        let Some(connection) = database::open_existing(&path)? else { return Ok(None) };
+        sources.retry_placeholders(&connection, reporter)?;
+        let unfinished = sessions::unfinished(&connection)?;
+        Ok(Some((connection, unfinished)))
+    };
+
+    match open() {
+        Ok(Some(opened)) => Ok(opened),
+        Err(error) if !database::is_corruption(&error) => {
+            Err(error.context(format!("cannot open the ledger {}", path.display())))
+        }
+        Ok(None) | Err(_) => {
+            let connection = sources.rebuild(None, reporter)?;
+            let unfinished = sessions::unfinished(&connection)?;
+            Ok((connection, unfinished))
+        }
+    }
+}
