@@ -127,7 +127,9 @@ fn a_session_that_uses_up_the_disks_inodes_is_stopped_too() {
 fn on_a_disk_that_something_else_filled_sessions_seal_and_the_daemon_restarts_and_prunes() {
     let mut disk = OneDisk::start("size=300m");
     let rig = &mut disk.0;
-    let fill = |rig: &Rig| drop(rig.sh("cat /dev/zero > disk/filler").exits(1));
+    let fill = |rig: &Rig| {
+        rig.sh("cat /dev/zero > disk/filler").exits(1);
+    };
     let empty = |rig: &Rig| {
         rig.sh("rm disk/filler").exits(0);
         rig.run("true");
@@ -218,9 +220,9 @@ fn a_set_up_that_fills_the_disk_itself_fails_and_gives_the_space_back() {
     let mut rig = Rig::default();
     rig.sh("mkdir audit; mount -t tmpfs -o size=4m tmpfs audit").exits(0);
 
-    rig.profile("dev", Image::Busybox, "")
-        .start()
-        .run("head -c 2500000 /dev/urandom > .runa/notes");
+    rig.profile("dev", Image::Busybox, "").start();
+    rig.run("head -c 2500000 /dev/urandom > .runa/notes");
+
     let id = rig.cli(&["resume", "last", "--detach"]).text();
     until("the seal", || rig.session(&["show", &id]).json["state"] == "sealed");
     rig.wait(&id).ended("infrastructure_failure").because("No space left");

@@ -48,14 +48,14 @@ fn a_root_daemons_sessions_are_unprivileged_and_their_work_is_saved() {
 fn limits_are_enforced() {
     let rig = rig(Image::Busybox, "limits = { memory = \"64MiB\", cpus = 0.5, pids = 32 }");
 
-    let quota = rig
-        .run("cd /sys/fs/cgroup; cat cpu.max cpu*/cpu.cfs_quota_us 2>/dev/null || true")
-        .output();
-
+    let show_quota = "cd /sys/fs/cgroup; cat cpu.max cpu*/cpu.cfs_quota_us 2>/dev/null || true";
+    let quota = rig.run(show_quota).output();
     assert!(quota.starts_with("50000"), "{quota}");
+
     rig.cli(&["run", "dev", "--request", "for n in $(seq 40); do sleep 9 & done"])
         .says("can't fork")
         .says("limit of 32 processes and threads, so raise limits.pids");
+
     rig.session(&["run", "dev", "--request", "exec dd if=/dev/zero of=/dev/null bs=200M count=1"])
         .ended("terminated_by_signal")
         .because("memory limit of 64.0 MiB");

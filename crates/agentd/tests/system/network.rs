@@ -231,8 +231,8 @@ fn an_approval_covers_one_host_and_port_for_one_session_even_across_a_restart() 
 
     for (port, answer) in [(wanted.port, "approve"), (other.port, "deny")] {
         let question = next_question(&rig);
-        assert_eq!(question["port"], json!(port));
-        assert_eq!(question["session_id"], json!(id));
+        assert_eq!(question["port"], port);
+        assert_eq!(question["session_id"], id);
         rig.cli(&["approvals"]).says(&format!("{HOST}:{port}"));
         rig.cli(&[answer, &question["number"].to_string()]).exits(0);
     }

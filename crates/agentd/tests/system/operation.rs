@@ -14,6 +14,7 @@ fn a_reload_swaps_a_good_file_in_and_a_bad_one_changes_nothing() {
         Rig::with(Image::Busybox, "max_sessions = 1\nenv = { V = \"old\" }\nverify = [\"true\"]");
     let running = rig.paused("dev", "pause; echo $V");
     let queued = rig.detach("dev", "echo $V");
+
     rig.profiles = rig.profiles.replace("old", "new").replace("sessions = 1", "sessions = 2")
         + "timeout = \"soon\"\n";
     rig.write_config();
@@ -80,6 +81,7 @@ fn a_shell_is_the_sessions_user_on_a_terminal_that_follows_the_operators_size() 
             screen.push(byte[0].into());
         }
     };
+
     expect(
         "echo $(id -un) $PWD $(stty size) $(grep CapEff /proc/self/status)\n",
         "dev /home/dev/repo 30 100 CapEff: 0000000000000000",
@@ -93,15 +95,12 @@ fn a_shell_is_the_sessions_user_on_a_terminal_that_follows_the_operators_size() 
     rig.cli(&["shell", "last", "--", "no-such-program"]).exits(1).says("no-such-program");
     assert_eq!(rig.session(&["stop", "last"]).events("shell").len(), 2);
     rig.cli(&["shell", &session.id]).exits(2).says("not running");
+
     let log = rig.log();
-    let actions = log
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap())
-        .filter(|line| line["uid"] == nix::unistd::geteuid().as_raw());
-    assert_eq!(
-        actions.map(|line| line["action"].as_str().unwrap().to_owned()).collect::<Vec<_>>(),
-        ["run", "shell", "shell", "stop"]
-    );
+    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let own_lines = lines.filter(|line| line["uid"] == nix::unistd::geteuid().as_raw());
+    let actions: Vec<Value> = own_lines.map(|line| line["action"].clone()).collect();
+    assert_eq!(actions, ["run", "shell", "shell", "stop"]);
 }
 
 #[test]

@@ -15,11 +15,11 @@ fn only_a_clean_success_with_changes_is_pushed() {
 
     let before = rig.sh(BRANCHES).text();
     assert!(rig.run("true").json["publication"].is_null());
-    assert!(
-        rig.session(&["run", "dev", "--request", "echo x > x; exit 5"]).json["publication"]
-            .is_null()
-    );
+
+    let failed = rig.session(&["run", "dev", "--request", "echo x > x; exit 5"]);
+    assert!(failed.json["publication"].is_null());
     rig.cli(&["publish", "last"]).exits(2).says("nothing to publish");
+
     assert_eq!(rig.run("echo $KEY > x").json["publication"]["status"], "withheld");
     rig.cli(&["publish", "last"]).exits(1).says("contains the credential KEY");
     assert_eq!(rig.sh(BRANCHES).text(), before);
@@ -75,12 +75,8 @@ fn an_approval_outlasts_a_restart_and_is_for_that_exact_commit() {
     rig.cli(&["publish", &wanted.id]).says("agentd approve 1");
 
     rig.cli(&["deny", "2"]).exits(0);
-    rig.sh(&format!(
-        "cd {}/agentd; chmod u+w changes.bundle; echo >> changes.bundle",
-        altered.record.display()
-    ))
-    .exits(0);
-
+    let bundle = altered.record.join("agentd/changes.bundle");
+    rig.sh(&format!("chmod u+w {0}; echo >> {0}", bundle.display())).exits(0);
     rig.cli(&["approve", "3"]).exits(1).says("does not verify");
     assert_eq!(rig.sh(BRANCHES).text(), before);
     rig.cli(&["approve", "1"]).exits(0).says("is on the branch");
@@ -108,10 +104,9 @@ fn neither_a_resume_nor_a_restart_publishes_what_was_held_back() {
     rig.start().release(&running);
 
     assert_eq!(rig.wait(&running.id).json["publication"]["status"], "waiting");
-    assert_eq!(
-        rig.session(&["resume", &leaky.id, "--request", "touch z"]).json["publication"]["status"],
-        "withheld"
-    );
+
+    let resumed = rig.session(&["resume", &leaky.id, "--request", "touch z"]);
+    assert_eq!(resumed.json["publication"]["status"], "withheld");
 }
 
 /// `main` and `side` each change the README in their own way.

@@ -115,12 +115,8 @@ fn a_remote_that_is_down_never_gives_a_stale_checkout() {
     rig.cli(&["run", "dev", &url]).exits(0);
     drop(server);
 
-    assert_eq!(
-        rig.session(&["run", "dev", &url, "--request", "echo ran"])
-            .ended("infrastructure_failure")
-            .output(),
-        ""
-    );
+    let session = rig.session(&["run", "dev", &url, "--request", "echo ran"]);
+    assert_eq!(session.ended("infrastructure_failure").output(), "");
 }
 
 #[test]

@@ -220,8 +220,8 @@ fn exit_codes_become_outcomes_and_the_clients_exit() {
         let session =
             rig.cli(&["run", profile, "--json", "--request", script]).exits(client).json();
 
-        assert_eq!(session["outcome"], json!(outcome));
-        assert_eq!(session["exit_code"], json!(code));
+        assert_eq!(session["outcome"], outcome);
+        assert_eq!(session["exit_code"], code);
         assert!(session["reason"].is_string());
     }
 }

@@ -29,10 +29,9 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
         let agent = ScriptedAgent::with_turns(&settings, turns);
         let ran = agent.rig.cli(&["run", "dev", "--request", "Do the task"]).exits(0);
 
-        assert_eq!(ran.stdout, "All done.\n");
-
         let session = agent.rig.wait("last");
 
+        assert_eq!(ran.stdout, "All done.\n");
         assert_eq!(session.json["answer"], "All done.");
         assert_eq!(
             session.json["usage"]["input_tokens"],
@@ -42,7 +41,6 @@ fn each_api_carries_calls_reasoning_and_images_and_is_metered() {
         agent.rig.cli(&["diff", "last"]).says("+a \"quoted\" line");
 
         let log = agent.rig.cli(&["logs", "last"]).text();
-
         assert_has(
             log,
             &["[task] Do the task\n\nI’ll write ünï.\n→ write_file new/ünï.txt\n  Wrote 16 bytes."],

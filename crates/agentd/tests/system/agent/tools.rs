@@ -38,7 +38,9 @@ fn a_malformed_call_gets_an_error_that_says_how_to_mend_it() {
     ];
     let results = results(&agent.last_request());
     assert_eq!(results.len(), expected.len());
-    results.iter().zip(expected).for_each(|(result, part)| assert_has(result, &[part]));
+    for (result, part) in results.iter().zip(expected) {
+        assert_has(result, &[part]);
+    }
 }
 
 #[test]

@@ -30,23 +30,23 @@ fn there_is_no_port_unless_the_config_asks_for_one() {
 fn every_path_but_the_page_and_the_hooks_needs_the_token() {
     let site = Site::with(Image::Busybox, "");
     let description = site.call("GET /v1/openapi.json", "").is(200).json();
-    let paths = description["paths"]
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter(|(path, _)| !path.starts_with("/hooks/"));
-    let requests = paths.flat_map(|(path, methods)| {
+
+    let mut requests = Vec::from(
+        ["GET /v1/openapi.json", "GET /nothing", "DELETE /v1/sessions"].map(String::from),
+    );
+    for (path, methods) in description["paths"].as_object().unwrap() {
+        if path.starts_with("/hooks/") {
+            continue;
+        }
         let path = path.replace("{id}", "last").replace("{number}", "1");
-        methods
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(move |method| format!("{} {path}", method.to_uppercase()))
-    });
-    let others = ["GET /v1/openapi.json", "GET /nothing", "DELETE /v1/sessions"];
+        for method in methods.as_object().unwrap().keys() {
+            requests.push(format!("{} {path}", method.to_uppercase()));
+        }
+    }
+
     let almost = site.bearer() + "0";
     let cookie = format!("Cookie: agentd={}", site.token);
-    for request in requests.chain(others.map(String::from)) {
+    for request in requests {
         for headers in
             [&[][..], &[almost.as_str()], &["Authorization: Bearer "], &[cookie.as_str()]]
         {
@@ -87,11 +87,8 @@ fn the_token_counts_only_from_the_page_and_only_under_our_own_names() {
         ("GET /", "Host: rebound.test", 403),
         ("GET /", "Sec-Fetch-Site: cross-site", 200),
     ] {
-        assert_eq!(
-            site.send(request, &[&site.bearer(), header], "").status,
-            status,
-            "{request} {header}"
-        );
+        let reply = site.send(request, &[&site.bearer(), header], "");
+        assert_eq!(reply.status, status, "{request} {header}");
     }
 }
 

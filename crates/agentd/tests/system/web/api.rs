@@ -65,9 +65,9 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
     let mut site = Site::of(rig);
     let has_metrics = |lines: &[&str]| {
         let text = site.call("GET /metrics", "").is(200).body;
-        lines.iter().for_each(|line| {
-            assert!(text.contains(&format!("\nagentd_{line}\n")), "no {line} in {text}")
-        });
+        for line in lines {
+            assert!(text.contains(&format!("\nagentd_{line}\n")), "no {line} in {text}");
+        }
     };
     has_metrics(&[r#"outcomes_total{outcome="timed_out",profile="dev"} 0"#]);
 

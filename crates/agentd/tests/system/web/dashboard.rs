@@ -38,12 +38,15 @@ fn logging_in_and_out_and_the_empty_and_error_states() {
     browser.click("History").sees("No session has run yet.");
     browser.open(&format!("{}#/sessions/abc", site.url));
     browser.sees("There is no such session.").click("Overview");
+
     site.rig.end(Signal::SIGTERM);
     browser.sees("The daemon does not answer.");
     site.rig.start();
     until("the banner to go", || !browser.text().contains("does not answer"));
+
     browser.click("Log out").sees("Link or token");
     browser.type_into("//input", &format!("{}{ENTER}", site.token)).sees("Spent today");
+
     site.rig.cli(&["web", "--new-token"]).exits(0);
     browser.sees("Link or token");
 }
@@ -79,15 +82,17 @@ fn another_port_of_the_host_gets_no_credential_and_downloads_work_without_one() 
 fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
     let mut site = Site::with(Image::Busybox, "");
     let browser = site.logged_in();
-    let script = format!(
-        "m='{MARKUP}'
-        echo \"$m\" | tee \"$m\"
-        printf 'a\\r# b\\nnot hidden\\n' >> \"$m\"
-        echo got $(agentd ask \"$m?\")
-        until [ -e .runa/go ]; do sleep 0.02; done
-        seq 3 | xargs
-        sleep 600"
-    );
+    let script = [
+        &format!("m='{MARKUP}'"),
+        r#"echo "$m" | tee "$m""#,
+        r#"printf 'a\r# b\nnot hidden\n' >> "$m""#,
+        r#"echo got $(agentd ask "$m?")"#,
+        "until [ -e .runa/go ]; do sleep 0.02; done",
+        "seq 3 | xargs",
+        "sleep 600",
+    ]
+    .join("; ");
+
     // By keyboard alone: past the brand, two pages and Log out; then past the profile.
     browser.press(&TAB.repeat(5)).press(ENTER).sees("Work unit");
     browser
@@ -147,7 +152,7 @@ fn a_run_is_started_answered_followed_across_a_kill_stopped_and_resumed() {
 }
 
 #[test]
-fn the_agents_conversation_is_shown_and_its_wishes_are_answered() {
+fn the_agents_conversation_is_shown_and_its_approvals_are_answered() {
     let target = Server::start(axum::Router::new().fallback(async || "reached"), None);
     let ports = [target.port, agentd_testkit::free_port()];
     let script =
@@ -211,7 +216,10 @@ fn the_history_has_filters_and_pages() {
     let site = Site::of(rig);
     site.rig.session(&["run", "other", "--request", "exit 5"]).ended("work_failed");
     let first = site.rig.paused("dev", "pause");
-    (0..55).for_each(|number| drop(site.rig.detach("dev", &format!("task {number}."))));
+    for number in 0..55 {
+        site.rig.detach("dev", &format!("task {number}."));
+    }
+
     let browser = site.logged_in();
     let shows = |rows: usize| {
         until("the rows", || {
