@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::process::Command;
 
+/// What a command that has ended printed, and its exit code.
 #[derive(Debug)]
-pub struct Ran {
+pub struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl Output {
     pub fn of(command: &mut Command) -> Self {
         let output =
             command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
@@ -51,16 +52,18 @@ impl Ran {
 }
 
 /// Runs a shell script on the host, with a git identity.
-pub fn sh(folder: &Path, script: &str) -> Ran {
+pub fn sh(folder: &Path, script: &str) -> Output {
     let mut command = Command::new("sh");
     for role in ["AUTHOR", "COMMITTER"] {
         command
             .env(format!("GIT_{role}_NAME"), "test")
             .env(format!("GIT_{role}_EMAIL"), "test@agentd.invalid");
     }
-    Ran::of(command.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(folder).args(["-ec", script]))
+    Output::of(
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(folder).args(["-ec", script]),
+    )
 }
 
-pub fn podman(words: &[&str]) -> Ran {
-    Ran::of(Command::new("podman").current_dir("/").args(words))
+pub fn podman(words: &[&str]) -> Output {
+    Output::of(Command::new("podman").current_dir("/").args(words))
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::Ran;
+use crate::Output;
 
 #[derive(Debug)]
 pub struct Reply {
@@ -26,9 +26,9 @@ pub fn http(request: &str, headers: &[&str], body: &str) -> Reply {
         file.write_all(body.as_bytes()).unwrap();
         curl.arg("--data-binary").arg(format!("@{}", file.path().display()));
     }
-    let ran = Ran::of(&mut curl);
+    let output = Output::of(&mut curl);
     let (head, body) =
-        ran.stdout.split_once("\r\n\r\n").unwrap_or_else(|| panic!("{request}: {ran:?}"));
+        output.stdout.split_once("\r\n\r\n").unwrap_or_else(|| panic!("{request}: {output:?}"));
     Reply { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body: body.into() }
 }
 

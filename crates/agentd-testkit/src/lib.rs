@@ -15,7 +15,7 @@ mod wait;
 
 pub use agents::{MODEL_KEY, installed, rig_for_example};
 pub use browser::{Browser, ENTER, TAB};
-pub use command::{Ran, podman, sh};
+pub use command::{Output, podman, sh};
 pub use http::{Reply, http};
 pub use images::Image;
 pub use machine::{executable, free_port, megabytes, project};

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::{Authority, Image, Process, Ran, Session, eventually, executable, podman, sh, until};
+use crate::{
+    Authority, Image, Output, Process, Session, eventually, executable, podman, sh, until,
+};
 
 const MAKE_ORIGIN: &str = "
     git init -q -b main origin
@@ -144,11 +146,11 @@ impl Rig {
         command
     }
 
-    pub fn cli(&self, words: &[&str]) -> Ran {
-        Ran::of(&mut self.command(words))
+    pub fn cli(&self, words: &[&str]) -> Output {
+        Output::of(&mut self.command(words))
     }
 
-    pub fn sh(&self, script: &str) -> Ran {
+    pub fn sh(&self, script: &str) -> Output {
         sh(&self.dir, script)
     }
 
@@ -215,7 +217,7 @@ impl Rig {
     /// The files under the rig's folder that hold `text`.
     pub fn files_with(&self, text: &str) -> String {
         let words = ["-rlFs", "--exclude-dir=guest", "--", text, "."];
-        Ran::of(Command::new("grep").current_dir(&self.dir).args(words)).stdout
+        Output::of(Command::new("grep").current_dir(&self.dir).args(words)).stdout
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
-use agentd_testkit::{Image, Process, Ran, Rig, eventually, free_port, http, until};
+use agentd_testkit::{Image, Output, Process, Rig, eventually, free_port, http, until};
 use serde_json::{Value, json};
 
 fn serve(rig: &Rig, script: &str, port: u16) -> Process {
@@ -66,8 +66,9 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
     let programs =
         std::env::var("AGENTD_TEST_SERVICES").expect("scripts/test-services runs this test");
     let rig = Rig::default();
-    let agentd =
-        |words: &[&str]| Ran::of(Command::new("/usr/bin/agentd").current_dir(&rig.dir).args(words));
+    let agentd = |words: &[&str]| {
+        Output::of(Command::new("/usr/bin/agentd").current_dir(&rig.dir).args(words))
+    };
     agentd(&["demo"]).exits(0).says("all is intact");
     let has_manual_and_completions = "
         test -s /usr/share/man/man1/agentd-run.1.gz

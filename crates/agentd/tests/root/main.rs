@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use agentd_testkit::{Image, Process, Ran, Rig, podman, until};
+use agentd_testkit::{Image, Output, Process, Rig, podman, until};
 
 const NOBODY: u32 = 65_534;
 
@@ -89,7 +89,7 @@ fn a_root_daemons_session_hides_its_credentials_from_the_hosts_user_with_its_uid
     let init = podman(&["inspect", "--format", "{{.State.Pid}}", &name]).text();
     let command = rig.sh(&format!("grep -ls '^PPid:.{init}$' /proc/*/status || true")).text();
     let environ = command.replace("status", "environ");
-    let read_as = |id| Ran::of(Command::new("cat").arg(&environ).uid(id).gid(id));
+    let read_as = |id| Output::of(Command::new("cat").arg(&environ).uid(id).gid(id));
 
     read_as(0).says("TOKEN=a-value-for-the-session");
     read_as(1000).exits(1).says("Permission denied");
@@ -154,7 +154,7 @@ fn another_user_is_refused_even_by_an_open_socket() {
     let rig = rig(Image::Busybox, "");
     rig.sh("chmod 755 .; chmod 666 agentd.sock").exits(0);
 
-    Ran::of(rig.command(&["ps"]).uid(NOBODY).gid(NOBODY)).exits(6);
+    Output::of(rig.command(&["ps"]).uid(NOBODY).gid(NOBODY)).exits(6);
     assert!(rig.log().contains("api.stranger_refused"));
 }
 
@@ -177,7 +177,7 @@ const END_PAUSE: &str = "kill -9 $(cat run/libpod/tmp/pause.pid)";
 #[test]
 fn doctor_names_the_remedies_for_a_user_without_subuids_or_lingering() {
     let rig = Rig::default();
-    let doctor = Ran::of(&mut as_newcomer(&rig, &["doctor"]));
+    let doctor = Output::of(&mut as_newcomer(&rig, &["doctor"]));
     rig.sh(END_PAUSE).exits(0);
 
     doctor.exits(1).says("--add-subuids").says("enable-linger");
@@ -188,7 +188,7 @@ fn doctor_and_a_run_name_the_remedy_for_a_stale_pause_pid() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Busybox, "");
 
-    let cli = |words: &[&str]| Ran::of(&mut as_newcomer(&rig, words));
+    let cli = |words: &[&str]| Output::of(&mut as_newcomer(&rig, words));
     cli(&["doctor"]).says("subordinate ids");
 
     // As after a reboot that kept the runtime folder: the id is now another process's.

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use agentd_testkit::{Process, Ran, Rig, eventually};
+use agentd_testkit::{Output, Process, Rig, eventually};
 
 /// A run that the daemon has acknowledged.
 pub struct Run {
@@ -40,8 +40,8 @@ pub fn submit(rig: &Mutex<Rig>, random: &mut fastrand::Rng, stuck: &mut Vec<Proc
             (rig.command(&["run", "dev", "--request", &script]), rig.socket())
         };
         if detaches {
-            let ran = Ran::of(command.arg("--detach"));
-            return (ran.code == 0).then(|| ran.text());
+            let output = Output::of(command.arg("--detach"));
+            return (output.code == 0).then(|| output.text());
         }
 
         // Half a request, and then a client that vanishes or stops reading.

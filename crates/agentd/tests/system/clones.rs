@@ -168,7 +168,7 @@ fn empty_shallow_and_sha256_repositories_run_and_their_work_is_saved() {
         let session = rig.session(&["run", "dev", repo, "--request", script]).ended("success");
 
         assert_eq!(session.json["changes"]["files"], 2, "{:#}", session.json);
-        agentd_testkit::Ran::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join(repo)))
+        agentd_testkit::Output::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join(repo)))
             .exits(0);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agentd_testkit::{Image, Ran, Rig, project};
+use agentd_testkit::{Image, Output, Rig, project};
 use serde_json::json;
 
 #[test]
@@ -16,13 +16,13 @@ fn check_and_the_daemon_report_the_same_problems() {
     .write_config();
 
     for command in ["check", "daemon"] {
-        let ran = rig
+        let output = rig
             .cli(&[command])
             .exits(2)
             .says("2 problems")
             .says("line 9: repo = ")
             .says("line 10: timeout = \"soon\"");
-        assert!(!ran.stderr.contains("hunter2"));
+        assert!(!output.stderr.contains("hunter2"));
     }
 
     assert_eq!(rig.cli(&["check", "--json"]).json()["problems"].as_array().unwrap().len(), 2);
@@ -57,7 +57,7 @@ fn the_shipped_example_is_valid() {
 fn the_demo_runs_twice_and_shows_a_sealed_record() {
     let rig = Rig::default();
     for records in ["1 record", "2 records"] {
-        let demo = Ran::of(rig.command(&["demo"]).env("XDG_STATE_HOME", &rig.dir)).exits(0);
+        let demo = Output::of(rig.command(&["demo"]).env("XDG_STATE_HOME", &rig.dir)).exits(0);
         demo.says("[masked:DEMO_TOKEN]")
             .says("1 file changed")
             .says(&format!("Checked {records}: all is intact"));
@@ -82,7 +82,7 @@ fn schedule_lists_the_next_fires_in_each_zone() {
         { "profile": "local", "next": ["2025-03-30T00:00:00+09:00"] },
         { "profile": "never", "next": [] },
     ]);
-    assert_eq!(Ran::of(rig.command(&words).env("TZ", "JST-9")).json(), expected);
+    assert_eq!(Output::of(rig.command(&words).env("TZ", "JST-9")).json(), expected);
     assert!(rig.cli(&["schedule", "never"]).text().ends_with("0 0 30 2 *  never"));
 }
 

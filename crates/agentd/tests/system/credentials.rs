@@ -152,7 +152,7 @@ fn a_value_in_the_changes_is_flagged_even_if_binary_or_undone() {
         );
     }
 
-    agentd_testkit::Ran::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join("mine")))
+    agentd_testkit::Output::of(rig.command(&["apply", "last"]).current_dir(rig.dir.join("mine")))
         .exits(0)
         .says("contain the credential KEY");
     assert_eq!(

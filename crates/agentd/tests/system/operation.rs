@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 
-use agentd_testkit::{Image, Process, Ran, Rig, Signal, until};
+use agentd_testkit::{Image, Output, Process, Rig, Signal, until};
 use nix::pty::{Winsize, openpty};
 use serde_json::{Value, json};
 
@@ -86,7 +86,7 @@ fn a_shell_is_the_sessions_user_on_a_terminal_that_follows_the_operators_size() 
         "echo $(id -un) $PWD $(stty size) $(grep CapEff /proc/self/status)\n",
         "dev /home/dev/repo 30 100 CapEff: 0000000000000000",
     );
-    Ran::of(std::process::Command::new("stty").args(["rows", "44"]).stdin(end())).exits(0);
+    Output::of(std::process::Command::new("stty").args(["rows", "44"]).stdin(end())).exits(0);
     shell.signal(Signal::SIGWINCH);
     expect("until stty size | grep -q 44; do sleep 0.02; done; stty size; exit 7\n", "44 100");
 
@@ -171,7 +171,7 @@ fn init_writes_a_valid_config_and_never_over_one() {
     for agent in ["built-in", "claude-code", "codex", "opencode"] {
         let home = rig.dir.join(agent);
         let cli = |words: &[&str]| {
-            Ran::of(rig.command(words).env_remove("AGENTD_CONFIG").env("XDG_CONFIG_HOME", &home))
+            Output::of(rig.command(words).env_remove("AGENTD_CONFIG").env("XDG_CONFIG_HOME", &home))
         };
         cli(&["init", agent]).exits(0).says("agentd service install");
         cli(&["check"]).exits(0);

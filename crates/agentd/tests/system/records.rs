@@ -3,7 +3,7 @@
 use std::fs;
 
 use agentd_audit::{AuditRoot, Record};
-use agentd_testkit::{Image, Ran, Rig, Signal, podman, sh, until};
+use agentd_testkit::{Image, Output, Rig, Signal, podman, sh, until};
 use serde_json::{Value, json};
 
 #[test]
@@ -148,7 +148,7 @@ fn pruning_asks_first_and_leaves_a_chain_that_verifies() {
     assert!(old.record.exists());
 
     rig.sh("echo y > answer").exits(0);
-    Ran::of(
+    Output::of(
         rig.command(&["audit", "prune", "--older-than", "0s"])
             .stdin(fs::File::open(rig.dir.join("answer")).unwrap()),
     )
@@ -183,7 +183,7 @@ fn a_reader_that_has_left_turns_no_failure_into_a_success() {
 
     let code = |words: &[&str]| {
         let (_, unread) = std::io::pipe().unwrap();
-        Ran::of(rig.command(words).stdout(unread)).code
+        Output::of(rig.command(words).stdout(unread)).code
     };
     assert_eq!(code(&["run", "dev", "--request", "echo words; exit 5"]), 5);
     assert_eq!(code(&["wait", "last", "--json"]), 5);

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use agentd_testkit::{
-    Authority, Image, Ran, Rig, Server, Session, Signal, git_backend, require_basic, until,
+    Authority, Image, Output, Rig, Server, Session, Signal, git_backend, require_basic, until,
 };
 use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
@@ -363,7 +363,7 @@ fn a_starting_commit_is_kept_as_long_as_its_record_and_no_longer() {
 
     orphan.rig.sh("git clone -q --no-local origin mine").exits(0);
     let mut apply = orphan.rig.command(&["apply", &orphan.session.id]);
-    Ran::of(apply.current_dir(orphan.rig.dir.join("mine"))).exits(0);
+    Output::of(apply.current_dir(orphan.rig.dir.join("mine"))).exits(0);
 
     orphan.rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).exits(0);
     grow_old_and_restart(&mut orphan.rig, "*/mirror/HEAD");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use agentd_testkit::{Image, Process, Ran, Rig, Signal, podman, until};
+use agentd_testkit::{Image, Output, Process, Rig, Signal, podman, until};
 use serde_json::json;
 
 const FROM_FILE: &str = "credentials = [{ name = \"KEY\", file = \"key\" }]";
@@ -154,7 +154,7 @@ fn a_corrupt_ledger_is_rebuilt_from_the_records() {
     let before = rig.sessions();
     for skipped_pages in [0, 1] {
         rig.end(Signal::SIGKILL);
-        Ran::of(&mut rig.command(&["audit", "verify"])).exits(0);
+        Output::of(&mut rig.command(&["audit", "verify"])).exits(0);
         let corrupt = format!(
             "rm -f state/ledger.sqlite-*
             yes | dd of=state/ledger.sqlite bs=4096 seek={skipped_pages} count=4 conv=notrunc"

@@ -1,6 +1,6 @@
 //! Work comes back: `diff`, `apply` and `resume`.
 
-use agentd_testkit::{Image, Ran, Rig, Session, Signal, podman, until};
+use agentd_testkit::{Image, Output, Rig, Session, Signal, podman, until};
 use serde_json::json;
 
 fn rig() -> Rig {
@@ -18,8 +18,8 @@ fn rig() -> Rig {
     rig
 }
 
-fn apply(rig: &Rig, id: &str) -> Ran {
-    Ran::of(rig.command(&["apply", id]).current_dir(rig.dir.join("mine")))
+fn apply(rig: &Rig, id: &str) -> Output {
+    Output::of(rig.command(&["apply", id]).current_dir(rig.dir.join("mine")))
 }
 
 #[test]
@@ -469,7 +469,7 @@ fn a_run_on_a_working_copy_says_that_uncommitted_edits_stay_behind() {
     let rig = rig();
     let run = |more: &[&str]| {
         let mut command = rig.command(&[&["run", "dev", ".", "--request", "true"], more].concat());
-        Ran::of(command.current_dir(rig.dir.join("mine"))).exits(0)
+        Output::of(command.current_dir(rig.dir.join("mine"))).exits(0)
     };
     let mark = format!("touch {}/ran", rig.dir.display());
     let setup = format!(
