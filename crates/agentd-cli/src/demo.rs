@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use agentd_config::{Config, ConfigFile, state_home};
+use agentd_engine::Engine;
+use agentd_engine::podman::Podman;
 use agentd_host::{file, tree};
 use anyhow::{Context, Result, bail, ensure};
 
@@ -120,8 +122,7 @@ fn commit_sample(sample: &Path) -> Result<()> {
 }
 
 async fn build_image(config: &Config) -> Result<()> {
-    let (image, podman) =
-        (&config.profiles[0].base_image, agentd_engine::podman::guest::for_command(config));
+    let (image, podman) = (&config.profiles[0].base_image, Podman::for_command(config));
     let built = async {
         if !podman.has_image(image).await? {
             print(format!("Building the image {image} from this machine's busybox"))?;

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use agentd_config::{Config, ConfigError, ConfigFile, Profile};
 use agentd_core::text::count;
 use agentd_daemon::credential_problems;
+use agentd_engine::Engine;
 use agentd_engine::podman::{Finding, Podman, Verdict};
 use anyhow::Result;
 use serde_json::json;
@@ -103,7 +104,7 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
             .map_err(|_| anyhow::anyhow!("the default settings are not usable"))
     })?;
     config.daemon = file.load_daemon_table().unwrap_or(config.daemon);
-    let podman = agentd_engine::podman::guest::for_command(&config);
+    let podman = Podman::for_command(&config);
 
     let limits: Vec<_> = config.profiles.iter().map(|profile| profile.limits.resources).collect();
     let mut findings = podman.examine(&limits).await;

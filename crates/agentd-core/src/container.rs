@@ -75,16 +75,6 @@ pub struct Image {
     pub user: User,
 }
 
-#[derive(Clone, Debug)]
-pub struct Plan {
-    pub name: String,
-    pub image: Image,
-    pub mounts: Vec<Mount>,
-    pub resources: Resources,
-    /// Otherwise the container has only a loopback.
-    pub has_own_network: bool,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
     pub source: PathBuf,

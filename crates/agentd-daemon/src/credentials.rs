@@ -62,6 +62,11 @@ pub fn remote(profile: &Profile, url: &RepoUrl) -> Result<Remote> {
     Ok(Remote { url: url.clone(), token: token.transpose()? })
 }
 
+/// The token that goes with `url`, if there is one and it can be read.
+pub fn repo_token(profile: &Profile, url: &RepoUrl) -> Option<NamedSecret> {
+    Some(remote(profile, url).ok()?.token?.secret)
+}
+
 /// The variables and files that runs will need, and that are missing now.
 pub fn problems(config: &Config) -> Vec<String> {
     let mut problems = Vec::new();

@@ -2,12 +2,30 @@
 
 use std::io::{IsTerminal, stderr};
 
+use agentd_core::summary::Summary;
+use tracing::{Level, Span};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
 pub fn start() {
-    let lines =
-        tracing_subscriber::fmt().with_writer(stderr).with_target(false).log_internal_errors(false);
     if stderr().is_terminal() {
-        lines.init();
-    } else {
-        lines.json().flatten_event(true).with_current_span(false).with_span_list(false).init();
+        let text = tracing_subscriber::fmt().with_writer(stderr);
+        return text.with_target(false).log_internal_errors(false).init();
     }
+    let json = json_subscriber::layer()
+        .with_writer(stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_current_span(false)
+        .with_span_list(false)
+        .flatten_event(true)
+        .flatten_current_span_on_top_level(true);
+    tracing_subscriber::registry().with(LevelFilter::from_level(Level::INFO)).with(json).init();
+}
+
+/// Every line that is logged in it names the session and its profile.
+pub(crate) fn session_span(summary: &Summary) -> Span {
+    let Summary { session_id, profile, .. } = summary;
+    tracing::info_span!(parent: None, "session", %session_id, %profile)
 }

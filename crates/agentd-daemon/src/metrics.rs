@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentd_config::Config;
 use agentd_core::lifecycle::State;
 use agentd_core::names::ProfileName;
 use agentd_core::network::NetworkEvent;
@@ -10,8 +11,6 @@ use prometheus::core::Collector;
 use prometheus::{
     CounterVec, HistogramOpts, HistogramVec, IntGaugeVec, Opts, Registry, TextEncoder,
 };
-
-use super::Daemon;
 
 const PHASE_SECONDS: [f64; 12] =
     [0.01, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 1800.0, 3600.0, 14400.0];
@@ -111,31 +110,30 @@ impl Metrics {
 
     /// A series that first appears at 1 has no increase for an alert to see.
     fn start_at_zero(&self, profile: &str) {
-        let _ = (
-            self.dollars.with_label_values(&[profile]),
-            self.refused_connections.with_label_values(&[profile]),
-        );
-        TOKEN_KINDS.iter().for_each(|kind| drop(self.tokens.with_label_values(&[profile, kind])));
-        Outcome::NAMES
-            .iter()
-            .for_each(|name| drop(self.outcomes.with_label_values(&[profile, name])));
-    }
-}
-
-impl Daemon {
-    pub(super) fn metrics_text(&self) -> anyhow::Result<String> {
-        let (metrics, states) = (&self.metrics, self.ledger.states());
-        for state in UNFINISHED {
-            let (label, count) =
-                ([state.to_string()], states.iter().filter(|it| **it == state).count());
-            metrics.sessions.with_label_values(&label).set(count as i64);
-            metrics.phases.with_label_values(&label);
+        self.dollars.with_label_values(&[profile]);
+        self.refused_connections.with_label_values(&[profile]);
+        for kind in TOKEN_KINDS {
+            self.tokens.with_label_values(&[profile, kind]);
         }
-        REFUSED.iter().for_each(|kind| drop(metrics.refused_requests.with_label_values(&[kind])));
-        self.config()
-            .profiles
-            .iter()
-            .for_each(|profile| metrics.start_at_zero(profile.name.as_str()));
-        Ok(TextEncoder::new().encode_to_string(&metrics.registry.gather())?)
+        for outcome in Outcome::NAMES {
+            self.outcomes.with_label_values(&[profile, outcome]);
+        }
+    }
+
+    /// `states` are those of the sessions that are not sealed.
+    pub fn text(&self, states: &[State], config: &Config) -> anyhow::Result<String> {
+        for state in UNFINISHED {
+            let label = [state.to_string()];
+            let count = states.iter().filter(|other| **other == state).count();
+            self.sessions.with_label_values(&label).set(count as i64);
+            self.phases.with_label_values(&label);
+        }
+        for kind in REFUSED {
+            self.refused_requests.with_label_values(&[kind]);
+        }
+        for profile in &config.profiles {
+            self.start_at_zero(profile.name.as_str());
+        }
+        Ok(TextEncoder::new().encode_to_string(&self.registry.gather())?)
     }
 }

@@ -18,8 +18,21 @@ use agentd_core::report::{Report, Step};
 use agentd_core::secret::NamedSecret;
 use serde::{Deserialize, Serialize};
 
-/// A daemon adopts only sessions whose init speaks this version.
+/// The newest version that this executable speaks, and the one that its init greets with.
+///
+/// A session keeps the init that it began with, so a daemon meets older and newer ones. A field with
+/// a default needs no new version. A new message does, and neither end may send one of a later version
+/// than was [negotiated](negotiate). Init sends none before the daemon has.
 pub const VERSION: u32 = 1;
+
+/// The version of the first release.
+const OLDEST_VERSION: u32 = 1;
+
+/// The version to speak with an init that has greeted with `theirs`.
+pub fn negotiate(theirs: u32) -> Option<u32> {
+    let shared = theirs.min(VERSION);
+    (shared >= OLDEST_VERSION).then_some(shared)
+}
 
 /// The sockets' names in the link folder. Over the second, init hands out listeners and terminals.
 pub const SOCKET: &str = "init.sock";
@@ -65,4 +78,16 @@ pub struct Job {
     pub has_brokered_hosts: bool,
     /// How much output init may hold while no daemon is connected.
     pub backlog_bytes: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_version_that_both_ends_speak_is_chosen() {
+        assert_eq!(negotiate(1), Some(1), "the init of 0.1.0");
+        assert_eq!(negotiate(VERSION + 1), Some(VERSION), "the init of a later release");
+        assert_eq!(negotiate(0), None);
+    }
 }

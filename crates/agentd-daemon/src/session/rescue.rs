@@ -2,50 +2,66 @@
 
 use std::sync::Arc;
 
+use agentd_config::Config;
 use agentd_core::lifecycle::Phase;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use tokio::task::JoinError;
+use tracing::Instrument;
 
-use super::{Live, Session, Trouble};
-use crate::Daemon;
+use super::context::Session;
+use super::driver::Driver;
+use super::ports::Ports;
+use crate::live::{Live, Trouble};
+use crate::logging::session_span;
 use crate::store::ledger::Entry;
 
 /// Runs the session, and returns the retry to queue. An error leaves it to the next daemon.
-pub async fn supervise(session: Session) -> Result<Option<Entry>, JoinError> {
-    let (daemon, live, id) = (Arc::clone(&session.daemon), Arc::clone(&session.live), session.id());
-    let panic = match tokio::spawn(session.run()).await {
-        Ok(retry) => return Ok(retry),
-        Err(panic) => panic,
+pub fn supervise(
+    ports: Ports,
+    config: Arc<Config>,
+    entry: Entry,
+    live: Arc<Live>,
+) -> impl Future<Output = Result<Option<Entry>, JoinError>> {
+    let id = entry.summary.session_id;
+    let span = session_span(&entry.summary);
+    let session = Session::new(ports.clone(), Arc::clone(&config), entry, Arc::clone(&live));
+    let driver = span.in_scope(|| Driver::resume(session));
+
+    let supervised = async move {
+        let panic = match tokio::spawn(driver.run().in_current_span()).await {
+            Ok(retry) => return Ok(retry),
+            Err(panic) => panic,
+        };
+        let rescue = tear_down(ports, config, id, Arc::clone(&live), explain(&panic));
+        let rescued = tokio::spawn(rescue.in_current_span()).await;
+        if let Err(panic) = &rescued {
+            live.set_trouble(Some(Trouble::Sealing(explain(panic))));
+        }
+        rescued
     };
-    let rescue = tear_down(daemon, Arc::clone(&live), id, explain(id, &panic));
-    tokio::spawn(rescue).await.inspect_err(|panic| {
-        let trouble = Trouble::Sealing(explain(id, panic));
-        live.status.send_modify(|status| status.trouble = Some(trouble));
-    })
+    supervised.instrument(span)
 }
 
 async fn tear_down(
-    daemon: Arc<Daemon>,
-    live: Arc<Live>,
+    ports: Ports,
+    config: Arc<Config>,
     id: SessionId,
+    live: Arc<Live>,
     reason: String,
 ) -> Option<Entry> {
-    // The failed task's gateway would go on writing to the record.
-    let passage = live.status.borrow().passage.clone();
-    if let Some(passage) = passage {
-        passage.close().await;
-    }
+    // The failed task's connections would go on writing to the record.
+    live.disconnect().await;
 
-    let mut entry = daemon.ledger.unfinished_entry(id)?;
+    let mut entry = ports.bookkeeper.unfinished(id)?;
     if !matches!(entry.phase, Phase::Ended(_)) {
         entry.phase = Phase::Ended(Ending::because(Outcome::Interrupted, reason));
     }
-    Session::new(daemon, entry, live).run().await
+    Driver::resume(Session::new(ports, config, entry, live)).run().await
 }
 
-fn explain(session_id: SessionId, panic: &JoinError) -> String {
+fn explain(panic: &JoinError) -> String {
     let cause = format!("agentd has a fault, please report it: {panic}");
-    tracing::error!(event = "runner.panic", %session_id, cause, "the session's task failed");
+    tracing::error!(event = "runner.panic", cause, "the session's task failed");
     cause
 }

@@ -2,4 +2,6 @@
 
 pub mod ledger;
 pub mod pauses;
+pub mod records;
+pub mod requests;
 pub mod state_dir;

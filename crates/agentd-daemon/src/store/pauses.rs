@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agentd_config::Config;
 use agentd_core::names::ProfileName;
 use agentd_host::{blocking, file};
 use agentd_protocol::api::Paused;
@@ -38,7 +39,28 @@ impl Pauses {
         paused.all || paused.profiles.contains(profile)
     }
 
-    pub async fn change(&self, change: impl FnOnce(&mut Paused)) -> Result<Paused> {
+    /// Without a name, all profiles.
+    pub async fn pause(&self, name: Option<ProfileName>) -> Result<Paused> {
+        let pause = |paused: &mut Paused| match name {
+            None => paused.all = true,
+            Some(name) => paused.profiles.extend([name]),
+        };
+        self.change(pause).await
+    }
+
+    /// Without a name, all profiles. With one, the others of `config` stay as they are.
+    pub async fn unpause(&self, name: Option<ProfileName>, config: &Config) -> Result<Paused> {
+        let unpause = |paused: &mut Paused| {
+            let Some(name) = name else { return *paused = Paused::default() };
+            if std::mem::take(&mut paused.all) {
+                paused.profiles.extend(config.profiles.iter().map(|profile| profile.name.clone()));
+            }
+            paused.profiles.remove(&name);
+        };
+        self.change(unpause).await
+    }
+
+    async fn change(&self, change: impl FnOnce(&mut Paused)) -> Result<Paused> {
         let turn = Arc::clone(&self.writing).lock_owned().await;
         let mut paused = self.current();
         change(&mut paused);

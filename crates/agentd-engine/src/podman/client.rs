@@ -1,13 +1,16 @@
 //! One request to the API.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
+use tokio::sync::Mutex;
 
-use crate::podman::Podman;
-use crate::podman::diagnosis::with_remedy;
+use super::errors::{Restarted, with_remedy};
+use super::service::Service;
+use super::settings::Settings;
 
 /// The oldest API that has all that agentd uses. Newer versions still serve it.
 const BASE: &str = "http://podman/v4.0.0/libpod";
@@ -18,19 +21,37 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// For requests that copy or download an image.
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// The context of an error that may come from a request that was half carried out.
-#[derive(Debug)]
-pub struct Restarted;
-
-impl std::fmt::Display for Restarted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Podman's service restarted")
-    }
+pub struct Client {
+    settings: Arc<Settings>,
+    service: Mutex<Option<Service>>,
 }
 
-impl Podman {
+impl Client {
+    /// Connects on first use.
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, service: Mutex::default() }
+    }
+
+    pub async fn shut_down(&self) {
+        if let Some(service) = self.service.lock().await.take() {
+            service.stop().await;
+        }
+    }
+
+    /// A client of the service that answered last. With `recheck`, of one that answers now.
+    async fn http(&self, recheck: bool) -> Result<reqwest::Client> {
+        let mut slot = self.service.lock().await;
+        if let Some(service) = &*slot
+            && (!recheck || service.answers())
+        {
+            return Ok(service.http.clone());
+        }
+        *slot = None;
+        Ok(slot.insert(Service::find(&self.settings).await?).http.clone())
+    }
+
     /// The response, or `None` if what the path names does not exist.
-    pub(super) async fn try_call(
+    pub async fn try_call(
         &self,
         method: Method,
         path: &str,
@@ -72,7 +93,7 @@ impl Podman {
         }
     }
 
-    pub(super) async fn call(
+    pub async fn call(
         &self,
         method: Method,
         path: &str,

@@ -1,4 +1,4 @@
-//! Sets up the container engine, with a copy of this executable that runs in any image.
+//! A copy of this executable that runs in any image.
 //!
 //! The copy comes with its own loader and libraries, so the image needs no libc.
 
@@ -8,53 +8,33 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use agentd_config::Config;
 use agentd_core::container::{GUEST, LOADER, launcher};
 use agentd_core::text::short_digest;
 use agentd_host::{file, tree};
 use anyhow::{Context, Result};
 use nix::libc;
 
-use crate::podman::{Podman, Settings};
-
 const EXECUTABLE: &str = "/proc/self/exe";
 
-/// The engine for a daemon, and the folder under `guests` that its containers mount.
-pub fn for_daemon(config: &Config, guests: &Path) -> Result<(Podman, PathBuf)> {
-    let files = guest_files();
-    let guest_folder =
-        install(guests, &files).context("cannot copy agentd's executable into the state folder")?;
-    let mut init_command = vec![format!("{GUEST}/agentd")];
-    if guest_folder.join(LOADER).exists() {
-        init_command
-            .splice(..0, [format!("{GUEST}/{LOADER}"), "--library-path".into(), GUEST.into()]);
-    }
-    Ok((
-        Podman::new(Settings {
-            guest_folder: guest_folder.clone(),
-            init_command,
-            ..settings(config)
-        }),
-        guest_folder,
-    ))
+#[derive(Default)]
+pub struct Guest {
+    /// The folder to mount at [`GUEST`].
+    pub folder: PathBuf,
+    /// The words that start init from there.
+    pub init_command: Vec<String>,
 }
 
-/// An engine for a command that starts no container.
-pub fn for_command(config: &Config) -> Podman {
-    Podman::new(settings(config))
-}
-
-fn settings(config: &Config) -> Settings {
-    let state_dir = &config.daemon.state_dir;
-    Settings {
-        sockets: config.daemon.podman.clone(),
-        owner: short_digest(
-            state_dir.canonicalize().as_ref().unwrap_or(state_dir).as_os_str().as_bytes(),
-        ),
-        secret_variables: config.secret_variables().cloned().collect(),
-        guest_folder: PathBuf::new(),
-        init_command: Vec::new(),
-        seccomp_copy: state_dir.join("seccomp.json"),
+impl Guest {
+    /// Makes the copy in a folder under `guests`, unless it is there.
+    pub fn install(guests: &Path) -> Result<Self> {
+        let folder = copy_once(guests, &guest_files())
+            .context("cannot copy agentd's executable into the state folder")?;
+        let mut init_command = Vec::new();
+        if folder.join(LOADER).exists() {
+            init_command = vec![format!("{GUEST}/{LOADER}"), "--library-path".into(), GUEST.into()];
+        }
+        init_command.push(format!("{GUEST}/agentd"));
+        Ok(Self { folder, init_command })
     }
 }
 
@@ -89,7 +69,7 @@ fn guest_files() -> Vec<(PathBuf, PathBuf)> {
 }
 
 /// Each build has its own folder, because sessions of the last one may still be running.
-fn install(guests: &Path, files: &[(PathBuf, PathBuf)]) -> Result<PathBuf> {
+fn copy_once(guests: &Path, files: &[(PathBuf, PathBuf)]) -> Result<PathBuf> {
     let mut identity = String::new();
     for (source, _) in files {
         let metadata = source.metadata()?;

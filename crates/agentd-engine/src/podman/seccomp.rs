@@ -3,29 +3,25 @@
 //! Next to nothing is built for x32, and most kernels have it switched off. But runc compiles the
 //! filter at each start, and spends a tenth of a short session on that part.
 
-use std::fs;
 use std::path::Path;
+use std::sync::Mutex;
+use std::{fs, io};
 
 use agentd_host::file;
 use serde_json::Value;
 
-use crate::podman::Podman;
-
 const X32: &str = "SCMP_ARCH_X32";
 
-impl Podman {
-    /// With `None`, Podman applies its filter as it is, or says what is wrong with it.
-    pub(super) async fn seccomp_profile(&self) -> Option<&Path> {
-        // Read each time, so that an edit or an upgrade holds for the very next session.
-        let original = fs::read(self.info().await.ok()?.seccomp_profile()).ok()?;
-        let narrowed = without_x32(serde_json::from_slice(&original).ok()?).to_string();
-        let copy = &self.settings.seccomp_copy;
-        if !fs::read(copy).is_ok_and(|stored| stored == narrowed.as_bytes()) {
-            let _only_writer = self.creating.lock().await;
-            file::replace(copy, narrowed.as_bytes()).ok()?;
-        }
-        Some(copy)
+/// Call this for each session, so that an edit or an upgrade of the original holds at once.
+pub fn update_copy(original: &Path, copy: &Path) -> io::Result<()> {
+    static WRITING: Mutex<()> = Mutex::new(());
+
+    let narrowed = without_x32(serde_json::from_slice(&fs::read(original)?)?).to_string();
+    if fs::read(copy).is_ok_and(|stored| stored == narrowed.as_bytes()) {
+        return Ok(());
     }
+    let _only_writer = WRITING.lock().unwrap();
+    file::replace(copy, narrowed.as_bytes())
 }
 
 fn without_x32(mut profile: Value) -> Value {

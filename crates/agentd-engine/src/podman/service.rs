@@ -12,47 +12,20 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::podman::diagnosis::with_remedy;
-use crate::podman::{Podman, Settings};
+use super::errors::with_remedy;
+use super::settings::Settings;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Service {
     socket: PathBuf,
-    http: reqwest::Client,
+    pub http: reqwest::Client,
     /// Set if agentd started the service.
     process: Option<Child>,
 }
 
-impl Podman {
-    /// A client of the service that answered last. With `recheck`, of one that answers now.
-    pub(super) async fn http(&self, recheck: bool) -> Result<reqwest::Client> {
-        let mut slot = self.service.lock().await;
-        if let Some(service) = slot.as_ref().filter(|service| !recheck || answers(&service.socket))
-        {
-            return Ok(service.http.clone());
-        }
-        *slot = None;
-        Ok(slot.insert(Service::find(&self.settings).await?).http.clone())
-    }
-
-    /// Stops the service, if agentd started it. Containers keep running.
-    pub async fn shut_down(&self) {
-        // Never given back, so that no new probe starts.
-        std::mem::forget(self.probing.write().await);
-        if let Some(Service { process: Some(mut process), socket, .. }) =
-            self.service.lock().await.take()
-        {
-            process.signal(Signal::SIGTERM);
-            let _ = timeout(Duration::from_secs(2), process.wait()).await;
-            let _ = (fs::remove_file(socket.with_extension("log")), fs::remove_file(socket));
-            let _ = fs::remove_dir(&self.settings.sockets.own);
-        }
-    }
-}
-
 impl Service {
-    async fn find(settings: &Settings) -> Result<Self> {
+    pub async fn find(settings: &Settings) -> Result<Self> {
         let sockets = &settings.sockets;
         // A killed daemon's service may still be on its way out, and must not be taken for ours.
         let own = sockets.own.join(format!("{}.sock", std::process::id()));
@@ -73,6 +46,23 @@ impl Service {
             .pool_max_idle_per_host(0)
             .build()?;
         Ok(Self { socket: socket.clone(), http, process })
+    }
+
+    pub fn answers(&self) -> bool {
+        answers(&self.socket)
+    }
+
+    /// Stops the service, if agentd started it. Containers keep running.
+    pub async fn stop(self) {
+        let Some(mut process) = self.process else { return };
+        process.signal(Signal::SIGTERM);
+        let _ = timeout(Duration::from_secs(2), process.wait()).await;
+
+        let _ = fs::remove_file(self.socket.with_extension("log"));
+        let _ = fs::remove_file(&self.socket);
+        if let Some(folder) = self.socket.parent() {
+            let _ = fs::remove_dir(folder);
+        }
     }
 }
 

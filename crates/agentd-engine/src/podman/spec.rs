@@ -1,12 +1,14 @@
 //! A plan as Podman's create request.
 
-use agentd_core::container::{self, Label, Mount, Plan, Resources};
+use agentd_core::container::{self, Resources};
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit};
 use serde_json::{Value, json};
 
-use crate::podman::Settings;
-use crate::podman::ids::SpareId;
+use super::ids::SpareId;
+use super::mounts::{Bind, Label};
+use super::settings::Settings;
+use crate::plan::Plan;
 
 pub const OWNER_LABEL: &str = "agentd.owner";
 
@@ -23,7 +25,7 @@ pub fn inert(name: &str, image: &str, settings: &Settings) -> Value {
         "name": name,
         "image": image,
         "labels": { OWNER_LABEL: settings.owner },
-        "entrypoint": settings.init_command,
+        "entrypoint": settings.guest.init_command,
         "command": [container::INIT_COMMAND],
         "work_dir": "/",
         "netns": { "nsmode": "none" },
@@ -34,15 +36,15 @@ pub fn inert(name: &str, image: &str, settings: &Settings) -> Value {
     })
 }
 
-pub fn session(plan: &Plan, settings: &Settings) -> Result<Value> {
+pub fn session(name: &str, plan: &Plan, binds: &[Bind], settings: &Settings) -> Result<Value> {
     let user = &plan.image.user;
-    let guest = Mount {
-        source: settings.guest_folder.clone(),
+    let guest = Bind {
+        source: settings.guest.folder.clone(),
         target: container::GUEST.into(),
         read_only: true,
         label: Label::Shared,
     };
-    let mut spec = inert(&plan.name, &plan.image.id, settings);
+    let mut spec = inert(name, &plan.image.id, settings);
     let more = json!({
         "user": format!("{}:{}", user.uid, user.gid),
         "cap_drop": ["ALL"],
@@ -55,7 +57,7 @@ pub fn session(plan: &Plan, settings: &Settings) -> Result<Value> {
         "ipcns": { "nsmode": "private" },
         // As on a machine of its own. Only what is used takes memory, and that counts as the session's.
         "shm_size": agentd_host::memory::machine_bytes() / 2,
-        "mounts": plan.mounts.iter().chain([&guest]).map(mount).collect::<Vec<_>>(),
+        "mounts": binds.iter().chain([&guest]).map(mount).collect::<Vec<_>>(),
         "resource_limits": resources(&plan.resources),
         "log_configuration": { "driver": "none" },
         "healthconfig": { "Test": ["NONE"] },
@@ -103,7 +105,7 @@ fn own_ulimits() -> Value {
     limits.into_iter().filter_map(ulimit).collect()
 }
 
-fn mount(mount: &Mount) -> Value {
+fn mount(mount: &Bind) -> Value {
     // Not recursive: a mount under a read-only source would be writable.
     let mut options = if mount.read_only { vec!["bind", "ro"] } else { vec!["rbind", "rw"] };
     options.extend(match mount.label {
@@ -138,8 +140,7 @@ mod tests {
     #[test]
     fn only_agentds_own_mounts_are_relabelled() {
         let options = |label| {
-            let planned =
-                Mount { source: "/a".into(), target: "/b".into(), read_only: true, label };
+            let planned = Bind { source: "/a".into(), target: "/b".into(), read_only: true, label };
             mount(&planned)["options"].clone()
         };
         assert_eq!(options(Label::Untouched), json!(["bind", "ro"]));

@@ -1,0 +1,229 @@
+//! Makes the daemon's parts, and gives each what it uses.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use agentd_config::{Config, ConfigFile};
+use agentd_core::container::TRUST_FILE;
+use agentd_core::text::certificates_in;
+use agentd_engine::podman::{Guest, Podman};
+use agentd_engine::{Engine, Folders};
+use agentd_gateway::Gateway;
+use agentd_git::Cache;
+use anyhow::{Context, Result};
+
+use crate::config::CurrentConfig;
+use crate::disk::{DiskWatch, Reserves, Retention};
+use crate::http::{Api, Port};
+use crate::live::{LiveSessions, Presenter};
+use crate::metrics::Metrics;
+use crate::notify::{Courier, Notifier};
+use crate::publish::Publisher;
+use crate::queue::{Intake, Queue, Recovery};
+use crate::reload::Reloader;
+use crate::session::Ports;
+use crate::session::local::{LocalBookkeeper, LocalCapacity, LocalFactory, MountCheck, Workspaces};
+use crate::store::ledger::Ledger;
+use crate::store::pauses::Pauses;
+use crate::store::records::Records;
+use crate::store::requests::Requests;
+use crate::store::state_dir::StateDir;
+use crate::triggers::{Scheduler, Webhooks};
+use crate::warm_up::WarmUp;
+
+/// The parts that the daemon starts and stops. No part is given this.
+pub struct Daemon {
+    /// The parts that requests reach.
+    pub api: Api,
+    pub recovery: Recovery,
+    pub scheduler: Arc<Scheduler>,
+    pub courier: Arc<Courier>,
+    pub disk_watch: Arc<DiskWatch>,
+    pub warm_up: Arc<WarmUp>,
+    pub engine: Arc<dyn Engine>,
+    pub cache: Arc<Cache>,
+}
+
+pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) -> Result<Daemon> {
+    // What is stored.
+    let state =
+        StateDir::create(&first.daemon.state_dir).context("cannot set up the state folder")?;
+    let port = Port::open(&first.daemon, &state).await?.map(Arc::new);
+    let records = Arc::new(Records::open(&first.daemon)?);
+    let ledger = Ledger::open(state.clone(), records.root.clone())?;
+    let requests = Arc::new(Requests { state: state.clone(), records: records.clone() });
+    let pauses = Arc::new(Pauses::recall(state.paused()));
+    let cache = Arc::new(Cache::open(state.cache())?);
+
+    // Where sessions run.
+    let gateway = Arc::new(Gateway::open(state.root())?);
+    let guest = Guest::install(&state.guests())?;
+    write_trust_file(&guest.folder, &gateway)?;
+    if ledger.states().is_empty() {
+        state.discard_all_in(&state.guests(), |path| path != guest.folder)?;
+    }
+    let folders = Folders::default();
+    let podman = Arc::new(Podman::new(&first, guest, state.sessions(), folders.clone()));
+    let engine: Arc<dyn Engine> = podman.clone();
+
+    // What is known in memory.
+    let mount_check = MountCheck { file: file.clone(), protected: first.protected.clone() };
+    let config = CurrentConfig::new(first);
+    let metrics = Arc::new(Metrics::new()?);
+    let live = Arc::new(LiveSessions::default());
+    let presenter = Arc::new(Presenter {
+        records: records.clone(),
+        live: live.clone(),
+        gateway: gateway.clone(),
+    });
+
+    // Effects on the outside.
+    let notifier = Arc::new(Notifier {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        records: records.clone(),
+        presenter: presenter.clone(),
+        news: Default::default(),
+    });
+    let courier = Arc::new(Courier {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        news: notifier.news.subscribe(),
+    });
+    let publisher = Arc::new(Publisher {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        records: records.clone(),
+        cache: cache.clone(),
+        gateway: gateway.clone(),
+        notifier: notifier.clone(),
+        deciding: Default::default(),
+    });
+
+    // The disks.
+    let disk_watch = Arc::new(DiskWatch {
+        config: config.clone(),
+        state: state.clone(),
+        records: records.clone(),
+        ledger: ledger.clone(),
+        live: live.clone(),
+        reserves: reserves.clone(),
+        podman,
+        gauges: Default::default(),
+    });
+    let retention = Arc::new(Retention {
+        config: config.clone(),
+        state: state.clone(),
+        records: records.clone(),
+        ledger: ledger.clone(),
+        cache: cache.clone(),
+        reserves: reserves.clone(),
+    });
+
+    // Sessions.
+    let ports = Ports {
+        engine: engine.clone(),
+        bookkeeper: Arc::new(LocalBookkeeper {
+            ledger: ledger.clone(),
+            records: records.clone(),
+            requests: requests.clone(),
+            state: state.clone(),
+            reserves: reserves.clone(),
+            notifier: notifier.clone(),
+            publisher: publisher.clone(),
+            metrics: metrics.clone(),
+        }),
+        capacity: Arc::new(LocalCapacity {
+            reserves: reserves.clone(),
+            disk_watch: disk_watch.clone(),
+            state: state.clone(),
+            ledger: ledger.clone(),
+            live: live.clone(),
+        }),
+        factory: Arc::new(LocalFactory {
+            workspaces: Arc::new(Workspaces {
+                state: state.clone(),
+                records: records.clone(),
+                ledger: ledger.clone(),
+                cache: cache.clone(),
+                folders,
+                mount_check,
+            }),
+            config: config.clone(),
+            gateway: gateway.clone(),
+            notifier,
+            metrics: metrics.clone(),
+        }),
+    };
+
+    // The ways in.
+    let queue = Arc::new(Queue::new(config.clone(), state.clone(), live.clone(), ports));
+    let intake = Arc::new(Intake {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        records: records.clone(),
+        requests,
+        reserves,
+        queue: queue.clone(),
+        metrics: metrics.clone(),
+        turn: Default::default(),
+    });
+    let scheduler = Arc::new(Scheduler {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        pauses: pauses.clone(),
+        cache: cache.clone(),
+        queue: queue.clone(),
+        intake: intake.clone(),
+    });
+    let webhooks = Arc::new(Webhooks::new(&state, ledger.clone(), pauses.clone(), intake.clone()));
+
+    // Start-up and reloads.
+    let recovery = Recovery {
+        state: state.clone(),
+        records: records.clone(),
+        ledger: ledger.clone(),
+        gateway: gateway.clone(),
+        queue: queue.clone(),
+    };
+    let warm_up = Arc::new(WarmUp {
+        engine: engine.clone(),
+        config: config.clone(),
+        live: live.clone(),
+        queue: queue.clone(),
+    });
+    let reloader = Arc::new(Reloader {
+        file,
+        config: config.clone(),
+        queue: queue.clone(),
+        warm_up: warm_up.clone(),
+    });
+
+    let api = Api {
+        config,
+        state,
+        ledger,
+        records,
+        pauses,
+        live,
+        presenter,
+        gateway,
+        publisher,
+        retention,
+        queue,
+        intake,
+        webhooks,
+        reloader,
+        metrics,
+        port,
+    };
+    Ok(Daemon { api, recovery, scheduler, courier, disk_watch, warm_up, engine, cache })
+}
+
+/// Behind a proxy that ends TLS itself, tunnelled connections need its authority too.
+fn write_trust_file(guest_folder: &Path, gateway: &Gateway) -> std::io::Result<()> {
+    let chosen =
+        std::env::var_os("SSL_CERT_FILE").and_then(|path| std::fs::read_to_string(path).ok());
+    let trust = gateway.certificate().to_owned() + &certificates_in(&chosen.unwrap_or_default());
+    agentd_host::file::replace(&guest_folder.join(TRUST_FILE), trust.as_bytes())
+}

@@ -1,0 +1,7 @@
+//! The wall clock.
+
+use agentd_core::units::Timestamp;
+
+pub fn now() -> Timestamp {
+    chrono::Utc::now().into()
+}

@@ -1,0 +1,125 @@
+//! Deletes old records on request or by `keep_records`, and keeps the cache within its bounds.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::names::SessionId;
+use agentd_core::publish::Status;
+use agentd_core::units::Timestamp;
+use agentd_git::Cache;
+use agentd_host::blocking;
+use agentd_protocol::api::Filter;
+use anyhow::Result;
+use futures_util::TryStreamExt;
+
+use super::reserves::Reserves;
+use crate::clock::now;
+use crate::config::CurrentConfig;
+use crate::store::ledger::Ledger;
+use crate::store::records::Records;
+use crate::store::state_dir::StateDir;
+
+const PERIOD: Duration = Duration::from_secs(3600);
+
+pub struct Retention {
+    pub config: CurrentConfig,
+    pub state: StateDir,
+    pub records: Arc<Records>,
+    pub ledger: Ledger,
+    pub cache: Arc<Cache>,
+    pub reserves: Arc<Reserves>,
+}
+
+impl Retention {
+    pub async fn run(self: Arc<Self>) {
+        let mut config = self.config.subscribe();
+        loop {
+            let keep = config.borrow_and_update().daemon.keep_records;
+            if let Err(error) = self.pass(keep).await {
+                let cause = format!("{error:#}");
+                tracing::warn!(
+                    event = "retention.failed",
+                    cause,
+                    "cannot delete old records or caches"
+                );
+            }
+            self.state.empty_trash().await;
+
+            let pause = keep.unwrap_or(PERIOD).clamp(Duration::from_secs(1), PERIOD);
+            let _ = tokio::time::timeout(pause, config.changed()).await;
+        }
+    }
+
+    async fn pass(&self, keep: Option<Duration>) -> Result<()> {
+        if let Some(keep) = keep {
+            self.prune(now().minus(keep), "keep_records".into()).await?;
+        }
+        self.trim_cache().await
+    }
+
+    async fn trim_cache(&self) -> Result<()> {
+        let (cache, trash) = (Arc::clone(&self.cache), self.state.trash());
+        let mut upkeep = blocking(move || cache.trim(&trash)).await?;
+        if !upkeep.is_due() {
+            return Ok(());
+        }
+
+        let all = Filter { all: true, ..Filter::default() };
+        let mut pages = std::pin::pin!(self.ledger.pages(all).await?);
+        while let Some(page) = pages.try_next().await? {
+            for entry in &page {
+                upkeep.keep_start_of(&entry.summary);
+            }
+        }
+        self.cache.finish_trim(upkeep, &self.state.trash()).await
+    }
+
+    /// The sealed sessions that ended before `time`, but for those that are still needed.
+    pub async fn prunable(&self, time: Timestamp) -> Result<HashSet<SessionId>> {
+        let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
+        for entry in self.ledger.unfinished().await? {
+            for (needed, _) in self.ledger.lineage(entry.summary.parent).await? {
+                ids.remove(&needed);
+            }
+        }
+        for entry in self.ledger.unpublished().await? {
+            if entry.publication.is_some_and(|push| matches!(push.status, Status::Waiting { .. })) {
+                ids.remove(&entry.summary.session_id);
+            }
+        }
+        // A daily budget is recalled from today's records.
+        let today = Filter { since: Some(now().start_of_day()), ..Filter::default() };
+        for summary in self.ledger.list(today).await?.into_iter().map(|entry| entry.summary) {
+            if summary.budget.daily_usd.is_some() {
+                ids.remove(&summary.session_id);
+            }
+        }
+        Ok(ids)
+    }
+
+    /// Returns the number of records deleted.
+    pub async fn prune(&self, ended_before: Timestamp, by: String) -> Result<usize> {
+        let ids = self.prunable(ended_before).await?;
+        if ids.is_empty() {
+            return Ok(0);
+        }
+        self.reserves.make_room();
+        let (records, signer) = (Arc::clone(&self.records), by.clone());
+        let pruned = blocking(move || {
+            let mut links = records.chain.links()?;
+            links.retain(|link| ids.contains(&link.session_id));
+            records.chain.prune(&links, &signer, now())?;
+            anyhow::Ok(links.iter().map(|link| link.session_id).collect::<Vec<_>>())
+        });
+        let pruned = pruned.await?;
+        for id in &pruned {
+            self.state.discard(&self.state.kept_checkout(*id))?;
+        }
+        let records = pruned.len();
+        self.ledger.forget(pruned).await?;
+        crate::memory::note_work();
+        tracing::info!(event = "audit.pruned", records, by, "records pruned");
+        Ok(records)
+    }
+}

@@ -1,0 +1,75 @@
+//! The daemon as a whole.
+
+use agentd_config::Profile;
+use agentd_gateway::Gateway;
+use agentd_protocol::api::{Overview, ProfileView, SkippedFire, Spending, SpendingQuery};
+use axum::Json;
+use axum::extract::State;
+
+use super::approvals;
+use crate::clock::now;
+use crate::config::CurrentConfig;
+use crate::http::replies::{Answer, ApiError, Prometheus, Streamed};
+use crate::http::requests::Query;
+use crate::http::state::Part;
+use crate::live::Presenter;
+use crate::metrics::Metrics;
+use crate::publish::Publisher;
+use crate::queue::Queue;
+use crate::store::ledger::Ledger;
+use crate::store::pauses::Pauses;
+
+const QUEUED_SHOWN: usize = 50;
+
+pub async fn overview(
+    State(config): State<CurrentConfig>,
+    State(ledger): State<Ledger>,
+    State(pauses): Part<Pauses>,
+    State(queue): Part<Queue>,
+    State(gateway): Part<Gateway>,
+    State(publisher): Part<Publisher>,
+    State(presenter): Part<Presenter>,
+) -> Answer<Overview> {
+    let entries = ledger.front(QUEUED_SHOWN);
+    Ok(Json(Overview {
+        sessions: entries.into_iter().map(|entry| presenter.present(entry)).collect(),
+        queued: queue.length(),
+        approvals: approvals::waiting(&gateway, &publisher).await?,
+        profiles: config.get().profiles.iter().map(|profile| view(profile, &pauses)).collect(),
+        paused: pauses.current(),
+    }))
+}
+
+fn view(profile: &Profile, pauses: &Pauses) -> ProfileView {
+    let schedule = profile.schedule.as_ref();
+    let next_fire = schedule.and_then(|schedule| schedule.next_after(now().utc()));
+    ProfileView {
+        name: profile.name.clone(),
+        repo: profile.repo.clone(),
+        request: profile.request.clone(),
+        schedule: schedule.map(|schedule| schedule.expression().into()),
+        next_fire: next_fire.map(|time| time.to_utc().into()),
+        has_webhook: profile.webhook.is_some(),
+        paused: pauses.holds(&profile.name),
+    }
+}
+
+pub async fn skipped_fires(State(ledger): State<Ledger>) -> Answer<Vec<SkippedFire>> {
+    Ok(Json(ledger.skipped().await?))
+}
+
+pub async fn spending(
+    State(ledger): State<Ledger>,
+    Query(query): Query<SpendingQuery>,
+) -> Answer<Vec<Spending>> {
+    let since = query.since.unwrap_or_else(|| now().utc().date_naive() - chrono::Days::new(29));
+    Ok(Json(ledger.spending(since).await?))
+}
+
+pub async fn metrics(
+    State(config): State<CurrentConfig>,
+    State(ledger): State<Ledger>,
+    State(metrics): Part<Metrics>,
+) -> Result<Streamed<Prometheus>, ApiError> {
+    Ok(axum::body::Body::from(metrics.text(&ledger.states(), &config.get())?).into())
+}

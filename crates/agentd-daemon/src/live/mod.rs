@@ -1,0 +1,11 @@
+//! What is known only in memory of the sessions that are not sealed, and how clients see that.
+
+mod presenter;
+mod registry;
+mod status;
+mod talk;
+
+pub use presenter::Presenter;
+pub use registry::LiveSessions;
+pub use status::{Live, Status, Trouble};
+pub use talk::Talk;

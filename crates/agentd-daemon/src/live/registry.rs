@@ -1,0 +1,43 @@
+//! Every session that is not sealed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use agentd_core::names::SessionId;
+use tokio::sync::watch;
+
+use super::status::Live;
+
+#[derive(Default)]
+pub struct LiveSessions {
+    sessions: Mutex<HashMap<SessionId, Arc<Live>>>,
+    /// Each client that follows a session holds a receiver.
+    feeds: watch::Sender<()>,
+}
+
+impl LiveSessions {
+    pub fn get(&self, id: SessionId) -> Option<Arc<Live>> {
+        self.sessions.lock().unwrap().get(&id).cloned()
+    }
+
+    pub fn get_or_add(&self, id: SessionId) -> Arc<Live> {
+        Arc::clone(self.sessions.lock().unwrap().entry(id).or_default())
+    }
+
+    pub fn remove(&self, id: SessionId) {
+        self.sessions.lock().unwrap().remove(&id);
+    }
+
+    pub fn is_any_connected(&self) -> bool {
+        self.sessions.lock().unwrap().values().any(|live| live.is_connected())
+    }
+
+    /// A feed is open until this is dropped.
+    pub fn open_feed(&self) -> watch::Receiver<()> {
+        self.feeds.subscribe()
+    }
+
+    pub async fn feeds_closed(&self) {
+        self.feeds.closed().await;
+    }
+}

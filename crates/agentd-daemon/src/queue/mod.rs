@@ -1,0 +1,10 @@
+//! From a request to a running session: the intake stores it, and the queue starts it in its turn.
+
+mod dispatcher;
+mod intake;
+mod recovery;
+mod run_request;
+
+pub use dispatcher::Queue;
+pub use intake::Intake;
+pub use recovery::Recovery;

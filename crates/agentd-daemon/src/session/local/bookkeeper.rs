@@ -1,0 +1,102 @@
+//! A session's entry in the ledger, and what follows from its seal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::lifecycle::State;
+use agentd_core::names::SessionId;
+use agentd_core::outcome::{Ending, Outcome};
+use agentd_core::summary::Summary;
+use anyhow::Result;
+use async_trait::async_trait;
+
+use crate::disk::Reserves;
+use crate::metrics::Metrics;
+use crate::notify::Notifier;
+use crate::publish::Publisher;
+use crate::session::ports::Bookkeeper;
+use crate::store::ledger::{Entry, Ledger};
+use crate::store::records::Records;
+use crate::store::requests::Requests;
+use crate::store::state_dir::StateDir;
+
+pub struct LocalBookkeeper {
+    pub ledger: Ledger,
+    pub records: Arc<Records>,
+    pub requests: Arc<Requests>,
+    pub state: StateDir,
+    pub reserves: Arc<Reserves>,
+    pub notifier: Arc<Notifier>,
+    pub publisher: Arc<Publisher>,
+    pub metrics: Arc<Metrics>,
+}
+
+#[async_trait]
+impl Bookkeeper for LocalBookkeeper {
+    async fn store(&self, entry: &Entry) -> Result<()> {
+        self.ledger.put(vec![entry.clone()]).await
+    }
+
+    fn unfinished(&self, id: SessionId) -> Option<Entry> {
+        self.ledger.unfinished_entry(id)
+    }
+
+    async fn conclude(&self, mut sealed: Entry) -> Result<Option<Entry>> {
+        let retry = self.stage_retry(&sealed.summary).await?;
+        sealed.publication = self.publisher.plan(&sealed.summary).await;
+        let mut notices = self.notifier.about_ending(&sealed);
+        notices.extend(self.notifier.about_publication(&sealed));
+        let entries = [sealed.clone()].into_iter().chain(retry.clone()).collect();
+        self.ledger.put_with_notices(entries, notices).await?;
+
+        self.discard_folder(sealed.summary.session_id).await;
+        if let Some(result) = &sealed.summary.result {
+            self.metrics.sealed(&sealed.summary.profile, result.ending.outcome);
+            self.log_end(&sealed.summary, &result.ending);
+        }
+        // If its result cannot be stored, the next daemon pushes again.
+        let _ = self.publisher.push(sealed).await;
+        self.notifier.wake();
+        Ok(retry)
+    }
+
+    fn note_duration(&self, state: State, duration: Duration) {
+        self.metrics.left(state, duration);
+    }
+}
+
+impl LocalBookkeeper {
+    /// `None` too if an earlier try has queued it.
+    async fn stage_retry(&self, failed: &Summary) -> Result<Option<Entry>> {
+        match failed.result.as_ref().and_then(|result| result.retried_as) {
+            Some(id) if self.ledger.get(id).await?.is_none() => {
+                Ok(Some(self.requests.stage_retry(failed, id).await?))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn discard_folder(&self, id: SessionId) {
+        let _ = self.state.discard(&self.state.session(id).0);
+        // Its client may start another run at once, and others may be waiting for the room.
+        if self.reserves.is_any_disk_low() {
+            self.state.empty_trash().await;
+        }
+    }
+
+    fn log_end(&self, summary: &Summary, Ending { outcome, exit_code, reason }: &Ending) {
+        if matches!(outcome, Outcome::InfrastructureFailure | Outcome::Interrupted) {
+            tracing::error!(
+                event = "runner.session_error",
+                reason,
+                "session could not run to its end"
+            );
+        }
+        tracing::info!(
+            event = "runner.session_teardown",
+            record = %self.records.of(summary).path().display(),
+            "container removed and record sealed"
+        );
+        tracing::info!(event = "runner.session_outcome", %outcome, exit_code, reason, "session ended");
+    }
+}

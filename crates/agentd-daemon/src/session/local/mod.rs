@@ -1,0 +1,18 @@
+//! A session's ports on this machine: the ledger, the disks, the record, git and the gateway.
+
+mod bookkeeper;
+mod capacity;
+mod checkout;
+mod factory;
+mod files;
+mod idleness;
+mod network;
+mod recorder;
+mod saving;
+mod sources;
+mod workspace;
+
+pub use bookkeeper::LocalBookkeeper;
+pub use capacity::LocalCapacity;
+pub use factory::LocalFactory;
+pub use workspace::{MountCheck, Workspaces};
