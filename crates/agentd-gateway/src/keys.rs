@@ -69,7 +69,7 @@ impl Keys {
     }
 
     /// Takes values that have just been read.
-    pub fn entrust(&self, values: Vec<NamedSecret>) {
+    pub fn insert(&self, values: Vec<NamedSecret>) {
         let mut state = self.state.lock().unwrap();
         for value in values {
             state.note(&value.name.clone(), Instant::now(), Some(value));

@@ -97,7 +97,7 @@ pub async fn appears_soon(mounted: &Path) -> bool {
 }
 
 fn connect_in(folder: &Path) -> io::Result<UnixStream> {
-    let stream = agentd_host::file::connect_in(folder, SOCKET)?;
+    let stream = net::connect_in(folder, SOCKET)?;
     stream.set_nonblocking(true)?;
     UnixStream::from_std(stream)
 }

@@ -154,7 +154,7 @@ fn budget_ending(reason: String) -> Ending {
 #[async_trait]
 impl Network for LocalNetwork {
     fn set_brokered(&self, values: Vec<NamedSecret>) {
-        self.gateway.keys.entrust(values);
+        self.gateway.keys.insert(values);
     }
 
     async fn read_brokered(&self) {
