@@ -21,14 +21,10 @@ const QUESTION: &str = "Which outcome was that? Call end_session with it. Your r
 const NOT_FINAL: &str =
     "Your last reply was not taken as final. When you are done, give your whole answer again.";
 
-/// A model that meets the question with more calls, time after time, would never end.
-const MOST_QUESTIONS: usize = 3;
-
 #[derive(Default)]
 pub struct Closing {
     /// The plain reply whose outcome the model is being asked for.
     answer: Option<String>,
-    questions: usize,
 }
 
 impl Closing {
@@ -48,13 +44,12 @@ impl Closing {
             return try_to_end(End::new(outcome, answer), conversation, jobs).await;
         }
 
-        if !conversation.is_main() || self.questions == MOST_QUESTIONS {
+        if !conversation.is_main() {
             return try_to_end(End::new(Outcome::Success, text), conversation, jobs).await;
         }
 
         if confirm_answer(text, conversation, jobs).await? {
             self.answer = Some(text.into());
-            self.questions += 1;
             conversation.tell(Speaker::Agentd, QUESTION)?;
         }
         Ok(None)

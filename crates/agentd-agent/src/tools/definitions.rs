@@ -66,10 +66,16 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// If `words` are the name of one, and no more.
-    pub fn named_by(words: &str) -> Option<Self> {
-        let name = words.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-        serde_json::from_value(name.into()).ok()
+    /// The one that `reply` names. Those that are ordinary words count only at its start.
+    pub fn named_by(reply: &str) -> Option<Self> {
+        let reply = reply.to_lowercase();
+        let words = reply.split(|c: char| !c.is_alphabetic() && c != '_');
+        let words = words.map(|word| word.trim_matches('_'));
+        let mut words = words.filter(|word| !["", "outcome"].contains(word));
+
+        let first = words.next();
+        let mut names = first.into_iter().chain(words.filter(|word| word.contains('_')));
+        names.find_map(|name| serde_json::from_value(name.into()).ok())
     }
 }
 

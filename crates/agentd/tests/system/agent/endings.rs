@@ -58,11 +58,22 @@ fn a_model_that_was_not_done_goes_on_and_is_asked_again() {
 }
 
 #[test]
-fn a_model_that_never_states_an_outcome_is_asked_three_times() {
-    let turns = [Turn::say("Done."), Turn::bash("true")].into_iter().cycle().take(20);
-    let agent = ScriptedAgent::with_every_turn("", turns);
-    agent.run().ended("success");
-    assert_eq!(agent.requests().iter().filter(|request| asks_for_outcome(request)).count(), 3);
+fn a_second_plain_reply_that_names_a_failure_among_other_words_is_that_failure() {
+    let namings = ["Outcome: work_failed", "It was work_failed - the tests still fail."];
+    let turns = namings.into_iter().flat_map(|naming| ["I could not do this.", naming]);
+    let agent = ScriptedAgent::with_every_turn("", turns.map(Turn::say));
+    for _ in namings {
+        agent.run().ended("work_failed").because("I could not do this.");
+    }
+}
+
+#[test]
+fn a_model_that_never_states_an_outcome_has_not_succeeded() {
+    let turns = [Turn::say("I could not do this."), Turn::bash("true")];
+    let agent =
+        ScriptedAgent::with_every_turn("max_rounds = 12", turns.into_iter().cycle().take(40));
+    agent.run().ended("work_failed");
+    assert!(agent.requests().iter().filter(|request| asks_for_outcome(request)).count() > 3);
 }
 
 #[test]
