@@ -4,7 +4,6 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::filter::Webhook;
 use super::gitea::{self, Issue, Sighting, TimelineEntry};
 use super::labels::{self, LabelChange};
 use super::proof::{self, Headers};
@@ -88,7 +87,7 @@ impl Delivery {
     }
 
     /// Empty unless this is Gitea's word that labels have changed.
-    pub fn sightings(&self, profile: &ProfileName, webhook: &Webhook) -> Vec<Sighting> {
+    pub fn sightings(&self, profile: &ProfileName, wanted: &[String]) -> Vec<Sighting> {
         let listed = if self.payload["action"] == "label_cleared" {
             // The payload still lists the labels that are gone.
             Vec::new()
@@ -99,11 +98,7 @@ impl Delivery {
         };
 
         let issue = self.issue().unwrap_or_default();
-        webhook
-            .labels
-            .iter()
-            .map(|label| gitea::sighting(profile, &issue, label, &listed))
-            .collect()
+        wanted.iter().map(|label| gitea::sighting(profile, &issue, label, &listed)).collect()
     }
 
     /// The end of the issue's timeline. It is asked of the host of `repo`, never of one that the
@@ -116,10 +111,9 @@ impl Delivery {
 
     /// Takes the change to be the sender's last addition of a wanted label that is still there.
     /// Every delivery that finds the same addition becomes the same run.
-    pub fn read_timeline(&mut self, webhook: &Webhook, timeline: &[TimelineEntry]) {
+    pub fn read_timeline(&mut self, wanted: &[String], timeline: &[TimelineEntry]) {
         let sender = payload::sender(&self.payload).unwrap_or_default();
-        let additions =
-            webhook.labels.iter().filter_map(|label| gitea::addition(timeline, label, sender));
+        let additions = wanted.iter().filter_map(|label| gitea::addition(timeline, label, sender));
         let Some(last) = additions.max() else {
             self.take_as_adding(Vec::new());
             return;

@@ -114,7 +114,7 @@ fn a_label_counts_on_a_merged_pull_request_but_not_on_what_was_closed() {
 fn giteas_timeline_says_whether_the_sender_has_just_added_our_label() {
     let run_for = |labels: &[&str], timeline: &[TimelineEntry]| {
         let mut delivery = gitea("label_updated", labels);
-        delivery.read_timeline(&example(), timeline);
+        delivery.read_timeline(&example().labels, timeline);
         example().judge(&delivery, &site()).ok()?;
         Some(delivery.session_id(&"dev".parse().unwrap()))
     };

@@ -22,7 +22,7 @@ pub async fn clarify(
     webhook: &Webhook,
     delivery: &mut Delivery,
 ) -> Result<()> {
-    let sightings = delivery.sightings(&profile.name, webhook);
+    let sightings = delivery.sightings(&profile.name, &webhook.labels);
     if sightings.is_empty() {
         return Ok(());
     }
@@ -36,7 +36,7 @@ pub async fn clarify(
     }
 
     match timeline(profile, delivery).await {
-        Ok(timeline) => delivery.read_timeline(webhook, &timeline),
+        Ok(timeline) => delivery.read_timeline(&webhook.labels, &timeline),
         Err(error) => {
             tracing::info!(
                 event = "webhook.no_timeline", profile = %profile.name,
