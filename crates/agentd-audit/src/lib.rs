@@ -30,5 +30,4 @@ pub use record::Record;
 pub use root::AuditRoot;
 pub use runa::Scrubbed;
 pub use survey::{Damage, Finding, Survey};
-pub use verify::require_intact as vouch_for;
 pub use verify::{Fault, Verifier, faults_in, faults_of, require_intact};

@@ -24,10 +24,6 @@ use serde_json::value::RawValue;
 
 const VERSION: u32 = 1;
 
-fn version() -> u32 {
-    VERSION
-}
-
 #[derive(Debug)]
 pub enum ParseError {
     Version(u32),
@@ -66,8 +62,6 @@ struct ResultPart<'a>(#[serde(with = "ResultFields")] &'a SessionResult);
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Summary")]
 struct StartFields {
-    #[serde(skip, default = "version")]
-    schema_version: u32,
     session_id: SessionId,
     profile: ProfileName,
     repo_url: RepoUrl,

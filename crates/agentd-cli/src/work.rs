@@ -29,7 +29,11 @@ async fn saved_work(client: &Client, config: &DaemonConfig, id: &str) -> Result<
             summary.session_id, session.state
         )));
     };
-    agentd_audit::vouch_for(&config.state_dir, AuditRoot::at(config.audit_root.clone()), &summary)?;
+    agentd_audit::require_intact(
+        &config.state_dir,
+        AuditRoot::at(config.audit_root.clone()),
+        &summary,
+    )?;
 
     for warning in render::warnings(&summary) {
         tell(&warning);

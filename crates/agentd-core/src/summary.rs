@@ -17,11 +17,8 @@ use crate::publish::unfinished::Unfinished;
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 
-pub const SCHEMA_VERSION: u32 = 1;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
-    pub schema_version: u32,
     pub session_id: SessionId,
     pub profile: ProfileName,
     pub repo_url: RepoUrl,

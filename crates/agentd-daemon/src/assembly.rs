@@ -59,7 +59,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let gateway = Arc::new(Gateway::open(state.root())?);
     let guest = Guest::install(&state.guests())?;
     write_trust_file(&guest.folder, &gateway)?;
-    if ledger.states().is_empty() {
+    if ledger.states().is_empty() && ledger.unreadable_unfinished().is_empty() {
         state.discard_all_in(&state.guests(), |path| path != guest.folder)?;
     }
     let folders = Folders::default();
@@ -187,6 +187,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         queue: queue.clone(),
     };
     let warm_up = Arc::new(WarmUp {
+        ledger: ledger.clone(),
         engine: engine.clone(),
         config: config.clone(),
         live: live.clone(),

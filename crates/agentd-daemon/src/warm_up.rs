@@ -8,12 +8,14 @@ use agentd_engine::Engine;
 use crate::config::CurrentConfig;
 use crate::live::LiveSessions;
 use crate::queue::Queue;
+use crate::store::ledger::Ledger;
 
 pub struct WarmUp {
     pub engine: Arc<dyn Engine>,
     pub config: CurrentConfig,
     pub live: Arc<LiveSessions>,
     pub queue: Arc<Queue>,
+    pub ledger: Ledger,
 }
 
 impl WarmUp {
@@ -29,7 +31,8 @@ impl WarmUp {
 
     async fn remove_leftovers(&self) -> agentd_engine::Result<()> {
         for id in self.engine.list().await? {
-            if self.live.get(id).is_none() {
+            let is_unreadable = self.ledger.unreadable_unfinished().contains(&id);
+            if self.live.get(id).is_none() && !is_unreadable {
                 self.engine.container(id).remove().await?;
             }
         }

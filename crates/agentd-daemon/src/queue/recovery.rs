@@ -54,8 +54,10 @@ impl Recovery {
     }
 
     fn discard_other_folders(&self, unfinished: &[Entry]) -> std::io::Result<()> {
-        let folder_of = |entry: &Entry| self.state.session(entry.summary.session_id).0;
-        let wanted: HashSet<_> = unfinished.iter().map(folder_of).collect();
+        let mut ids = self.ledger.unreadable_unfinished().to_vec();
+        ids.extend(unfinished.iter().map(|entry| entry.summary.session_id));
+
+        let wanted: HashSet<_> = ids.into_iter().map(|id| self.state.session(id).0).collect();
         self.state.discard_all_in(&self.state.sessions(), |folder| !wanted.contains(folder))
     }
 }

@@ -3,7 +3,7 @@
 use agentd_config::Profile;
 use agentd_core::names::{InputName, SessionId};
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
-use agentd_core::summary::{SCHEMA_VERSION, Summary, Trigger};
+use agentd_core::summary::{Summary, Trigger};
 use agentd_core::units::{Timestamp, parse_timeout};
 use agentd_protocol::api::{RunRequest, check_input_size};
 
@@ -42,7 +42,6 @@ pub fn summarize(
     }
     let timeout = request.timeout.as_deref().map_or(Ok(profile.timeout), parse_timeout)?;
     Ok(Summary {
-        schema_version: SCHEMA_VERSION,
         session_id,
         profile: name.clone(),
         repo_url: repo_url.clone(),

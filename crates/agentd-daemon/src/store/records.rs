@@ -30,7 +30,7 @@ impl Records {
     pub async fn verify(&self, summary: &Summary) -> Result<()> {
         let (state_dir, root, summary) =
             (self.state_dir.clone(), self.root.clone(), summary.clone());
-        blocking(move || agentd_audit::vouch_for(&state_dir, root, &summary)).await
+        blocking(move || agentd_audit::require_intact(&state_dir, root, &summary)).await
     }
 
     pub async fn faults_in(&self, summary: &Summary, part: Part) -> Result<Vec<Fault>> {

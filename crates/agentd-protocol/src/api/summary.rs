@@ -23,10 +23,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const VERSION: u32 = 1;
 
-fn version() -> u32 {
-    VERSION
-}
-
 #[derive(Serialize, JsonSchema)]
 pub struct Body<'a> {
     schema_version: u32,
@@ -37,8 +33,6 @@ pub struct Body<'a> {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(remote = "Summary")]
 struct SummaryFields {
-    #[serde(skip, default = "version")]
-    schema_version: u32,
     session_id: SessionId,
     profile: ProfileName,
     repo_url: RepoUrl,

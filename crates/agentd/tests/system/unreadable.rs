@@ -114,3 +114,49 @@ fn a_bad_record_or_an_edited_one_is_reported_by_a_rebuild_until_it_is_restored()
     rig.sh("rm -r audit; mv pristine audit").exits(0);
     assert_eq!(listed(rig.start()), [sound, unparsable, edited]);
 }
+
+#[test]
+fn a_running_session_with_a_bad_row_keeps_its_container_and_goes_on_once_that_is_mended() {
+    let mut rig = Rig::with(Image::Busybox, "");
+    let session = rig.paused("dev", "echo work > file; pause");
+    rig.end(Signal::SIGQUIT);
+    set_in_row(&rig, &session.id, "$.phase", "parked");
+
+    rig.start().run("true").ended("success");
+    assert_reported(&rig, &session.id, "parked");
+    rig.end(Signal::SIGTERM);
+    assert_eq!(rig.containers().len(), 1);
+
+    set_in_row(&rig, &session.id, "$.phase", "running");
+    rig.start().release(&session);
+    rig.wait(&session.id).ended("success");
+    rig.cli(&["diff", &session.id]).says("+work");
+}
+
+#[test]
+fn a_rebuild_keeps_unfinished_sessions_whose_record_or_request_is_bad() {
+    let mut rig = Rig::with(Image::Busybox, "max_sessions = 1");
+    let running = rig.paused("dev", "echo once; pause");
+    let queued = rig.detach("dev", "echo from the queue");
+    stop_and_lose_ledger(&mut rig);
+    let files = format!(
+        "{}/agentd/session.json state/sessions/{queued}/request.json",
+        running.record.display()
+    );
+    rig.sh(&format!("for file in {files}; do cp $file $file.draft; echo '{{' > $file; done"))
+        .exits(0);
+
+    rig.start().run("true").ended("success");
+    assert_reported(&rig, &running.id, "session.json cannot be read");
+    assert_reported(&rig, &queued, "request.json cannot be read");
+    rig.cli(&["audit", "verify"])
+        .exits(1)
+        .says(&format!("{}: agentd/session.json cannot be read", running.id));
+
+    rig.end(Signal::SIGTERM);
+    rig.sh(&format!("for file in {files}; do mv $file.draft $file; done")).exits(0);
+    rig.start().release(&running);
+    assert_eq!(rig.wait(&running.id).ended("success").output(), "once\n");
+    assert_eq!(rig.wait(&queued).ended("success").output(), "from the queue\n");
+    rig.cli(&["audit", "verify"]).exits(0);
+}

@@ -79,7 +79,6 @@ impl Ledger {
 
     /// The sessions that are not sealed, and could not be read at start-up. Nothing drives them,
     /// but their folders and containers hold work, and are not leftovers.
-    #[allow(dead_code)]
     pub fn unreadable_unfinished(&self) -> &[SessionId] {
         &self.shared.unreadable_unfinished
     }
