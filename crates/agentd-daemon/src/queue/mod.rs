@@ -8,3 +8,5 @@ mod run_request;
 pub use dispatcher::Queue;
 pub use intake::Intake;
 pub use recovery::Recovery;
+#[cfg(test)]
+pub use run_request::summarize;

@@ -24,6 +24,8 @@ mod preparing;
 mod rescue;
 mod running;
 mod sealing;
+#[cfg(test)]
+mod simulation;
 
 pub use ports::Ports;
 pub use rescue::supervise;
