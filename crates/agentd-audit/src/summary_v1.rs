@@ -24,24 +24,16 @@ use serde_json::value::RawValue;
 
 const VERSION: u32 = 1;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum ParseError {
+    #[error("it has schema version {0}; upgrade agentd")]
     Version(u32),
     /// It is damaged, or another program wrote it.
+    #[error("{0}")]
     NotASummary(serde_json::Error),
     /// It begins as agentd's summaries do, but its result or its seal is damaged.
+    #[error("{0}")]
     Ending(serde_json::Error),
-}
-
-impl std::error::Error for ParseError {}
-
-impl std::fmt::Display for ParseError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Version(version) => write!(f, "it has schema version {version}; upgrade agentd"),
-            Self::NotASummary(error) | Self::Ending(error) => write!(f, "{error}"),
-        }
-    }
 }
 
 /// One flat object. The result and the seal are there only once the session has them.

@@ -29,23 +29,14 @@ pub enum Finding {
     Unfinished(Result<Summary, Damage>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Damage {
+    #[error("{SUMMARY} cannot be read: {0}")]
     Io(io::Error),
+    #[error("{SUMMARY} cannot be read: {0}")]
     Unparsable(ParseError),
+    #[error("{SUMMARY} was edited after its seal")]
     Edited,
-}
-
-impl std::error::Error for Damage {}
-
-impl std::fmt::Display for Damage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Io(error) => write!(f, "{SUMMARY} cannot be read: {error}"),
-            Self::Unparsable(error) => write!(f, "{SUMMARY} cannot be read: {error}"),
-            Self::Edited => write!(f, "{SUMMARY} was edited after its seal"),
-        }
-    }
 }
 
 impl Survey {

@@ -75,25 +75,12 @@ pub struct Image {
     pub user: User,
 }
 
+/// One of a profile's `mounts`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
     pub source: PathBuf,
     pub target: PathBuf,
     pub read_only: bool,
-    pub label: Label,
-}
-
-/// What may be done to a mount's SELinux label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Label {
-    /// The operator's own: left alone.
-    Untouched,
-    /// Readable by every session.
-    Shared,
-    /// For this session alone.
-    Private,
-    /// For this session alone, and still being written while the container starts.
-    Filling,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -29,6 +29,5 @@ mod store;
 mod triggers;
 mod warm_up;
 
-pub(crate) use clock::now;
 pub use credentials::problems as credential_problems;
 pub use daemon::run;

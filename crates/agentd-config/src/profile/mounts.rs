@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use agentd_core::container::{self, Label, Mount};
+use agentd_core::container::{self, Mount};
 use agentd_core::names::ProfileName;
 
 use crate::cross_checks::CrossChecks;
@@ -27,7 +27,7 @@ pub(super) fn read(
             checks.shared_paths.push((table.location("source"), source.clone()));
         }
         targets.extend(target.clone());
-        Some(Mount { source: source?, target: target?, read_only, label: Label::Untouched })
+        Some(Mount { source: source?, target: target?, read_only })
     })
 }
 

@@ -10,7 +10,7 @@ use agentd_core::units::Timestamp;
 use agentd_git::Cache;
 use agentd_host::blocking;
 use agentd_protocol::api::Filter;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::TryStreamExt;
 
 use super::reserves::Reserves;
@@ -72,6 +72,11 @@ impl Retention {
                 upkeep.keep_start_of(&entry.summary);
             }
         }
+        ensure!(
+            !self.ledger.has_met_unreadable_session(),
+            "a session cannot be read, so nothing says which commits its work needs; mend it, and \
+             restart the daemon"
+        );
         self.cache.finish_trim(upkeep, &self.state.trash()).await
     }
 

@@ -327,6 +327,29 @@ fn a_mirror_that_is_cloned_anew_loses_no_starting_commit() {
 }
 
 #[test]
+fn no_starting_commit_is_swept_while_a_session_cannot_be_read() {
+    let mut orphan = Orphan::new();
+    orphan.rig.run("true");
+    let rig = &mut orphan.rig;
+    let ledger = rusqlite::Connection::open(rig.dir.join("state/ledger.sqlite")).unwrap();
+    let set_trigger = |trigger: &str| {
+        let sql =
+            "UPDATE sessions SET entry = json_set(entry, '$.summary.trigger', ?) WHERE id = ?";
+        ledger.execute(sql, [trigger, &orphan.session.id]).unwrap();
+    };
+
+    rig.end(Signal::SIGTERM);
+    set_trigger("unheard of");
+    rig.sh("cd state/cache; rm -f */mirror/agentd-swept; touch -d '1 year ago' */mirror/HEAD")
+        .exits(0);
+    rig.start();
+    until("the sweep to be refused", || rig.log().contains("which commits its work needs"));
+
+    set_trigger("manual");
+    orphan.can_be_resumed();
+}
+
+#[test]
 fn a_starting_commit_is_kept_as_long_as_its_record_and_no_longer() {
     let mut orphan = Orphan::new();
     let start = orphan.session.json["commit"].as_str().unwrap().to_owned();

@@ -21,6 +21,7 @@ use super::rebuild::{Known, Sources};
 use super::sessions::{self, Stored};
 use super::unreadable::{Reporter, UnreadableSession};
 use super::{database, fires, spending};
+use crate::clock::now;
 use crate::store::state_dir::StateDir;
 
 const PAGE_ENTRIES: usize = 200;
@@ -83,6 +84,11 @@ impl Ledger {
         &self.shared.unreadable_unfinished
     }
 
+    /// Whether any query since start-up has met a session that cannot be read.
+    pub fn has_met_unreadable_session(&self) -> bool {
+        self.shared.reporter.has_reported_session()
+    }
+
     /// The unfinished sessions that have left the queue.
     pub fn started(&self) -> Vec<Entry> {
         self.front(0)
@@ -128,7 +134,7 @@ impl Ledger {
                 outbox::note_recovery(&transaction, entry)?;
             }
             for notice in &notices {
-                outbox::add(&transaction, notice, crate::now())?;
+                outbox::add(&transaction, notice, now())?;
             }
             transaction.commit()?;
 

@@ -15,12 +15,13 @@ pub struct UnreadableSession {
 /// Logs each unreadable row once, however often it is met.
 #[derive(Default)]
 pub struct Reporter {
-    reported: Mutex<HashSet<String>>,
+    sessions: Mutex<HashSet<SessionId>>,
+    rows: Mutex<HashSet<(String, i64)>>,
 }
 
 impl Reporter {
     pub fn session(&self, UnreadableSession { id, cause }: &UnreadableSession) {
-        if self.is_new(id.to_string()) {
+        if self.sessions.lock().unwrap().insert(*id) {
             tracing::error!(
                 event = "ledger.unreadable", session_id = %id, cause,
                 "a session cannot be read; it is kept, and left out of lists"
@@ -29,7 +30,7 @@ impl Reporter {
     }
 
     pub fn row(&self, table: &str, position: i64, cause: &serde_json::Error) {
-        if self.is_new(format!("{table} {position}")) {
+        if self.rows.lock().unwrap().insert((table.into(), position)) {
             tracing::error!(
                 event = "ledger.unreadable", table, position, %cause,
                 "a row cannot be read; it is kept, and passed over"
@@ -37,7 +38,7 @@ impl Reporter {
         }
     }
 
-    fn is_new(&self, row: String) -> bool {
-        self.reported.lock().unwrap().insert(row)
+    pub fn has_reported_session(&self) -> bool {
+        !self.sessions.lock().unwrap().is_empty()
     }
 }
