@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::arguments::{Arguments, Command, Service};
 use crate::client::Client;
 use crate::failure::fail;
-use crate::{audit, demo, init, operator, ps, report, service, sessions, setup, shell, work};
+use crate::{audit, checks, demo, init, operator, ps, report, service, sessions, shell, work};
 
 pub fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
@@ -91,9 +91,9 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Audit(command) => {
             return audit::execute(&file.load_daemon_table()?, command).await;
         }
-        Command::Check { format } => setup::check(file, format)?,
-        Command::Schedule(schedule) => setup::schedule(&file.load()?, schedule)?,
-        Command::Doctor { format } => return setup::doctor(file, format).await,
+        Command::Check { format } => checks::check(file, format)?,
+        Command::Schedule(schedule) => checks::schedule(&file.load()?, schedule)?,
+        Command::Doctor { format } => return checks::doctor(file, format).await,
         Command::Demo => return demo::run().await,
     }
     Ok(ExitCode::SUCCESS)

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod audit;
+mod checks;
 mod client;
 mod clock;
 mod console;
@@ -18,7 +19,6 @@ mod render;
 mod report;
 mod service;
 mod sessions;
-mod setup;
 mod shell;
 mod trial;
 mod work;

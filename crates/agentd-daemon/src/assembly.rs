@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 
 use crate::config::CurrentConfig;
 use crate::disk::{DiskWatch, Reserves, Retention};
+use crate::engine_upkeep::EngineUpkeep;
 use crate::http::{Api, Port};
 use crate::live::{LiveSessions, Presenter};
 use crate::metrics::Metrics;
@@ -29,7 +30,6 @@ use crate::store::records::Records;
 use crate::store::requests::Requests;
 use crate::store::state_dir::StateDir;
 use crate::triggers::{Scheduler, Webhooks};
-use crate::warm_up::WarmUp;
 
 /// The parts that the daemon starts and stops. No part is given this.
 pub struct Daemon {
@@ -39,7 +39,7 @@ pub struct Daemon {
     pub scheduler: Arc<Scheduler>,
     pub courier: Arc<Courier>,
     pub disk_watch: Arc<DiskWatch>,
-    pub warm_up: Arc<WarmUp>,
+    pub engine_upkeep: Arc<EngineUpkeep>,
     pub engine: Arc<dyn Engine>,
     pub cache: Arc<Cache>,
 }
@@ -186,7 +186,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         gateway: gateway.clone(),
         queue: queue.clone(),
     };
-    let warm_up = Arc::new(WarmUp {
+    let engine_upkeep = Arc::new(EngineUpkeep {
         ledger: ledger.clone(),
         engine: engine.clone(),
         config: config.clone(),
@@ -197,7 +197,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         file,
         config: config.clone(),
         queue: queue.clone(),
-        warm_up: warm_up.clone(),
+        engine_upkeep: engine_upkeep.clone(),
     });
 
     let api = Api {
@@ -218,7 +218,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         metrics,
         port,
     };
-    Ok(Daemon { api, recovery, scheduler, courier, disk_watch, warm_up, engine, cache })
+    Ok(Daemon { api, recovery, scheduler, courier, disk_watch, engine_upkeep, engine, cache })
 }
 
 /// Behind a proxy that ends TLS itself, tunnelled connections need its authority too.

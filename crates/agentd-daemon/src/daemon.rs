@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 use crate::assembly::{Daemon, assemble};
 use crate::background::Tasks;
 use crate::disk::Reserves;
+use crate::engine_upkeep::not_ready;
 use crate::instance::Instance;
 use crate::queue::Queue;
-use crate::warm_up::not_ready;
 use crate::{credentials, http, memory};
 
 const MOST_DESCRIPTORS: u64 = 1 << 16;
@@ -53,9 +53,10 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
         // On this thread, which keeps the local time zone once it has read it. Another might first
         // try that when no file can be opened, and take the zone for UTC from then on.
         tokio::select! { () = daemon.scheduler.run() => {}, () = asked_to_end() => {} }
+        let running = queue.begin_drain();
         tracing::info!(
             event = "daemon.draining",
-            running = queue.begin_drain(),
+            running,
             "refusing new runs; a second signal exits at once"
         );
         tokio::select! { () = wind_down(&daemon) => {}, () = asked_to_end() => {} }
@@ -66,7 +67,8 @@ pub async fn run(config: Config, file: ConfigFile) -> Result<()> {
         failure = tasks.first_failure() => Err(failure),
     };
 
-    tracing::info!(event = "daemon.stopped", left_running = queue.begin_drain(), "exiting");
+    let left_running = queue.begin_drain();
+    tracing::info!(event = "daemon.stopped", left_running, "exiting");
     instance.release();
     result.context("the daemon exits, and the next one adopts its sessions")
 }
@@ -82,7 +84,7 @@ fn start_tasks(daemon: &Daemon, socket: UnixListener, hangup: Signal) -> Tasks {
     tasks.start("the disks", Arc::clone(&daemon.disk_watch).run(api.queue.running_count()));
     tasks.start("memory", memory::give_memory_back());
     tasks.start("retention", Arc::clone(&api.retention).run());
-    tasks.start("warming up", Arc::clone(&daemon.warm_up).run());
+    tasks.start("the engine", Arc::clone(&daemon.engine_upkeep).run());
     tasks.start("notices", Arc::clone(&daemon.courier).run());
     tasks.start("interrupted pushes", Arc::clone(&api.publisher).finish_interrupted_pushes());
     tasks.start("the watchdog", feed_watchdog(Arc::clone(&api.queue)));

@@ -13,6 +13,7 @@ mod config;
 mod credentials;
 mod daemon;
 mod disk;
+mod engine_upkeep;
 mod http;
 mod instance;
 mod live;
@@ -27,7 +28,6 @@ mod reload;
 mod session;
 mod store;
 mod triggers;
-mod warm_up;
 
 pub use credentials::problems as credential_problems;
 pub use daemon::run;

@@ -20,7 +20,7 @@ pub fn start() {
         .with_current_span(false)
         .with_span_list(false)
         .flatten_event(true)
-        .flatten_current_span_on_top_level(true);
+        .flatten_span_list_on_top_level(true);
     tracing_subscriber::registry().with(LevelFilter::from_level(Level::INFO)).with(json).init();
 }
 

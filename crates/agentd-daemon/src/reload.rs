@@ -9,14 +9,14 @@ use tokio::signal::unix::Signal;
 
 use crate::config::CurrentConfig;
 use crate::credentials;
+use crate::engine_upkeep::EngineUpkeep;
 use crate::queue::Queue;
-use crate::warm_up::WarmUp;
 
 pub struct Reloader {
     pub file: ConfigFile,
     pub config: CurrentConfig,
     pub queue: Arc<Queue>,
-    pub warm_up: Arc<WarmUp>,
+    pub engine_upkeep: Arc<EngineUpkeep>,
 }
 
 impl Reloader {
@@ -47,7 +47,7 @@ impl Reloader {
             "config reloaded"
         );
         self.queue.reconsider();
-        tokio::spawn(Arc::clone(&self.warm_up).prepare_images());
+        tokio::spawn(Arc::clone(&self.engine_upkeep).prepare_images());
         Ok(reloaded)
     }
 

@@ -11,7 +11,7 @@
 
 use std::sync::Arc;
 
-use agentd_core::container::Image;
+use agentd_core::container::{Image, Resources};
 use agentd_core::names::{ImageName, ProfileName, SessionId};
 use agentd_core::network::Relays;
 use agentd_core::secret::NamedSecret;
@@ -45,6 +45,11 @@ pub trait Engine: Send + Sync {
         progress: Progress,
     ) -> Result<Image> {
         self.prepare_image(name, user, progress).await
+    }
+
+    /// Fails if a limit would not be enforced.
+    async fn check_limits(&self, _: &Resources) -> Result<()> {
+        Ok(())
     }
 
     /// The uid and gid that the files in a session's folders must have, unless the daemon's serve.

@@ -32,7 +32,7 @@ mod policy;
 mod session;
 mod spending;
 mod stream;
-mod tasks;
+mod task_group;
 
 pub use gateway::Gateway;
 pub use keys::{Keys, Sources};

@@ -19,7 +19,7 @@ use crate::journal::{EventWriter, Journal};
 use crate::keys::{Keys, Sources};
 use crate::outbound::{Dialer, HttpClient, TlsClient};
 use crate::policy::{Approver, Policy};
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 const LAST_CALLS_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -42,7 +42,7 @@ pub struct SessionGateway {
     listener: Arc<Listener>,
     admission: Arc<Admission>,
     tls: Arc<TlsClient>,
-    tasks: Tasks,
+    tasks: TaskGroup,
     has_brokered_hosts: bool,
     has_daily_budget: bool,
 }
@@ -57,7 +57,7 @@ impl SessionGateway {
     ) -> Arc<Self> {
         let SessionSettings { session_id, profile, budget, prices, .. } = settings;
         let access = Arc::new(settings.access);
-        let tasks = Tasks::default();
+        let tasks = TaskGroup::default();
         let keys = Arc::new(Keys::new(access.brokered.keys(), sources));
         let journal = Arc::new(Journal::new(
             profile.clone(),

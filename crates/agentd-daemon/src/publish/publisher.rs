@@ -140,12 +140,12 @@ impl Publisher {
         let status = match self.try_push(&entry.summary, publication).await {
             Ok(()) => {
                 let branch = &publication.branch;
-                tracing::info!(parent: span, event = "publish.pushed", branch, "work published");
+                tracing::info!(parent: &span, event = "publish.pushed", branch, "work published");
                 Status::Published
             }
             Err(error) => {
                 let reason = format!("{error:#}");
-                tracing::error!(parent: span, event = "publish.failed", reason, "the push failed");
+                tracing::error!(parent: &span, event = "publish.failed", reason, "the push failed");
                 Status::Failed { reason }
             }
         };

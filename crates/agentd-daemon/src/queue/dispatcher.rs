@@ -104,8 +104,9 @@ impl Queue {
                 continue;
             }
 
+            let span = session_span(&entry.summary);
             tracing::info!(
-                parent: session_span(&entry.summary), event = "runner.session_adopted",
+                parent: &span, event = "runner.session_adopted",
                 state = %entry.phase.state(), "session adopted"
             );
             if let Some(uid) = stopped_by {
@@ -191,7 +192,7 @@ impl Queue {
                  stop this run"
             );
             let span = session_span(&entry.summary);
-            tracing::warn!(parent: span, event = "runner.no_profile", "{text}");
+            tracing::warn!(parent: &span, event = "runner.no_profile", "{text}");
             live.report(text);
         }
         lists.queued.push((self.claim(&entry), entry));

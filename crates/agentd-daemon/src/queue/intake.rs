@@ -107,8 +107,9 @@ impl Intake {
             self.requests.unstage(entry.summary.session_id)?;
             return Err(error);
         }
+        let span = session_span(&entry.summary);
         tracing::info!(
-            parent: session_span(&entry.summary), event = "runner.session_queued",
+            parent: &span, event = "runner.session_queued",
             trigger = %entry.summary.trigger, "run accepted"
         );
         self.queue.add(entry.clone());

@@ -115,7 +115,8 @@ impl Follower {
         link.send(ToInit::Ack(session.record.output_end()?));
         self.unstored.clear();
         self.credentials = link.credentials.take();
-        session.mask_in_errors(self.credentials.clone().unwrap_or_default());
+        let held = self.credentials.clone().unwrap_or_default();
+        session.mask_in_errors([held, self.network.brokered()].concat());
         session.record.note("adopted", json!({}));
         tracing::debug!(link_version = link.version, "attached to init");
         self.link = Some(link);

@@ -141,8 +141,10 @@ impl Preparing {
 
     /// Says whether others held the containers or the disk that the set-up lacked.
     async fn wait_for_others(&mut self, error: &anyhow::Error, remedy: Remedy) -> bool {
-        // It must not wait for what it holds itself. The next attempt reports a failure of this.
-        let _ = self.undo_last_attempt().await;
+        // It must not wait for what it holds itself.
+        while let Err(stuck) = self.undo_last_attempt().await {
+            self.session.pause_after(&stuck).await;
+        }
         let capacity = Arc::clone(&self.session.ports.capacity);
         capacity.empty_trash().await;
 
@@ -215,10 +217,14 @@ impl Preparing {
 /// What must be known before the container can start.
 async fn gather(session: &mut Session, profile: &Profile) -> Result<(Plan, Vec<NamedSecret>)> {
     let progress = progress_of(session);
-    let image = session.ports.engine.likely_image(&profile.base_image, &profile.name, progress);
+    let engine = &session.ports.engine;
+    let image = async {
+        engine.check_limits(&profile.limits.resources).await?;
+        Ok(engine.likely_image(&profile.base_image, &profile.name, progress).await?)
+    };
     let (credentials, image, mounts) = tokio::try_join!(
         credentials::read_all(profile, &session.config.folder),
-        async { Ok(image.await?) },
+        image,
         session.workspace.claim(&session.entry.summary, profile),
     )?;
     let plan = Plan {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::client::{Client, LONG_TIMEOUT};
-use super::errors::{CGROUP_REMEDY, is_clash};
+use super::errors::{CGROUP_REMEDY, has_stopped_meanwhile, is_clash};
 use super::info::Info;
 use super::settings::Settings;
 use super::{seccomp, spec};
@@ -115,10 +115,12 @@ impl Api {
     /// Kills and removes the container, if it exists.
     pub async fn remove(&self, name: &str) -> Result<()> {
         let path = format!("/containers/{name}?force=true&timeout=0&v=true");
-        self.client
-            .try_call(Method::DELETE, &path, |request| request)
-            .await
-            .context("cannot remove the container")?;
+        let remove = || self.client.try_call(Method::DELETE, &path, |request| request);
+        let mut removed = remove().await;
+        if removed.as_ref().is_err_and(has_stopped_meanwhile) {
+            removed = remove().await;
+        }
+        removed.context("cannot remove the container")?;
         Ok(())
     }
 

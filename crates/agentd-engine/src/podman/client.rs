@@ -9,8 +9,8 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::errors::{Restarted, with_remedy};
-use super::service::Service;
 use super::settings::Settings;
+use super::system_service::Service;
 
 /// The oldest API that has all that agentd uses. Newer versions still serve it.
 const BASE: &str = "http://podman/v4.0.0/libpod";

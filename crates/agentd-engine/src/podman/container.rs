@@ -73,7 +73,6 @@ impl PodmanContainer {
     }
 
     async fn launch(&mut self, plan: Plan, progress: Progress) -> anyhow::Result<()> {
-        self.api.check_enforceable(&plan.resources).await?;
         let mut binds = Vec::new();
         for mount in &plan.mounts {
             binds.push(Bind::of(mount, self.folder(mount.volume)?));

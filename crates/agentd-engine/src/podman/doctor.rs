@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::errors::{CGROUP_REMEDY, LINGER_REMEDY, RUNC_REMEDY, SUBUID_REMEDY};
 use super::info::{Info, Version};
-use super::service::has_hybrid_cgroups;
+use super::system_service::has_hybrid_cgroups;
 
 const OLDEST_VERSION: (u32, u32) = (4, 3);
 

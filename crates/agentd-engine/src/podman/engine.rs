@@ -104,6 +104,10 @@ impl Engine for Podman {
         }
     }
 
+    async fn check_limits(&self, limits: &Resources) -> Result<()> {
+        self.api.check_enforceable(limits).await.map_err(classify)
+    }
+
     fn file_owner(&self) -> Result<Option<(u32, u32)>> {
         ids::owner_of_files().map_err(classify)
     }

@@ -1,5 +1,7 @@
 //! Podman's errors have no codes, so this is where their words are read.
 
+use std::io;
+
 use crate::error::Error;
 
 pub const SUBUID_REMEDY: &str = "install uidmap (newuidmap), give the user a range with `sudo usermod \
@@ -64,6 +66,10 @@ pub fn with_remedy(message: &str) -> String {
 pub struct Restarted;
 
 pub fn classify(error: anyhow::Error) -> Error {
+    // `Error` shows its cause's text and passes on only what lies below, so a bare code would be lost.
+    let is_bare = error.chain().next().is_some_and(|outermost| outermost.is::<io::Error>());
+    let error = if is_bare { error.context("cannot use Podman") } else { error };
+
     if mentions(&error, &KEYRING_SIGNS) {
         Error::OutOfCapacity(error)
     } else if error.is::<Restarted>() || mentions(&error, &["no space left on device"]) {
@@ -76,6 +82,11 @@ pub fn classify(error: anyhow::Error) -> Error {
 /// Another daemon's create can overlap ours, and a killed daemon's can leave the name taken.
 pub fn is_clash(error: &anyhow::Error) -> bool {
     mentions(error, &["keep-id requires", "already in use"])
+}
+
+/// Podman 4.3 fails a forced removal if the container stops between its look and its signal.
+pub fn has_stopped_meanwhile(error: &anyhow::Error) -> bool {
+    mentions(error, &["container state improper"])
 }
 
 fn mentions(error: &anyhow::Error, signs: &[&str]) -> bool {
@@ -96,6 +107,12 @@ mod tests {
         assert!(matches!(classify(anyhow!("No space left on device")), Error::Transient(_)));
         assert!(matches!(classify(anyhow!("no answer").context(Restarted)), Error::Transient(_)));
         assert!(matches!(classify(anyhow!("no such image")), Error::Fatal(_)));
+    }
+
+    #[test]
+    fn the_kernels_code_can_still_be_found_among_the_causes() {
+        let error = classify(io::Error::from_raw_os_error(nix::libc::EMFILE).into());
+        assert!(anyhow::Error::from(error).chain().any(|cause| cause.is::<io::Error>()));
     }
 
     #[test]

@@ -17,10 +17,10 @@ mod images;
 mod info;
 mod mounts;
 mod seccomp;
-mod service;
 mod settings;
 mod sockets;
 mod spec;
+mod system_service;
 
 pub use doctor::{Finding, Verdict, is_lingering};
 pub use engine::Podman;

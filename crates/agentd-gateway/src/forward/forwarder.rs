@@ -18,7 +18,7 @@ use crate::failure::{Failure, error_response};
 use crate::journal::Journal;
 use crate::keys::Keys;
 use crate::outbound::{HttpVersions, Payload, Proxies};
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 /// Counts a client's connection towards the session's limit, for as long as anything uses it.
 pub type ConnectionPermit = Arc<OwnedSemaphorePermit>;
@@ -47,7 +47,7 @@ pub struct Forwarder {
     pub keys: Arc<Keys>,
     pub proxies: Arc<Proxies>,
     pub journal: Arc<Journal>,
-    pub tasks: Tasks,
+    pub tasks: TaskGroup,
 }
 
 impl Forwarder {

@@ -10,13 +10,13 @@ use hyper_util::server::conn::auto;
 
 use crate::body::Body;
 use crate::stream::Stream;
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 const MAX_STREAMS: u32 = 64;
 
 pub async fn serve<Reply>(
     client: impl Stream,
-    tasks: Tasks,
+    tasks: TaskGroup,
     handle: impl Fn(Request<Incoming>) -> Reply + Send + 'static,
 ) where
     Reply: Future<Output = Response<Body>> + Send + 'static,

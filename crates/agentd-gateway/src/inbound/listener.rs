@@ -20,7 +20,7 @@ use crate::body::Body;
 use crate::failure::{Failure, error_response};
 use crate::forward::{ConnectionPermit, Destination, Forwarder};
 use crate::stream::Stream;
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 /// Further connections wait in the listeners' backlogs.
 const MAX_CONNECTIONS: usize = 512;
@@ -30,7 +30,7 @@ pub struct Listener {
     pub host_masker: HostMasker,
     pub router: Router,
     pub forwarder: Arc<Forwarder>,
-    pub tasks: Tasks,
+    pub tasks: TaskGroup,
 }
 
 impl Listener {

@@ -13,7 +13,7 @@ use crate::failure::Failure;
 use crate::forward::{ConnectionPermit, Destination, Forwarder};
 use crate::outbound::{CountedStream, Dialer, Payload};
 use crate::stream::{Stream, splice};
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 /// How long a refused client has to speak first.
@@ -41,7 +41,7 @@ pub struct Router {
     pub dialer: Arc<Dialer>,
     pub authority: Arc<Authority>,
     pub forwarder: Arc<Forwarder>,
-    pub tasks: Tasks,
+    pub tasks: TaskGroup,
 }
 
 impl Router {

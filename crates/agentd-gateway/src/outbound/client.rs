@@ -13,7 +13,7 @@ use super::dialer::Dialer;
 use super::tls::{HttpVersions, TlsClient};
 use crate::body::Body;
 use crate::failure::Failure;
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -22,13 +22,13 @@ type Pool = Client<Connector, Body>;
 pub struct HttpClient {
     dialer: Arc<Dialer>,
     tls: Arc<TlsClient>,
-    tasks: Tasks,
+    tasks: TaskGroup,
     any_version: OnceLock<Pool>,
     http1_only: OnceLock<Pool>,
 }
 
 impl HttpClient {
-    pub fn new(dialer: Arc<Dialer>, tls: Arc<TlsClient>, tasks: Tasks) -> Self {
+    pub fn new(dialer: Arc<Dialer>, tls: Arc<TlsClient>, tasks: TaskGroup) -> Self {
         Self { dialer, tls, tasks, any_version: OnceLock::new(), http1_only: OnceLock::new() }
     }
 

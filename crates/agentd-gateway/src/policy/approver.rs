@@ -11,7 +11,7 @@ use agentd_protocol::api::{Approval, ApprovalSubject};
 use super::approvals::{Answer, Approvals, PendingAnswer};
 use super::refusal::Refusal;
 use crate::journal::Journal;
-use crate::tasks::Tasks;
+use crate::task_group::TaskGroup;
 
 /// More questions of one session are refused at once.
 const MAX_WAITING: usize = 20;
@@ -21,7 +21,7 @@ pub struct Approver {
     pub profile: ProfileName,
     pub approvals: Arc<Approvals>,
     pub journal: Arc<Journal>,
-    pub tasks: Tasks,
+    pub tasks: TaskGroup,
 }
 
 impl Approver {

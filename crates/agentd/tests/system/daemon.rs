@@ -100,14 +100,27 @@ fn the_first_signal_drains_and_the_second_exits() {
 
 #[test]
 fn logs_are_json_and_name_the_session() {
-    let rig = Rig::with(Image::Busybox, "");
+    let mut rig = Rig::with(Image::Busybox, "publish = \"branch\"");
 
     let failed = rig.session(&["run", "dev", "absent"]).ended("infrastructure_failure");
+    let adopted = rig.paused("dev", "agentd tell hello; echo work > file; pause");
+    rig.end(Signal::SIGQUIT);
+    rig.start().release(&adopted);
+    rig.wait(&adopted.id).ended("success");
 
     let lines: Vec<Value> =
         rig.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    for event in ["runner.session_error", "runner.session_teardown", "runner.session_outcome"] {
-        let mut of_session = lines.iter().filter(|line| line["session_id"] == *failed.id);
+    for (session, event) in [
+        (&failed, "runner.session_queued"),
+        (&failed, "runner.session_error"),
+        (&failed, "runner.session_teardown"),
+        (&failed, "runner.session_outcome"),
+        (&adopted, "runner.session_started"),
+        (&adopted, "session.note"),
+        (&adopted, "runner.session_adopted"),
+        (&adopted, "publish.pushed"),
+    ] {
+        let mut of_session = lines.iter().filter(|line| line["session_id"] == *session.id);
         assert!(
             of_session.any(|line| line["event"] == event && line["profile"] == "dev"),
             "{event}"

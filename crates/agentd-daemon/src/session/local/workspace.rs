@@ -163,8 +163,11 @@ impl Workspace for LocalWorkspace {
             ledger: &self.shared.ledger,
             live: &self.live,
         };
-        let ((target, spare_order), methodology_digest) =
-            tokio::try_join!(check_out.run(lease), self.methodology_digest())?;
+        // Both to their end: a checkout's threads would go on writing into the next attempt.
+        let (checked_out, methodology_digest) =
+            tokio::join!(check_out.run(lease), self.methodology_digest());
+        let (target, spare_order) = checked_out?;
+        let methodology_digest = methodology_digest?;
 
         self._spare_order = Some(spare_order);
         Ok(StartingPoint { commit: target.commit, branch: target.branch, methodology_digest })

@@ -4,12 +4,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 #[derive(Clone, Default)]
-pub struct Tasks {
+pub struct TaskGroup {
     tracker: TaskTracker,
     end: CancellationToken,
 }
 
-impl Tasks {
+impl TaskGroup {
     pub fn spawn(&self, task: impl Future + Send + 'static) {
         let end = self.end.clone();
         self.tracker.spawn(async move {
@@ -25,7 +25,7 @@ impl Tasks {
     }
 }
 
-impl<Task: Future + Send + 'static> hyper::rt::Executor<Task> for Tasks {
+impl<Task: Future + Send + 'static> hyper::rt::Executor<Task> for TaskGroup {
     fn execute(&self, task: Task) {
         self.spawn(task);
     }

@@ -10,7 +10,7 @@ use crate::live::LiveSessions;
 use crate::queue::Queue;
 use crate::store::ledger::Ledger;
 
-pub struct WarmUp {
+pub struct EngineUpkeep {
     pub engine: Arc<dyn Engine>,
     pub config: CurrentConfig,
     pub live: Arc<LiveSessions>,
@@ -18,7 +18,7 @@ pub struct WarmUp {
     pub ledger: Ledger,
 }
 
-impl WarmUp {
+impl EngineUpkeep {
     /// Removes the containers that an earlier daemon left, and gets the images ready.
     pub async fn run(self: Arc<Self>) {
         match self.remove_leftovers().await {
