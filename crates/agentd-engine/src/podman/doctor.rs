@@ -58,13 +58,18 @@ fn of_podman(info: &Info, hybrid_cgroups: bool, limits: &[Resources]) -> Vec<Fin
         ["cpu", "memory", "pids"].into_iter().filter(|name| info.lacks(name)).collect();
     let is_needed =
         limits.iter().flat_map(Resources::controllers).any(|(name, _)| info.lacks(name));
-    let cgroups = match missing.is_empty() {
-        true => "cpu, memory and pids can be limited".to_owned(),
-        false => format!(
-            "no controller for {}: a profile that limits them is refused",
-            missing.join(", ")
-        ),
+    let cgroups = if missing.is_empty() {
+        "cpu, memory and pids can be limited".to_owned()
+    } else {
+        format!("no controller for {}: a profile that limits them is refused", missing.join(", "))
     };
+    let subuids = if host.security.rootless {
+        let finding = Finding::ok("subuids", format!("{spare_ids} subordinate ids"));
+        finding.unless(spare_ids < 65_535, Verdict::Failed, SUBUID_REMEDY)
+    } else {
+        Finding::ok("subuids", "not needed by root")
+    };
+
     vec![
         Finding::ok("podman", format!("version {version}")).unless(
             is_old,
@@ -81,14 +86,7 @@ fn of_podman(info: &Info, hybrid_cgroups: bool, limits: &[Resources]) -> Vec<Fin
             Verdict::Warning,
             &format!("vfs copies the whole image for every session; {OVERLAY_REMEDY}"),
         ),
-        match host.security.rootless {
-            true => Finding::ok("subuids", format!("{spare_ids} subordinate ids")).unless(
-                spare_ids < 65_535,
-                Verdict::Failed,
-                SUBUID_REMEDY,
-            ),
-            false => Finding::ok("subuids", "not needed by root"),
-        },
+        subuids,
         Finding::ok("cgroup controllers", cgroups).unless(
             !missing.is_empty(),
             if is_needed { Verdict::Failed } else { Verdict::Warning },

@@ -54,11 +54,13 @@ fn guest_files() -> Vec<(PathBuf, PathBuf)> {
         let (name, loader_address) =
             unsafe { (CStr::from_ptr(info.dlpi_name), libc::getauxval(libc::AT_BASE)) };
         let path = Path::new(OsStr::from_bytes(name.to_bytes()));
-        if let Some(name) = path.file_name().filter(|_| path.is_absolute() && loader_address != 0) {
-            files.push((
-                path.into(),
-                if info.dlpi_addr == loader_address { LOADER.into() } else { name.into() },
-            ));
+        let is_static = loader_address == 0;
+        if !is_static
+            && path.is_absolute()
+            && let Some(name) = path.file_name()
+        {
+            let is_loader = info.dlpi_addr == loader_address;
+            files.push((path.into(), if is_loader { LOADER.into() } else { name.into() }));
         }
         0
     }

@@ -71,7 +71,7 @@ impl Info {
         // Without systemd to ask, a rootless container gets no cgroup of its own.
         let has_cgroup = !host.security.rootless
             || (host.cgroup_version == "v2" && host.cgroup_manager == "systemd");
-        host.cgroup_controllers.as_deref().filter(|_| has_cgroup).unwrap_or_default()
+        if has_cgroup { host.cgroup_controllers.as_deref().unwrap_or_default() } else { &[] }
     }
 
     pub fn lacks(&self, controller: &str) -> bool {

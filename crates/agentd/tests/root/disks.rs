@@ -64,7 +64,12 @@ impl OneDisk {
 
 impl Drop for OneDisk {
     fn drop(&mut self) {
-        if self.0.daemon.is_some() && !std::thread::panicking() {
+        if std::thread::panicking() {
+            // The rig would look for its containers in the usual store.
+            self.0.sh(
+                "rm -f disk/filler; CONTAINERS_STORAGE_CONF=$PWD/storage.conf podman rm -af -t 0",
+            );
+        } else {
             self.0.end(Signal::SIGTERM);
         }
         self.0.sh("umount -l disk");

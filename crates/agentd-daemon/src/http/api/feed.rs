@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use crate::http::state::Api;
 use crate::live::{LiveSessions, Presenter, Status, Trouble};
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Entry, Ledger};
 use crate::store::records::Records;
 
 /// What feeds are made from.
@@ -30,6 +30,25 @@ impl FromRef<Api> for Feeds {
     fn from_ref(api: &Api) -> Self {
         let Api { records, ledger, live, presenter, .. } = api.clone();
         Self { records, ledger, live, presenter }
+    }
+}
+
+impl Feeds {
+    async fn entry(&self, id: SessionId) -> Result<Entry> {
+        self.ledger.get(id).await?.context("the session has been pruned")
+    }
+
+    async fn sealed_status(&self, id: SessionId, query: &FeedQuery) -> Result<Status> {
+        let summary = self.entry(id).await?.summary;
+        let mut status = Status { is_sealed: true, ..Status::default() };
+        if query.from.is_some()
+            && let Some(result) = &summary.result
+        {
+            let record = self.records.of(&summary);
+            let output = OutputView::finished(&record, summary.limits.output, result.output);
+            status.output = output.context("cannot read the record's output.log")?;
+        }
+        Ok(status)
     }
 }
 
@@ -50,23 +69,7 @@ pub async fn open(
 ) -> Result<impl Stream<Item = Result<Frame<News>>>> {
     let status = match feeds.live.get(id) {
         Some(live) => live.subscribe(),
-        None => {
-            let summary =
-                feeds.ledger.get(id).await?.context("the session has been pruned")?.summary;
-            let stored = summary.result.as_ref().filter(|_| query.from.is_some());
-            let output = stored.map(|result| {
-                OutputView::finished(
-                    &feeds.records.of(&summary),
-                    summary.limits.output,
-                    result.output,
-                )
-            });
-            let output = output
-                .transpose()
-                .context("cannot read the record's output.log")?
-                .unwrap_or_default();
-            watch::channel(Status { output, is_sealed: true, ..Status::default() }).1
-        }
+        None => watch::channel(feeds.sealed_status(id, &query).await?).1,
     };
     let earliest = query.tail.map_or(0, |bytes| status.borrow().output.end().saturating_sub(bytes));
     query.from = query.from.map(|from| from.max(earliest));
@@ -100,12 +103,7 @@ impl Feed {
             }
             let last = match status.trouble {
                 _ if status.is_sealed || !self.query.follow => {
-                    let entry = self
-                        .feeds
-                        .ledger
-                        .get(self.id)
-                        .await?
-                        .context("the session has been pruned")?;
+                    let entry = self.feeds.entry(self.id).await?;
                     News::Session(Box::new(self.feeds.presenter.present(entry)))
                 }
                 Some(Trouble::Sealing(cause)) => News::SealFailed(cause),
