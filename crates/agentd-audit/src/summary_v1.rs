@@ -17,6 +17,7 @@ use agentd_core::repo::RepoUrl;
 use agentd_core::summary::{
     Activity, Changes, LeftOut, Masking, OutputSize, Seal, SessionResult, Summary, Trigger,
 };
+use agentd_core::task::{Membership, Wait};
 use agentd_core::units::Timestamp;
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -66,6 +67,8 @@ struct StartFields {
     parent: Option<SessionId>,
     attempt: u32,
     retry_of: Option<SessionId>,
+    #[serde(flatten)]
+    task: Membership,
     command: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     agent: Option<agent::Settings>,
@@ -97,6 +100,12 @@ struct ResultFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<String>,
     retried_as: Option<SessionId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    awaits: Option<Wait>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verify_output: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds_used: Option<f64>,
     output: OutputSize,
     changes: Changes,
     #[serde(flatten)]

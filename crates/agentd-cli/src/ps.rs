@@ -21,6 +21,8 @@ pub async fn list(client: &Client, options: Ps) -> Result<()> {
     }
 
     let filter = Filter {
+        failed: false,
+        work_unit: None,
         all: options.all,
         profile: options.profile.clone(),
         outcome: options.outcome,

@@ -38,6 +38,8 @@ pub async fn run(client: &Client, run: Run) -> Result<ExitCode> {
         request: run.start.request.clone(),
         timeout: run.start.timeout.clone(),
         inputs: read_inputs(&run.input)?,
+        attended: !run.start.detach,
+        ..RunRequest::default()
     };
     start(client, &["sessions"], &request, &run.start).await
 }
@@ -52,6 +54,7 @@ pub async fn resume(client: &Client, Resume { id, start: options }: Resume) -> R
         session_id: Some(SessionId::new_v4()),
         request: options.request.clone(),
         timeout: options.timeout.clone(),
+        attended: !options.detach,
     };
     start(client, &["sessions", &parent.session_id.to_string(), "resume"], &request, &options).await
 }

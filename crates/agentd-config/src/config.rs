@@ -46,6 +46,15 @@ impl Config {
         let profiles =
             top.tables("profiles", "[[profiles]]", |table| Profile::read(table, host, &mut checks));
 
+        for (location, name) in &checks.spawned {
+            if !checks.names.contains_key(name) {
+                top.report(
+                    location,
+                    &format!("there is no profile {name}; add it, or remove it here"),
+                );
+            }
+        }
+
         // Only now is every credential's file known.
         let protected = Protected::new(&daemon, &checks.secret_files, host);
         for (location, path) in checks.shared_paths {

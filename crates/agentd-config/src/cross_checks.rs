@@ -12,6 +12,8 @@ use crate::reader::Location;
 pub struct CrossChecks {
     /// Each profile's name with its line.
     pub names: BTreeMap<ProfileName, usize>,
+    /// The profiles that `spawn` names.
+    pub spawned: Vec<(Location, ProfileName)>,
     /// Host paths that sessions can read.
     pub shared_paths: Vec<(Location, PathBuf)>,
     pub secret_files: Vec<PathBuf>,

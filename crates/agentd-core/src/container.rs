@@ -28,6 +28,8 @@ pub const JAVA_TRUST_STORE: &str = "/agentd/ca-bundle.jks";
 /// argument.
 pub const TALK_COMMAND: &str = "/usr/local/bin/agentd";
 pub const TALK_SOCKET: &str = "/agentd/talk.sock";
+/// `agentd park` makes this, so that init runs no `verify` and reports the session as parked.
+pub const PARK_MARKER: &str = "/agentd/link/parked";
 /// In the guest folder, unless the executable is static.
 pub const LOADER: &str = "ld.so";
 

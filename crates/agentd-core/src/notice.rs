@@ -21,6 +21,8 @@ pub enum Occasion {
     Approval,
     Published,
     PublishFailed,
+    /// Runs wait for a quota, a model or a remote.
+    Outage,
 }
 
 /// An entry of `on`.

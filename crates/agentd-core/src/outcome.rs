@@ -34,6 +34,8 @@ pub enum Outcome {
     Cancelled,
     Interrupted,
     BudgetExceeded,
+    /// The task goes on in a later session.
+    Parked,
 }
 
 impl Outcome {
@@ -59,7 +61,7 @@ impl Outcome {
     }
 
     pub fn is_failure(self) -> bool {
-        !matches!(self, Self::Success | Self::Blocked | Self::NothingReady)
+        !matches!(self, Self::Success | Self::Blocked | Self::NothingReady | Self::Parked)
     }
 }
 
@@ -80,7 +82,7 @@ impl Ending {
     /// What `agentd run` and `agentd wait` exit with.
     pub fn client_exit_code(&self) -> u8 {
         match self.outcome {
-            Outcome::Success | Outcome::Blocked | Outcome::NothingReady => 0,
+            Outcome::Success | Outcome::Blocked | Outcome::NothingReady | Outcome::Parked => 0,
             Outcome::UsageError => 2,
             Outcome::WorkFailed => 5,
             Outcome::InfrastructureFailure | Outcome::Interrupted => 6,

@@ -15,6 +15,7 @@ use crate::outcome::Ending;
 use crate::publish::mode::Publish;
 use crate::publish::unfinished::Unfinished;
 use crate::repo::RepoUrl;
+use crate::task::{Membership, TaskId, Wait};
 use crate::units::Timestamp;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,11 +28,12 @@ pub struct Summary {
     pub request: Option<String>,
     pub inputs: Vec<InputName>,
     pub trigger: Trigger,
-    /// The session whose work this one resumes.
+    /// The session whose work this one carries on.
     pub parent: Option<SessionId>,
     /// Counts from 1. Each retry is a session of its own.
     pub attempt: u32,
     pub retry_of: Option<SessionId>,
+    pub task: Membership,
     pub command: Vec<String>,
     pub agent: Option<crate::agent::Settings>,
     pub image: ImageName,
@@ -57,6 +59,10 @@ impl Summary {
     /// Enough of the id to name it in a command.
     pub fn short_id(&self) -> String {
         format!("{:.8}", self.session_id.to_string())
+    }
+
+    pub fn task_id(&self) -> TaskId {
+        self.task.task_id.unwrap_or(self.session_id)
     }
 
     /// Whether the set-up got as far as a clone and a container.
@@ -97,6 +103,12 @@ pub enum Trigger {
     Schedule,
     Resume,
     Webhook,
+    /// What the task waited for has come, or someone has written to it.
+    Wake,
+    Backlog,
+    /// A session of another task.
+    Spawn,
+    Mail,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -106,6 +118,12 @@ pub struct SessionResult {
     /// The built-in agent's last word.
     pub answer: Option<String>,
     pub retried_as: Option<SessionId>,
+    /// What the task waits for now, if the session was parked or blocked.
+    pub awaits: Option<Wait>,
+    /// The end of what `verify` printed, if it failed.
+    pub verify_output: Option<String>,
+    /// How much of its `timeout` the session has used.
+    pub seconds_used: Option<f64>,
     pub output: OutputSize,
     pub changes: Changes,
     pub activity: Activity,
@@ -150,6 +168,12 @@ pub struct Changes {
     /// What git was in the middle of, if anything. Such work is not published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Unfinished>,
+    /// Why the work of another task, which this has taken, must not be published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
+    /// Whether this has taken work that may be published only after approval.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_approval: bool,
 }
 
 impl Changes {

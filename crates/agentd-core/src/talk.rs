@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::names::{ProfileName, SessionId};
 use crate::rate::LastMinute;
+use crate::task::{TaskId, Wait};
 use crate::units::Timestamp;
 
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -26,18 +28,44 @@ pub struct Say {
     /// The text goes to the inbox even if a question waits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub to_inbox: bool,
+    /// A client that chooses an id can repeat a message whose answer it missed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<Uuid>,
 }
 
 /// Lines of `events.jsonl`, from which a new daemon recalls the conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum TalkEvent {
-    Note { text: String },
-    Question { id: Uuid, text: String },
-    QuestionWithdrawn { id: Uuid },
-    Message { text: String, uid: u32, answers: Option<Uuid> },
+    Note {
+        text: String,
+    },
+    Question {
+        id: Uuid,
+        text: String,
+    },
+    QuestionWithdrawn {
+        id: Uuid,
+    },
+    Message {
+        text: String,
+        uid: u32,
+        answers: Option<Uuid>,
+    },
     InboxRead,
     Stalled,
+    /// What the task is to wait for, should the session end as parked. The last one counts.
+    Park {
+        awaits: Wait,
+    },
+    Spawned {
+        task_id: TaskId,
+        profile: ProfileName,
+    },
+    /// The session has been given the work of this session of a child.
+    TookWork {
+        session_id: SessionId,
+    },
 }
 
 #[derive(Default)]
@@ -78,6 +106,7 @@ impl Conversation {
             TalkEvent::Message { text, answers: None, .. } => self.unread.push(text),
             TalkEvent::InboxRead => self.unread.clear(),
             TalkEvent::Stalled => self.has_stalled = true,
+            TalkEvent::Park { .. } | TalkEvent::Spawned { .. } | TalkEvent::TookWork { .. } => {}
         }
     }
 

@@ -48,6 +48,8 @@ fn read_table(table: &mut Table, host: &Host, checks: &mut CrossChecks) -> Optio
     let (url, endpoint) = url?;
     let api = api.unwrap_or_else(|| usual_api(&url));
     let settings = Settings {
+        park_after_ms: None,
+        spawn: Vec::new(),
         base_url: without_endpoint(&url, api),
         model: model?,
         api,

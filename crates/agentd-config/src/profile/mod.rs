@@ -23,18 +23,19 @@ use agentd_core::report::Step;
 use agentd_core::schedule::Schedule;
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 use agentd_core::summary::Summary;
-use agentd_core::units::parse_timeout;
+use agentd_core::units::{parse_duration, parse_timeout};
 use agentd_core::webhook::Webhook;
 use jiff::tz::TimeZone;
 
 use crate::cross_checks::CrossChecks;
 use crate::host::Host;
-use crate::reader::{Table, argv, boolean, number, size_from, whole_number};
+use crate::reader::{Table, argv, boolean, list_of, number, size_from, whole_number};
 use crate::source::{Source, source_variable};
 pub use credential::Credential;
 use credential::{read_credentials, read_env};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+const DEFAULT_PARK_AFTER: Duration = Duration::from_secs(10 * 60);
 const DEFAULT_STALL: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Debug)]
@@ -47,6 +48,9 @@ pub struct Profile {
     pub agent: Option<Settings>,
     pub precheck: Option<Vec<String>>,
     pub verify: Option<Vec<String>>,
+    pub verify_attempts: u32,
+    /// The profiles that its sessions may start.
+    pub spawn: Vec<ProfileName>,
     pub repo: Option<RepoUrl>,
     pub git_ref: Option<GitRef>,
     pub repo_token: Option<RepoToken>,
@@ -99,6 +103,9 @@ impl Profile {
 
         let precheck = table.get("precheck", argv);
         let verify = table.get("verify", argv);
+        let verify_attempts = table.get("verify_attempts", whole_number(1..=100));
+        let park_after = table.text("park_after", parse_duration).unwrap_or(DEFAULT_PARK_AFTER);
+        let spawn = read_spawn(table, checks);
         let request = table.text("request", request_text);
         let timeout = table.text("timeout", parse_timeout);
         let idle_timeout = table.text("idle_timeout", parse_timeout);
@@ -110,7 +117,12 @@ impl Profile {
         let mut credentials = read_credentials(table, &env, host, checks);
         credentials.all.extend(agent.as_ref().and_then(|agent| agent.key.clone()));
         let endpoint = agent.as_ref().map(|agent| agent.endpoint.clone());
-        let agent = agent.map(|agent| agent.settings);
+        let agent = agent.map(|agent| Settings {
+            park_after_ms: Some(park_after.as_millis() as u64),
+            spawn: spawn.clone(),
+            ..agent.settings
+        });
+        let verify_attempts = verify_attempts.unwrap_or(if agent.is_some() { 3 } else { 1 });
 
         let network = network::read(table, repo.as_ref(), &credentials, endpoint);
         let budget = budget::read(table, &credentials.all, &checks.prices, agent.as_ref());
@@ -124,6 +136,8 @@ impl Profile {
             agent,
             precheck,
             verify,
+            verify_attempts,
+            spawn,
             repo,
             git_ref,
             repo_token,
@@ -219,6 +233,14 @@ fn read_command(
         return (Some(vec![AGENT_COMMAND.into()]), agent);
     }
     (command, agent)
+}
+
+fn read_spawn(table: &mut Table, checks: &mut CrossChecks) -> Vec<ProfileName> {
+    let names: Vec<ProfileName> = table.get("spawn", list_of).unwrap_or_default();
+    for name in &names {
+        checks.spawned.push((table.location("spawn"), name.clone()));
+    }
+    names
 }
 
 fn read_methodology(table: &mut Table, host: &Host, checks: &mut CrossChecks) -> Option<PathBuf> {

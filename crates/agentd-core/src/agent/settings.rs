@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::names::ProfileName;
+
 /// The variables in which the agent finds its settings, and its key's placeholder.
 pub const SETTINGS_VARIABLE: &str = "AGENTD_AGENT";
 pub const KEY_VARIABLE: &str = "AGENTD_MODEL_KEY";
@@ -23,6 +25,12 @@ pub struct Settings {
     pub max_rounds: u32,
     /// Each server's command, by its name.
     pub mcp: BTreeMap<String, Vec<String>>,
+    /// How long the agent waits in its container before it is parked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub park_after_ms: Option<u64>,
+    /// The profiles in which it may start children.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spawn: Vec<ProfileName>,
 }
 
 #[derive(

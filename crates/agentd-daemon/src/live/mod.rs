@@ -2,10 +2,12 @@
 
 mod presenter;
 mod registry;
+mod slot;
 mod status;
 mod talk;
 
 pub use presenter::Presenter;
 pub use registry::LiveSessions;
+pub use slot::{Slot, SlotState};
 pub use status::{Live, Status, Trouble};
 pub use talk::Talk;

@@ -46,6 +46,9 @@ impl Presenter {
             stalled: status.is_stalled,
             waiting,
             publication,
+            successor: None,
+            continues_as: summary.result.as_ref().and_then(|result| result.retried_as),
+            waits_for: None,
             summary,
         }
     }

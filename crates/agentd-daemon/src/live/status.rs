@@ -11,6 +11,7 @@ use agentd_gateway::{Approvals, SessionGateway};
 use agentd_protocol::api::Approval;
 use tokio::sync::watch;
 
+use super::slot::Slot;
 use super::talk::Talk;
 
 /// A session can cause lines of progress, so their number needs a bound.
@@ -24,6 +25,7 @@ pub struct Live {
     fills_a_disk: watch::Sender<Option<Ending>>,
     /// Set whenever the session prints, talks or passes a byte.
     pub last_sign_of_life: Arc<Mutex<Instant>>,
+    pub slot: Arc<Slot>,
 }
 
 #[derive(Clone, Default)]
@@ -68,6 +70,7 @@ impl Default for Live {
             stopped_by: Default::default(),
             fills_a_disk: Default::default(),
             last_sign_of_life: Arc::new(Mutex::new(Instant::now())),
+            slot: Arc::default(),
         }
     }
 }

@@ -131,7 +131,7 @@ impl Talk {
             Ok(Request::Tell(text)) => self.tell(&text),
             Ok(Request::Ask { id, text }) => self.ask(id, &text, &mut caller).await,
             Ok(Request::Inbox) => self.read_inbox(),
-            Err(_) => Err("the request cannot be read".into()),
+            Ok(_) | Err(_) => Err("the request cannot be read".into()),
         };
         caller.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await
     }

@@ -64,6 +64,7 @@ impl Intake {
             work_unit: parent.work_unit,
             request: resume.request.or(parent.request),
             timeout: resume.timeout,
+            ..RunRequest::default()
         };
         let summary = Summary { parent: Some(id), ..self.summarize(&request, Trigger::Resume)? };
         self.enter(summary, request.inputs).await

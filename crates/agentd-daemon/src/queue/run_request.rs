@@ -53,6 +53,7 @@ pub fn summarize(
         parent: None,
         attempt: 1,
         retry_of: None,
+        task: Default::default(),
         command: profile.command.clone(),
         agent: profile.agent.clone(),
         image: profile.base_image.clone(),

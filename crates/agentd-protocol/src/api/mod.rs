@@ -8,6 +8,7 @@ mod refusal;
 mod run;
 mod session;
 mod summary;
+mod task;
 
 pub use approval::{Approval, ApprovalSubject};
 pub use contents::{Conversation, ConversationQuery, FeedQuery, News, Verification};
@@ -20,3 +21,6 @@ pub use run::{
     Input, MAX_INPUT_BYTES, MAX_REQUEST_BYTES, ResumeRequest, RunRequest, check_input_size,
 };
 pub use session::{Filter, Session};
+pub use task::{
+    AddedTask, Backlog, BacklogTask, PullRequest, RetryRequest, Task, TaskFilter, WaitsFor,
+};

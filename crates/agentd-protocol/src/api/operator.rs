@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use agentd_core::names::ProfileName;
+use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::units::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -47,6 +47,9 @@ pub struct Reloaded {
 pub struct Said {
     /// The question that the text answers. Without one, it went to the inbox.
     pub answers: Option<String>,
+    /// The session that the text has woken, if the task was parked or had ended.
+    #[serde(default)]
+    pub woke: Option<SessionId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -27,6 +27,13 @@ pub struct RunRequest {
     pub timeout: Option<String>,
     #[serde(default)]
     pub inputs: Vec<Input>,
+    pub title: Option<String>,
+    /// The tasks that must be done first, each by the id of any of its sessions, or a prefix.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// Someone is watching, so a run that cannot begin fails instead of waiting for an outage.
+    #[serde(default)]
+    pub attended: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +42,9 @@ pub struct ResumeRequest {
     pub session_id: Option<SessionId>,
     pub request: Option<String>,
     pub timeout: Option<String>,
+    /// As for a run.
+    #[serde(default)]
+    pub attended: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::summary;
+use super::task::WaitsFor;
 
 /// A session as it is now.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -36,16 +37,29 @@ pub struct Session {
     pub question_ids: Vec<Uuid>,
     pub stalled: bool,
     pub publication: Option<Publication>,
+    /// The session that has retried, resumed or woken from this one, within its task.
+    #[serde(default)]
+    pub successor: Option<SessionId>,
+    /// The retry or wake to follow from here. Unlike `successor`, it may be held back still.
+    #[serde(default)]
+    pub continues_as: Option<SessionId>,
+    /// Why a queued session does not start yet, unless it only lacks a place.
+    #[serde(default)]
+    pub waits_for: Option<WaitsFor>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
-    /// Sealed sessions too. `outcome` and `since` imply it.
+    /// Sealed sessions too. `outcome`, `failed`, `work_unit` and `since` imply it.
     #[serde(default)]
     pub all: bool,
     pub profile: Option<ProfileName>,
     pub outcome: Option<Outcome>,
+    /// Only those whose outcome is a failure.
+    #[serde(default)]
+    pub failed: bool,
+    pub work_unit: Option<String>,
     /// Sessions that had not ended by then.
     pub since: Option<Timestamp>,
     /// Sessions that were queued before this one.

@@ -40,7 +40,7 @@ pub async fn say(
     let talk = talk_with(&live, &entry).await?;
     caller.did_to("say", &entry.summary);
     let answers = talk.say(say, caller.uid).map_err(Refusal::Invalid)?;
-    Ok(Json(Said { answers }))
+    Ok(Json(Said { answers, woke: None }))
 }
 
 pub async fn shell(

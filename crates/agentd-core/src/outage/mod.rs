@@ -1,0 +1,5 @@
+//! Troubles outside agentd that pass, such as a spent quota, and that runs wait for.
+
+mod obstacle;
+
+pub use obstacle::{Obstacle, Outage};

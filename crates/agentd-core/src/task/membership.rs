@@ -1,0 +1,79 @@
+//! What a session knows of its task. This is part of `session.json`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::wake::Wake;
+use crate::names::SessionId;
+use crate::summary::{Changes, Masking};
+use crate::units::Timestamp;
+
+/// The id of the task's first session.
+pub type TaskId = SessionId;
+
+/// How many generations a tree may have, its root included.
+pub const MAX_DEPTH: usize = 4;
+pub const MAX_TREE_TASKS: usize = 100;
+
+/// A record of 0.1.0 has none of this, and is a task of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Membership {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// The task that spawned this one comes last, and the root of the tree first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<TaskId>,
+    /// The tasks that had to be done before this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<TaskId>,
+    /// Set for a child that shares its parent's repository. The parent takes its work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+    /// Why this session carries the task on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wake: Option<Wake>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowance: Option<Allowance>,
+    /// The predecessors' sessions whose work was merged into this session's clone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub merged: Vec<SessionId>,
+    /// The paths in which that merge left conflicts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<String>,
+}
+
+impl Membership {
+    pub fn spawned_by(&self) -> Option<TaskId> {
+        self.ancestors.last().copied()
+    }
+}
+
+/// A parent's work, as it was when it spawned a child. The bundle is in the parent's record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Handover {
+    /// The parent's session.
+    pub session_id: SessionId,
+    /// What that had started from.
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    pub changes: Changes,
+    pub masking: Masking,
+}
+
+/// What the task has drawn on since a person last asked for a session.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Allowance {
+    /// When that was. The sessions from then on share one budget.
+    pub since: Timestamp,
+    /// The task's whole `timeout`. The session's own is what is left of it.
+    pub timeout_seconds: f64,
+    /// The sessions that have started by themselves since then, this one included.
+    pub wakes: u32,
+    pub retries: u32,
+    pub failed_verifies: u32,
+    /// Whether the person is watching, and would rather hear that the run cannot begin than wait.
+    pub is_attended: bool,
+}

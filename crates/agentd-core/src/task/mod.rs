@@ -1,0 +1,14 @@
+//! A task is a piece of work: the sessions that retry, resume or wake from one another.
+//!
+//! It is stored only as those sessions. One that waits is its next session, held back until what it
+//! waits for has come.
+
+mod membership;
+mod state;
+mod wait;
+mod wake;
+
+pub use membership::{Allowance, Handover, MAX_DEPTH, MAX_TREE_TASKS, Membership, TaskId};
+pub use state::TaskState;
+pub use wait::{Wait, WaitKind};
+pub use wake::{CAUSE_VARIABLE, Cause, WAKE_FILE, WAKE_VARIABLE, Wake};

@@ -1,0 +1,54 @@
+//! Why a session carries its task on.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// It names [`WAKE_FILE`], in a session that has one.
+pub const WAKE_VARIABLE: &str = "AGENTD_WAKE";
+pub const CAUSE_VARIABLE: &str = "AGENTD_WAKE_CAUSE";
+pub const WAKE_FILE: &str = "/agentd/wake.txt";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Wake {
+    pub cause: Cause,
+    /// An answer or a message is there word for word.
+    pub text: String,
+    /// The id of that message, so that a repeat of it wakes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<Uuid>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    /// To the question that the task waited with.
+    Answer,
+    Message,
+    Time,
+    /// Children have ended, or one needs its parent.
+    Tasks,
+    Verify,
+    Outage,
+    Retry,
+    /// Between the predecessors' work.
+    Conflict,
+}
+
+impl Wake {
+    pub fn new(cause: Cause, text: impl Into<String>) -> Self {
+        Self { cause, text: text.into(), message_id: None }
+    }
+}
