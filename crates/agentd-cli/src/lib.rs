@@ -11,6 +11,7 @@ mod description;
 mod dispatch;
 mod failure;
 mod follow;
+pub mod in_session;
 mod init;
 mod operator;
 mod own_daemon;

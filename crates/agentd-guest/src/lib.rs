@@ -10,9 +10,8 @@ mod init;
 mod job;
 mod link;
 mod setup;
-mod talk;
+pub mod talk;
 
 pub use handover::{Sockets, fetch_sockets, fetch_terminal};
 pub use init::run;
 pub use job::Shell;
-pub use talk::{exchange, talk};

@@ -1,5 +1,5 @@
 //! The `agentd` executable. It is the daemon and its commands on the host, and init, the built-in
-//! agent and `agentd tell` in a container.
+//! agent and a session's commands in a container.
 
 use std::process::ExitCode;
 
@@ -15,7 +15,7 @@ fn main() -> ExitCode {
             agentd_guest::run().map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
         }
         Some(AGENT_COMMAND) => agentd_agent::run().unwrap_or_else(|error| fail(&error)),
-        Some(TALK_COMMAND) => agentd_guest::talk(&words[1..]),
+        Some(TALK_COMMAND) => agentd_cli::in_session::main(&words[1..]),
         _ => agentd_cli::main(),
     }
 }

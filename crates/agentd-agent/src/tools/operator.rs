@@ -1,11 +1,9 @@
 //! Talking to the operator, as `agentd ask` and `agentd inbox` do.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
-use agentd_guest::exchange;
+use agentd_guest::talk::{self, Patience};
 use agentd_host::blocking;
-use agentd_protocol::talk::Request;
 use anyhow::Result;
 
 const NO_ANSWER: &str =
@@ -13,20 +11,14 @@ const NO_ANSWER: &str =
 
 /// A message that cannot be fetched now stays unread until the next round.
 pub async fn inbox() -> Vec<String> {
-    match blocking(|| exchange(&Request::Inbox, None)).await {
-        Ok(Ok(messages)) => messages,
-        _ => Vec::new(),
-    }
+    blocking(talk::inbox).await.unwrap_or_default()
 }
 
 pub async fn ask(text: String, timeout: Duration) -> Result<String> {
-    let question = Request::Ask { id: uuid::Uuid::new_v4(), text };
-    let timeout = timeout.max(Duration::from_secs(1));
+    let patience = Patience::new(Some(timeout.max(Duration::from_secs(1))));
 
-    match blocking(move || exchange(&question, Some(timeout))).await {
-        Ok(Ok(answer)) => Ok(answer.concat()),
-        Ok(Err(refusal)) => Err(anyhow::Error::msg(refusal)),
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(NO_ANSWER.into()),
-        Err(error) => Err(error.into()),
+    match blocking(move || talk::ask(uuid::Uuid::new_v4(), &text, &patience)).await {
+        Err(talk::Error::GaveUp) => Ok(NO_ANSWER.into()),
+        answer => Ok(answer?),
     }
 }
