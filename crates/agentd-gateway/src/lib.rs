@@ -34,6 +34,7 @@ mod spending;
 mod stream;
 mod task_group;
 
+pub use budget::SharedBudget;
 pub use gateway::Gateway;
 pub use keys::{Keys, Sources};
 pub use policy::Approvals;

@@ -11,7 +11,7 @@ use agentd_host::net::{Connection, Datagram};
 use futures_util::stream::BoxStream;
 use tokio::sync::watch;
 
-use crate::budget::{Admission, Billing};
+use crate::budget::{Admission, Billing, SharedBudget};
 use crate::forward::{Broker, Forwarder};
 use crate::gateway::Gateway;
 use crate::inbound::{HostMasker, Listener, Resolver, Router};
@@ -28,6 +28,8 @@ pub struct SessionSettings {
     pub profile: ProfileName,
     pub access: Access,
     pub budget: Budget,
+    /// With one, the session counts as having a budget, so unmeterable calls are refused.
+    pub shared_budget: Option<Box<dyn SharedBudget>>,
     pub prices: Prices,
     /// Set whenever a byte passes.
     pub last_sign_of_life: Arc<Mutex<Instant>>,
@@ -55,7 +57,7 @@ impl SessionGateway {
         sources: Box<dyn Sources>,
         history: impl Iterator<Item = NetworkEvent>,
     ) -> Arc<Self> {
-        let SessionSettings { session_id, profile, budget, prices, .. } = settings;
+        let SessionSettings { session_id, profile, budget, shared_budget, prices, .. } = settings;
         let access = Arc::new(settings.access);
         let tasks = TaskGroup::default();
         let keys = Arc::new(Keys::new(access.brokered.keys(), sources));
@@ -82,7 +84,7 @@ impl SessionGateway {
         ));
         let client = HttpClient::new(dialer.clone(), gateway.tls.clone(), tasks.clone());
 
-        let billing = Billing { budget, prices, journal: journal.clone() };
+        let billing = Billing { budget, shared_budget, prices, journal: journal.clone() };
         let admission = Arc::new(Admission::new(access.clone(), billing));
         let forwarder = Arc::new(Forwarder {
             access: access.clone(),

@@ -30,6 +30,26 @@ impl Budget {
         )
     }
 
+    /// Which of `tokens` and `usd` has been reached by `subject`, such as "the task". Dollars that
+    /// are not known reach any limit.
+    pub fn exhaustion(&self, subject: &str, tokens: u64, usd: Option<f64>) -> Option<String> {
+        if let Some(limit) = self.tokens
+            && tokens >= limit
+        {
+            return Some(format!(
+                "{subject} has used {tokens} tokens, and budget.tokens is {limit}"
+            ));
+        }
+
+        let usd = usd.map_or(f64::INFINITY, round_usd);
+        if let Some(limit) = self.usd
+            && usd >= limit
+        {
+            return Some(format!("{subject} has spent ${usd}, and budget.usd is {limit}"));
+        }
+        None
+    }
+
     /// Why `call` must not be made, after this session's `usage` and its profile's `usd_today`.
     pub fn objection(
         &self,
@@ -38,20 +58,8 @@ impl Budget {
         usage: &Usage,
         usd_today: f64,
     ) -> Option<String> {
-        let tokens = usage.tokens.total();
-        if let Some(limit) = self.tokens
-            && tokens >= limit
-        {
-            return Some(format!(
-                "the session has used {tokens} tokens, and budget.tokens is {limit}"
-            ));
-        }
-
-        let usd = usage.usd.unwrap_or(f64::INFINITY);
-        if let Some(limit) = self.usd
-            && usd >= limit
-        {
-            return Some(format!("the session has spent ${usd}, and budget.usd is {limit}"));
+        if let Some(reason) = self.exhaustion("the session", usage.tokens.total(), usage.usd) {
+            return Some(reason);
         }
 
         let today = round_usd(usd_today);

@@ -93,7 +93,7 @@ impl Admission {
         })
         .await;
 
-        if let Some(reason) = self.billing.objection(&call) {
+        if let Some(reason) = self.billing.objection(&call).await {
             self.billing.stop_session(reason.clone());
             return Err(Rejection::OverBudget(reason));
         }

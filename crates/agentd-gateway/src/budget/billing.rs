@@ -5,6 +5,7 @@ use std::sync::Arc;
 use agentd_core::metering::{Bill, Budget, Call, Prices, Reading, Tokens};
 use agentd_core::network::{NetworkEvent, Target};
 use chrono::Utc;
+use futures_util::future::BoxFuture;
 
 use crate::journal::Journal;
 
@@ -14,25 +15,37 @@ pub struct Charge {
     pub is_estimate: bool,
 }
 
+/// A budget that other sessions draw on too.
+pub trait SharedBudget: Send + Sync {
+    /// Why no further model call may be made. It is asked before each.
+    fn objection(&self) -> BoxFuture<'_, Option<String>>;
+}
+
 pub struct Billing {
     pub budget: Budget,
+    pub shared_budget: Option<Box<dyn SharedBudget>>,
     pub prices: Prices,
     pub journal: Arc<Journal>,
 }
 
 impl Billing {
     pub fn has_budget(&self) -> bool {
-        self.budget.is_set()
+        self.budget.is_set() || self.shared_budget.is_some()
     }
 
     /// Why `call` must not be made.
-    pub fn objection(&self, call: &Call) -> Option<String> {
-        if let Some(reason) = self.journal.over_budget().borrow().clone() {
-            return Some(reason);
+    pub async fn objection(&self, call: &Call) -> Option<String> {
+        let earlier = self.journal.over_budget().borrow().clone();
+        if earlier.is_some() {
+            return earlier;
         }
 
         let usd_today = self.journal.usd_today();
-        self.budget.objection(call, &self.prices, &self.journal.usage(), usd_today)
+        let own = self.budget.objection(call, &self.prices, &self.journal.usage(), usd_today);
+        match (own, &self.shared_budget) {
+            (None, Some(shared)) => shared.objection().await,
+            (own, _) => own,
+        }
     }
 
     pub fn stop_session(&self, reason: String) {

@@ -5,5 +5,5 @@ mod billing;
 mod call;
 
 pub use admission::Admission;
-pub use billing::Billing;
+pub use billing::{Billing, SharedBudget};
 pub use call::MeteredCall;

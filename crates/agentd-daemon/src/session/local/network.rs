@@ -120,6 +120,7 @@ impl LocalNetwork {
             profile: summary.profile.clone(),
             access: summary.network.clone(),
             budget: summary.budget,
+            shared_budget: None,
             prices: config.prices.clone(),
             last_sign_of_life: Arc::clone(&live.last_sign_of_life),
             journal: Box::new(journal),
