@@ -81,6 +81,22 @@ install_agents() {
     done
 }
 
+# The tests start a Dovecot of their own. Debian's package would also start one that listens on every
+# address, now and at each boot. One that was here before is left as it is.
+install_dovecot() {
+    [ ! -x /usr/lib/dovecot/imap ] && [ ! -x /usr/libexec/dovecot/imap ] || return 0
+    if [ -x /usr/sbin/dovecot ]; then
+        say "Dovecot is set up here without IMAP. Install dovecot-imapd, and mind what it listens on"
+        return 1
+    fi
+    say "Turning off the system's Dovecot, in /etc/dovecot/local.conf and by masking its units"
+    as_root mkdir -p /etc/dovecot /etc/systemd/system
+    echo "protocols = none" | as_root tee -a /etc/dovecot/local.conf >/dev/null
+    as_root ln -sf /dev/null /etc/systemd/system/dovecot.service
+    as_root ln -sf /dev/null /etc/systemd/system/dovecot.socket
+    install_missing dovecot:dovecot-imapd:dovecot
+}
+
 # Debian has none of these programs.
 install_from_conda_forge() {
     local program action

@@ -9,6 +9,7 @@ use agentd_core::text::{closest, shorten};
 use crate::cross_checks::CrossChecks;
 use crate::daemon::DaemonConfig;
 use crate::host::Host;
+use crate::inbox::{self, Inbox};
 use crate::notify::{self, Channel, Email, Receiver};
 use crate::prices;
 use crate::profile::Profile;
@@ -23,6 +24,7 @@ pub struct Config {
     pub profiles: Vec<Profile>,
     pub prices: Prices,
     pub notify: Vec<Receiver>,
+    pub inbox: Option<Inbox>,
     pub protected: Protected,
     /// The config file's folder.
     pub folder: PathBuf,
@@ -36,10 +38,12 @@ impl Config {
     fn read(top: &mut Table, host: &Host) -> Self {
         let daemon = DaemonConfig::read(top, host);
         let variables_file = (host.real_path)(&host.folder.join(VARIABLES_FILE));
+        let (inbox, presence) = inbox::read(top);
         let mut checks = CrossChecks {
             prices: prices::read(top),
             secret_files: Vec::from_iter(variables_file),
             has_port: daemon.listen.is_some(),
+            inbox: presence,
             ..CrossChecks::default()
         };
 
@@ -69,6 +73,7 @@ impl Config {
             profiles,
             prices: checks.prices,
             notify,
+            inbox,
             protected,
             folder: host.folder.clone(),
         }
@@ -80,6 +85,7 @@ impl Config {
             Channel::Email(Email { login: Some((_, source)), .. }) => Some(source),
             _ => None,
         });
+        let passwords = passwords.chain(self.inbox.iter().map(|inbox| &inbox.password_source));
         self.profiles.iter().flat_map(Profile::secret_variables).chain(passwords)
     }
 

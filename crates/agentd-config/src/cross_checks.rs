@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use agentd_core::metering::Prices;
 use agentd_core::names::ProfileName;
 
+use crate::inbox::Presence;
 use crate::reader::Location;
 
 #[derive(Default)]
@@ -21,4 +22,5 @@ pub struct CrossChecks {
     pub prices: Prices,
     /// A webhook needs one.
     pub has_port: bool,
+    pub inbox: Presence,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use agentd_core::mail::Address;
 use agentd_core::names::VariableName;
 use agentd_core::notice::{Interest, Occasion};
 use agentd_core::secret::Secret;
@@ -10,6 +11,7 @@ use agentd_core::text::short_digest;
 use url::Url;
 
 use crate::host::Host;
+use crate::mail_server::{Encryption, MailServer, Protocol};
 use crate::reader::{Table, argv, list_of};
 use crate::source::source_variable;
 
@@ -49,14 +51,6 @@ pub struct Email {
     pub login: Option<(String, VariableName)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encryption {
-    /// Only for a server on loopback.
-    None,
-    StartTls,
-    Tls,
-}
-
 impl Receiver {
     pub fn wants(&self, occasion: Occasion, summary: &Summary) -> bool {
         let outcome = summary.result.as_ref().map(|result| result.ending.outcome);
@@ -70,18 +64,6 @@ impl Receiver {
     pub fn identity(&self) -> String {
         let url = if let Channel::Webhook { url, .. } = &self.channel { url.expose() } else { "" };
         short_digest(format!("{self:?} {url}").as_bytes())
-    }
-}
-
-struct SmtpServer {
-    host: String,
-    port: u16,
-    encryption: Encryption,
-}
-
-impl Default for SmtpServer {
-    fn default() -> Self {
-        Self { host: "localhost".into(), port: 25, encryption: Encryption::None }
     }
 }
 
@@ -119,7 +101,9 @@ fn read_email(table: &mut Table) -> Option<Email> {
     table.require(&["to"]);
     let to = table.text("to", address);
     let from = table.text("from", address);
-    let SmtpServer { host, port, encryption } = table.text("smtp", smtp_server).unwrap_or_default();
+    let local = MailServer { host: "localhost".into(), port: 25, encryption: Encryption::None };
+    let server = table.text("smtp", |text| MailServer::parse(text, Protocol::SMTP));
+    let MailServer { host, port, encryption } = server.unwrap_or(local);
 
     let user = table.text("user", |text| Ok(text.trim().to_owned()));
     let password = table.text("password_source", source_variable);
@@ -141,33 +125,8 @@ fn webhook_url(text: &str) -> Result<Secret, String> {
     }
 }
 
+/// It keeps its letter case, which is part of the receiver's identity.
 fn address(text: &str) -> Result<String, String> {
-    let is_part = |part: &str| {
-        !part.is_empty()
-            && !part.contains(|c: char| c.is_whitespace() || c.is_control() || "@<>,;".contains(c))
-    };
-    match text.trim().split_once('@') {
-        Some((name, domain)) if is_part(name) && is_part(domain) => Ok(text.trim().to_owned()),
-        _ => Err("write one address, such as me@example.com".into()),
-    }
-}
-
-fn smtp_server(text: &str) -> Result<SmtpServer, String> {
-    const FORM: &str = "write smtp://HOST[:PORT] or smtps://HOST[:PORT]; a login goes into user \
-                        and password_source";
-
-    let url = Url::parse(text.trim()).or(Err(FORM))?;
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err(FORM.into());
-    }
-    let host: agentd_core::network::Host =
-        url.host_str().and_then(|host| host.parse().ok()).ok_or(FORM)?;
-
-    let (port, encryption) = match url.scheme() {
-        "smtps" => (465, Encryption::Tls),
-        "smtp" if host.is_loopback() => (25, Encryption::None),
-        "smtp" => (587, Encryption::StartTls),
-        _ => return Err(FORM.into()),
-    };
-    Ok(SmtpServer { host: host.bare().to_owned(), port: url.port().unwrap_or(port), encryption })
+    text.parse::<Address>()?;
+    Ok(text.trim().to_owned())
 }

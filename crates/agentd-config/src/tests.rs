@@ -382,3 +382,50 @@ fn a_mounts_source_is_shown_and_an_mcp_servers_command_is_not() {
     let found = problems(&PROFILE.replace("command = [\"true\"]", agent));
     assert!(found[0].starts_with("line 4: files: expected a list"), "{found:?}");
 }
+
+const INBOX: &str = "[inbox]\nuser = 'Bot@a.test'\npassword_source = 'IMAP_PASSWORD'\n";
+
+#[test]
+fn an_inbox_is_encrypted_unless_it_is_on_loopback() {
+    for (url, port, encryption) in [
+        (" IMAPS://Mail.a.test/", 993, Encryption::Tls),
+        ("imap://mail.a.test", 143, Encryption::StartTls),
+        ("imap://localhost.a.test:1143", 1143, Encryption::StartTls),
+        ("imap://[::1]", 143, Encryption::None),
+    ] {
+        let config = parse(&format!("{INBOX}imap = '{url}'"));
+        assert!(config.secret_variables().any(|name| name.as_str() == "IMAP_PASSWORD"));
+
+        let inbox = config.inbox.unwrap();
+        assert_eq!((inbox.server.port, inbox.server.encryption), (port, encryption), "{url}");
+        assert_eq!(inbox.address.unwrap().as_str(), "bot@a.test");
+    }
+    for url in ["a.test", "smtp://a.test", "imaps://me:hunter2@a.test", "imaps://a.test/Work"] {
+        let [problem] = &problems(&format!("{INBOX}imap = '{url}'"))[..] else { panic!("{url}") };
+        assert!(problem.contains("imaps://HOST") && !problem.contains("hunter2"), "{problem}");
+    }
+}
+
+#[test]
+fn mail_for_a_profile_names_each_piece_that_it_lacks() {
+    let mail = "mail = { from = [' Me@a.test'] }\n";
+    let repo = "repo = 'https://a.test/b'\n";
+    let inbox = format!("{INBOX}imap = 'imaps://a.test'\n");
+    let id = "authserv_id = 'MX.a.test;'\n";
+
+    let config = parse(&[PROFILE, mail, repo, &inbox, id].concat());
+    assert_eq!(config.profiles[0].mail_senders[0].as_str(), "me@a.test");
+    assert_eq!(config.inbox.unwrap().authserv_id.unwrap(), "mx.a.test");
+
+    for (pieces, expected) in [
+        ([mail, repo, "", ""], "this needs [inbox]"),
+        ([mail, repo, &inbox, ""], "this needs authserv_id"),
+        ([mail, "", &inbox, id], "this needs repo"),
+        ([mail, repo, INBOX, id], "[inbox] needs the key imap"),
+        (["mail = { from = ['*@a.test'] }\n", repo, &inbox, id], "no patterns"),
+        (["mail = { from = ['Me <me@a.test>'] }\n", repo, &inbox, id], "write one address"),
+    ] {
+        let found = problems(&format!("{PROFILE}{}", pieces.concat()));
+        assert!(found.len() == 1 && found[0].contains(expected), "{found:?}");
+    }
+}

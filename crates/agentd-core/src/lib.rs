@@ -10,6 +10,7 @@ pub mod agent;
 pub mod container;
 pub mod disk;
 pub mod lifecycle;
+pub mod mail;
 pub mod mask;
 pub mod metering;
 pub mod names;

@@ -95,6 +95,9 @@ pub fn problems(config: &Config) -> Vec<String> {
             );
         }
     }
+    if let Some(Err(problem)) = config.inbox.as_ref().map(|it| from_variable(&it.password_source)) {
+        problems.push(format!("the inbox will not be read: {problem}"));
+    }
     problems
 }
 

@@ -37,5 +37,6 @@ mod task_group;
 pub use budget::SharedBudget;
 pub use gateway::Gateway;
 pub use keys::{Keys, Sources};
+pub use outbound::tls_client_config;
 pub use policy::Approvals;
 pub use session::{SessionGateway, SessionSettings};

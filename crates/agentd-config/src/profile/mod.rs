@@ -3,6 +3,7 @@
 mod agent;
 mod budget;
 mod credential;
+mod mail;
 mod mounts;
 mod network;
 mod webhook;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use agentd_core::admission::Overlap;
 use agentd_core::agent::Settings;
 use agentd_core::container::{AGENT_COMMAND, Limits, Mount, Resources};
+use agentd_core::mail::Address;
 use agentd_core::metering::Budget;
 use agentd_core::names::{GitRef, ImageName, ProfileName, VariableName};
 use agentd_core::network::Access;
@@ -57,6 +59,8 @@ pub struct Profile {
     pub submodules: bool,
     pub schedule: Option<Schedule>,
     pub webhook: Option<Webhook>,
+    /// Those whose mail starts a task.
+    pub mail_senders: Vec<Address>,
     pub overlap: Overlap,
     pub skip_unchanged: bool,
     pub max_sessions: Option<usize>,
@@ -96,6 +100,7 @@ impl Profile {
 
         let schedule = read_schedule(table);
         let webhook = webhook::read(table, checks.has_port);
+        let mail_senders = mail::read(table, checks.inbox);
         let overlap = table.choice("overlap", "write allow, skip or queue");
         let skip_unchanged = table.get("skip_unchanged", boolean);
         let max_sessions = table.get("max_sessions", whole_number(1..=10_000));
@@ -144,6 +149,7 @@ impl Profile {
             submodules: submodules.unwrap_or(true),
             schedule,
             webhook,
+            mail_senders,
             overlap: overlap.unwrap_or_default(),
             skip_unchanged: skip_unchanged.unwrap_or(false),
             max_sessions: max_sessions.map(|limit| limit as usize),

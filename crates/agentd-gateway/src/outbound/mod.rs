@@ -11,4 +11,4 @@ pub use client::HttpClient;
 pub use counted::CountedStream;
 pub use dialer::Dialer;
 pub use proxy::{Payload, Proxies};
-pub use tls::{HttpVersions, TlsClient};
+pub use tls::{HttpVersions, TlsClient, tls_client_config};

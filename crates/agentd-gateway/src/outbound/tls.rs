@@ -23,7 +23,17 @@ pub enum HttpVersions {
     Http1Only,
 }
 
-/// Trusts the machine's authorities, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+/// Trusts the machine's authorities, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`. It blocks.
+pub fn tls_client_config() -> ClientConfig {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .expect("the provider has the default versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
+}
+
 #[derive(Default)]
 pub struct TlsClient {
     /// Reading the machine's certificates takes a while, and many daemons never need them.
@@ -62,14 +72,7 @@ struct Connectors {
 
 impl Connectors {
     fn load() -> Self {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .expect("the provider has the default versions")
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-
+        let config = tls_client_config();
         let offering = |protocols: &[&str]| {
             let mut config = config.clone();
             config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
