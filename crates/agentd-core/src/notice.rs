@@ -33,11 +33,12 @@ pub enum Interest {
 }
 
 impl Interest {
-    pub const USUAL: [Self; 4] = [
+    pub const USUAL: [Self; 5] = [
         Self::Occasion(Occasion::Failure),
         Self::Occasion(Occasion::Stalled),
         Self::Occasion(Occasion::Question),
         Self::Occasion(Occasion::Approval),
+        Self::Occasion(Occasion::Outage),
     ];
 
     pub fn covers(self, occasion: Occasion, outcome: Option<Outcome>) -> bool {
@@ -67,8 +68,8 @@ impl FromStr for Interest {
         if let Ok(occasion) = text.parse() {
             return Ok(Self::Occasion(occasion));
         }
-        Err("write failure, stalled, question, note, approval, published, publish_failed, or an \
-             outcome such as success"
+        Err("write failure, stalled, question, note, approval, published, publish_failed, outage, \
+             or an outcome such as success"
             .into())
     }
 }

@@ -2,7 +2,7 @@
 
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
-use hyper::{Response, StatusCode};
+use hyper::{HeaderMap, Response, StatusCode};
 
 use crate::body::{self, Body};
 
@@ -13,13 +13,16 @@ pub enum Failure {
     Refused(String),
     #[error("{0}")]
     Unreachable(String),
+    /// The request could not be sent, through no fault of the server's.
+    #[error("{0}")]
+    Unsent(String),
 }
 
 impl From<Failure> for Response<Body> {
     fn from(failure: Failure) -> Self {
         let status = match failure {
             Failure::Refused(_) => StatusCode::FORBIDDEN,
-            Failure::Unreachable(_) => StatusCode::BAD_GATEWAY,
+            Failure::Unreachable(_) | Failure::Unsent(_) => StatusCode::BAD_GATEWAY,
         };
         let mut response = error_response(status, &failure.to_string());
 
@@ -39,8 +42,12 @@ pub fn error_response(status: StatusCode, text: &str) -> Response<Body> {
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
     if status.is_client_error() {
-        // Without this, Anthropic's and OpenAI's clients try again for minutes.
-        headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        forbid_retry(headers);
     }
     response
+}
+
+/// Without this, Anthropic's and OpenAI's clients try again for minutes.
+pub fn forbid_retry(headers: &mut HeaderMap) {
+    headers.insert("x-should-retry", HeaderValue::from_static("false"));
 }

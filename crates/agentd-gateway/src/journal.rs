@@ -5,12 +5,17 @@ use std::sync::{Arc, Mutex};
 use agentd_core::metering::Usage;
 use agentd_core::names::ProfileName;
 use agentd_core::network::{NetworkEvent, Target, Traffic};
+use agentd_core::outage::ModelRefusal;
 use agentd_core::summary::Activity;
+use agentd_core::text::{printable, shorten};
+use agentd_core::units::Timestamp;
 use chrono::Utc;
 use tokio::sync::watch;
 
 use crate::keys::Keys;
 use crate::spending::DailySpending;
+
+const MAX_MESSAGE_CHARACTERS: usize = 300;
 
 pub type EventWriter = Box<dyn Fn(&NetworkEvent) + Send + Sync>;
 
@@ -21,6 +26,7 @@ pub struct Journal {
     write: EventWriter,
     traffic: Mutex<Traffic>,
     over_budget: watch::Sender<Option<String>>,
+    refusal: watch::Sender<Option<ModelRefusal>>,
 }
 
 impl Journal {
@@ -37,6 +43,7 @@ impl Journal {
             write,
             traffic: Mutex::default(),
             over_budget: watch::Sender::default(),
+            refusal: watch::Sender::default(),
         }
     }
 
@@ -66,6 +73,35 @@ impl Journal {
         if is_first {
             self.record(NetworkEvent::BudgetExceeded { reason });
         }
+    }
+
+    pub fn record_model_refusal(&self, mut refusal: ModelRefusal) {
+        // Masked first, because no mask knows a value that has been cut or escaped.
+        let message = self.keys.masker().text(&refusal.denial.message);
+        refusal.denial.message = printable(&shorten(&message, MAX_MESSAGE_CHARACTERS)).into();
+        self.record(NetworkEvent::ModelRefused(refusal));
+    }
+
+    /// For a model call that was not refused. One that was sent before a refusal does not lift that.
+    pub fn record_model_answer(&self, target: &Target, sent: Timestamp, succeeded: bool) {
+        let traffic = self.traffic.lock().unwrap();
+        let is_news = match &traffic.refusal {
+            Some(refusal) => refusal.seen <= sent,
+            None => succeeded && !traffic.has_got_through,
+        };
+        drop(traffic);
+
+        if is_news {
+            self.record(NetworkEvent::ModelAnswered { target: target.clone(), succeeded });
+        }
+    }
+
+    pub fn refusal(&self) -> watch::Receiver<Option<ModelRefusal>> {
+        self.refusal.subscribe()
+    }
+
+    pub fn has_got_through(&self) -> bool {
+        self.traffic.lock().unwrap().has_got_through
     }
 
     pub fn over_budget(&self) -> watch::Receiver<Option<String>> {
@@ -101,6 +137,9 @@ impl Journal {
         let line = traffic.add(event);
         if traffic.over_budget.is_some() {
             self.over_budget.send_replace(traffic.over_budget.clone());
+        }
+        if *self.refusal.borrow() != traffic.refusal {
+            self.refusal.send_replace(traffic.refusal.clone());
         }
         line
     }

@@ -13,7 +13,7 @@
 //! |---|---|
 //! | `inbound` | Answers look-ups, accepts connections, and ends TLS |
 //! | `forward` | Passes on one HTTP request with its credentials, and masks the reply |
-//! | `budget` | Admits, meters and charges model calls |
+//! | `budget` | Admits, meters and charges model calls, and notes those that are refused |
 //! | `outbound` | Connects to servers, and pools the connections |
 //! | `policy` | Decides which addresses a target may have, and asks the operator |
 //! | `journal` | Writes the events, and keeps their totals |
@@ -34,7 +34,7 @@ mod spending;
 mod stream;
 mod task_group;
 
-pub use budget::SharedBudget;
+pub use budget::{SharedBudget, SuccessListener};
 pub use gateway::Gateway;
 pub use keys::{Keys, Sources};
 pub use outbound::tls_client_config;

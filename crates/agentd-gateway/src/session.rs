@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use agentd_core::metering::{Budget, Prices};
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::network::{Access, NetworkEvent, Relays};
+use agentd_core::outage::ModelRefusal;
 use agentd_core::summary::Activity;
 use agentd_host::net::{Connection, Datagram};
 use futures_util::stream::BoxStream;
 use tokio::sync::watch;
 
-use crate::budget::{Admission, Billing, SharedBudget};
+use crate::budget::{Admission, Billing, SharedBudget, SuccessListener};
 use crate::forward::{Broker, Forwarder};
 use crate::gateway::Gateway;
 use crate::inbound::{HostMasker, Listener, Resolver, Router};
@@ -35,6 +36,7 @@ pub struct SessionSettings {
     pub last_sign_of_life: Arc<Mutex<Instant>>,
     /// Hears of each event that belongs in the record.
     pub journal: EventWriter,
+    pub on_success: SuccessListener,
 }
 
 pub struct SessionGateway {
@@ -85,7 +87,7 @@ impl SessionGateway {
         let client = HttpClient::new(dialer.clone(), gateway.tls.clone(), tasks.clone());
 
         let billing = Billing { budget, shared_budget, prices, journal: journal.clone() };
-        let admission = Arc::new(Admission::new(access.clone(), billing));
+        let admission = Arc::new(Admission::new(access.clone(), billing, settings.on_success));
         let forwarder = Arc::new(Forwarder {
             access: access.clone(),
             admission: admission.clone(),
@@ -157,6 +159,16 @@ impl SessionGateway {
     /// Has a reason once the session must be stopped for its budget.
     pub fn over_budget(&self) -> watch::Receiver<Option<String>> {
         self.journal.over_budget()
+    }
+
+    /// Has a value while the last model call is one that was refused for a cause that passes.
+    pub fn refusal(&self) -> watch::Receiver<Option<ModelRefusal>> {
+        self.journal.refusal()
+    }
+
+    /// Whether any model call has got through.
+    pub fn has_got_through(&self) -> bool {
+        self.journal.has_got_through()
     }
 
     /// Ends every connection, and returns once each is in the journal.

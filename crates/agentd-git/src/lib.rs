@@ -9,6 +9,7 @@
 //! - `apply.rs` brings such a bundle into the user's own clone.
 
 mod apply;
+mod away;
 mod borrow;
 mod cache;
 mod checkout;
@@ -27,6 +28,7 @@ mod stderr;
 mod workspace;
 
 pub use apply::apply;
+pub use away::Away;
 pub use cache::{Cache, Checkout, Lease, SpareOrder, Upkeep};
 pub use command::version;
 pub use local::has_uncommitted_edits;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use crate::away::Away;
 use crate::command::Git;
 use crate::layout::remove_folder;
 use crate::local::LocalClone;
@@ -126,6 +127,11 @@ impl Remote {
         let secrets: Vec<NamedSecret> = token.iter().map(|token| token.secret.clone()).collect();
         let said = Masker::new(&secrets).text(&format!("{error:#}"));
 
+        let shortage = Shortage::of(error);
+        if shortage.is_none() && Away::is_in_words_of_git(&said, url) {
+            return Away(format!("cannot use {url}: {said}")).into();
+        }
+
         let token_name = token.as_ref().map(|token| token.secret.name.shown());
         let message = match (Cause::in_words_of_git(&said), token_name) {
             (Cause::Authentication, Some(name)) => format!(
@@ -142,7 +148,7 @@ impl Remote {
             ),
             _ => format!("cannot use {url}: {said}"),
         };
-        Shortage::error(Shortage::of(error), message)
+        Shortage::error(shortage, message)
     }
 }
 

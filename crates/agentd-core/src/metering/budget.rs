@@ -50,25 +50,17 @@ impl Budget {
         None
     }
 
-    /// Why `call` must not be made, after this session's `usage` and its profile's `usd_today`.
-    pub fn objection(
-        &self,
-        call: &Call,
-        prices: &Prices,
-        usage: &Usage,
-        usd_today: f64,
-    ) -> Option<String> {
+    /// Why the profile must make no more calls today.
+    pub fn daily_exhaustion(&self, usd_today: f64) -> Option<String> {
+        let today = round_usd(usd_today);
+        let limit = self.daily_usd.filter(|limit| today >= *limit)?;
+        Some(format!("the profile has spent ${today} today (UTC), and budget.daily_usd is {limit}"))
+    }
+
+    /// Why `call` must not be made, after this session's `usage`. This leaves `daily_usd` aside.
+    pub fn objection(&self, call: &Call, prices: &Prices, usage: &Usage) -> Option<String> {
         if let Some(reason) = self.exhaustion("the session", usage.tokens.total(), usage.usd) {
             return Some(reason);
-        }
-
-        let today = round_usd(usd_today);
-        if let Some(limit) = self.daily_usd
-            && today >= limit
-        {
-            return Some(format!(
-                "the profile has spent ${today} today (UTC), and budget.daily_usd is {limit}"
-            ));
         }
 
         let model = call.model.as_deref().unwrap_or_default();
@@ -94,7 +86,7 @@ mod tests {
     fn objection(budget: Budget, model: &str, usage: &Usage, usd_today: f64) -> Option<String> {
         let call = Call { model: Some(model.into()), is_background: false };
         let prices = Prices([("gpt-5".into(), Price::new(1.0, 15.0))].into());
-        budget.objection(&call, &prices, usage, usd_today)
+        budget.objection(&call, &prices, usage).or(budget.daily_exhaustion(usd_today))
     }
 
     #[test]

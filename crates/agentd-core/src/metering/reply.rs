@@ -2,12 +2,15 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::counts::{Counts, Iteration, LongWrites};
 use super::usage::Tokens;
 
 /// A larger reply, or a larger event, is not read.
 const MAX_DOCUMENT_BYTES: usize = 32 << 20;
+/// `response.failed` repeats the instructions and the tools.
+const MAX_FAILURE_BYTES: usize = 1 << 20;
 const MAX_MODEL_BYTES: usize = 200;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -23,8 +26,8 @@ pub struct Reading {
     pub tokens: Option<Tokens>,
     pub(super) long_writes: LongWrites,
     pub(super) iterations: Vec<Iteration>,
-    /// The stream reported an error, so it owes no usage.
-    pub has_failed: bool,
+    /// The first event that reported an error. The stream then owes no usage.
+    pub failure: Option<Value>,
     /// The stream's last event has come.
     pub is_done: bool,
     pub events: u64,
@@ -40,7 +43,7 @@ impl Reading {
         Tokens { output_tokens: known.output_tokens.max(self.events), ..known }
     }
 
-    fn update(&mut self, document: Document) {
+    fn update(&mut self, document: Document, text: &[u8]) {
         let Document { kind, mut model, mut usage, error, response } = document;
         if let Some(Inner::Reply { model: inner_model, usage: inner_usage }) = response {
             model = model.or(inner_model);
@@ -48,7 +51,11 @@ impl Reading {
         }
 
         let kind = kind.as_deref().unwrap_or_default();
-        self.has_failed |= error.is_some() || FAILURE_EVENTS.contains(&kind);
+        if self.failure.is_none() && (error.is_some() || FAILURE_EVENTS.contains(&kind)) {
+            let fits = text.len() <= MAX_FAILURE_BYTES;
+            let event = if fits { serde_json::from_slice(text).ok() } else { None };
+            self.failure = Some(event.unwrap_or_default());
+        }
         self.is_done |= LAST_EVENTS.contains(&kind);
 
         if let Some(model) = model
@@ -176,8 +183,9 @@ impl Meter {
             self.reading.is_done = true;
         }
 
-        if let Ok(document) = serde_json::from_slice(without_byte_order_mark(&text)) {
-            self.reading.update(document);
+        let text = without_byte_order_mark(&text);
+        if let Ok(document) = serde_json::from_slice(text) {
+            self.reading.update(document, text);
         }
     }
 }
@@ -235,7 +243,7 @@ mod tests {
                 let reading = read(reply.replace('\n', line_end).as_bytes(), size);
                 assert_eq!(reading.tokens, Some(expected), "{reply}");
                 assert_eq!(reading.model.as_deref(), Some("m"), "{reply}");
-                assert!(!reading.has_failed, "{reply}");
+                assert_eq!(reading.failure, None, "{reply}");
                 assert_eq!(reading.is_done, reply.contains("data:"));
             }
         }
@@ -244,7 +252,8 @@ mod tests {
     #[test]
     fn an_empty_usage_is_none_and_an_error_event_excuses_it() {
         assert_eq!(read(br#"{"usage":{}}"#, 9).tokens, None);
-        assert!(read(b"data: {\"type\":\"error\",\"message\":\"overloaded\"}\n\n", 9).has_failed);
+        let failed = read(b"data: {\"type\":\"error\",\"message\":\"overloaded\"}\n\n", 9);
+        assert_eq!(failed.failure.unwrap()["message"], "overloaded");
     }
 
     proptest! {

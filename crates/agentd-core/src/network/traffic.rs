@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::target::{Host, Target};
 use crate::mask::Masker;
 use crate::metering::{Tokens, Usage};
+use crate::outage::ModelRefusal;
 
-/// Past this many lines about connections, they are only counted.
+/// Past this many lines about connections and refusals, they are only counted.
 const MAX_CONNECTION_EVENTS: u64 = 20_000;
 const MAX_HOSTS: usize = 1000;
 
@@ -64,6 +65,14 @@ pub enum NetworkEvent {
     BudgetExceeded {
         reason: String,
     },
+    /// A model call has failed for a cause that passes.
+    ModelRefused(ModelRefusal),
+    /// Written for the first call that gets through, and for the first other answer after a refusal.
+    ModelAnswered {
+        #[serde(flatten)]
+        target: Target,
+        succeeded: bool,
+    },
 }
 
 impl NetworkEvent {
@@ -73,7 +82,9 @@ impl NetworkEvent {
             Self::Connection { reason, .. } => reason.as_mut(),
             Self::ModelCall { model, .. } => model.as_mut(),
             Self::BudgetExceeded { reason } => Some(reason),
+            Self::ModelRefused(refusal) => Some(&mut refusal.denial.message),
             Self::Lookup { .. }
+            | Self::ModelAnswered { .. }
             | Self::Connecting { .. }
             | Self::ConnectionsOmitted
             | Self::ApprovalRequested { .. }
@@ -102,6 +113,10 @@ pub struct Traffic {
     pub answers: BTreeMap<Target, bool>,
     pub usage: Usage,
     pub over_budget: Option<String>,
+    /// Set while the last model call is one that was refused.
+    pub refusal: Option<ModelRefusal>,
+    /// Whether any model call has got through.
+    pub has_got_through: bool,
     connection_events: u64,
 }
 
@@ -115,6 +130,8 @@ impl Traffic {
             NetworkEvent::Connecting { .. }
                 | NetworkEvent::Connection { .. }
                 | NetworkEvent::ConnectionsOmitted
+                | NetworkEvent::ModelRefused(_)
+                | NetworkEvent::ModelAnswered { .. }
         );
         if !is_about_connections {
             return Some(event);
@@ -151,6 +168,11 @@ impl Traffic {
             NetworkEvent::BudgetExceeded { reason } => {
                 self.over_budget.get_or_insert(reason.clone());
             }
+            NetworkEvent::ModelRefused(refusal) => self.refusal = Some(refusal.clone()),
+            NetworkEvent::ModelAnswered { succeeded, .. } => {
+                self.refusal = None;
+                self.has_got_through |= succeeded;
+            }
             _ => {}
         }
     }
@@ -186,6 +208,19 @@ mod tests {
         let target: Target = "a.test".parse().unwrap();
         traffic.add(NetworkEvent::Connecting { target: target.clone() });
         assert_eq!(traffic.hosts()[0].target, target);
+    }
+
+    #[test]
+    fn a_refusal_is_read_back_and_stands_until_the_next_answer() {
+        let line = r#"{"event":"model_refused","host":"a.test","port":443,"key":{"brokered":"KEY"},
+            "kind":"spent","message":"no","until":null,"seen":"2027-01-01T00:00:00Z"}"#;
+        let mut traffic = Traffic::default();
+        traffic.add(serde_json::from_str(line).unwrap());
+        let target = traffic.refusal.clone().unwrap().target;
+
+        traffic.add(NetworkEvent::ModelAnswered { target, succeeded: false });
+        assert_eq!(traffic.refusal, None);
+        assert!(!traffic.has_got_through);
     }
 
     #[test]

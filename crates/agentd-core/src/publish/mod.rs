@@ -5,5 +5,5 @@ mod publication;
 pub(crate) mod unfinished;
 
 pub use mode::Publish;
-pub use publication::{Publication, Status};
+pub use publication::{Delay, Publication, Status};
 pub use unfinished::Unfinished;

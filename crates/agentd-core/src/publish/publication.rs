@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::outcome::Outcome;
 use crate::summary::{Masking, SessionResult, Summary};
+use crate::units::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Publication {
@@ -15,6 +16,15 @@ pub struct Publication {
     pub status: Status,
     /// Who approved, denied or retried it.
     pub uid: Option<u32>,
+    /// Set while a push that is due waits for its remote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delay: Option<Delay>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Delay {
+    pub since: Timestamp,
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +68,7 @@ impl Publication {
             commit: saved.commit.clone(),
             status,
             uid: None,
+            delay: None,
         })
     }
 
@@ -71,7 +82,12 @@ impl Publication {
                 "{:.12} waits to be pushed: see agentd diff {id}, then agentd approve {number}",
                 self.commit
             ),
-            Status::Pushing => format!("the work is being pushed to {branch}"),
+            Status::Pushing => match &self.delay {
+                Some(Delay { cause, .. }) => {
+                    format!("the work will be pushed to {branch} once the remote is back: {cause}")
+                }
+                None => format!("the work is being pushed to {branch}"),
+            },
             Status::Published if saved_refs > 1 => {
                 format!(
                     "the branch {branch} has a part of the work; agentd apply {id} gives the other \

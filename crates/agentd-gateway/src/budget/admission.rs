@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use agentd_core::metering::{Call, Endpoint};
 use agentd_core::network::{Access, Target};
+use agentd_core::outage::Key;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use hyper::{Method, Request, Response, StatusCode, header};
@@ -11,6 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::billing::Billing;
 use super::call::{MeteredCall, Permits};
+use super::witness::{SuccessListener, Witness, now};
 use crate::body::{self, Body, UnknownEncoding};
 use crate::failure::error_response;
 
@@ -53,15 +55,17 @@ impl From<Rejection> for Response<Body> {
 pub struct Admission {
     access: Arc<Access>,
     billing: Arc<Billing>,
+    on_success: SuccessListener,
     calls: Arc<Semaphore>,
     large_calls: Arc<Semaphore>,
 }
 
 impl Admission {
-    pub fn new(access: Arc<Access>, billing: Billing) -> Self {
+    pub fn new(access: Arc<Access>, billing: Billing, on_success: SuccessListener) -> Self {
         Self {
             access,
             billing: Arc::new(billing),
+            on_success,
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
             large_calls: Arc::new(Semaphore::new(MAX_LARGE_CALLS)),
         }
@@ -72,6 +76,7 @@ impl Admission {
         &self,
         request: &mut Request<Body>,
         target: &Target,
+        key: Key,
         is_upgrade: bool,
     ) -> Result<Option<MeteredCall>, Rejection> {
         let endpoint = match self.endpoint_of(request, target, is_upgrade) {
@@ -98,8 +103,19 @@ impl Admission {
             return Err(Rejection::OverBudget(reason));
         }
 
-        let call =
-            MeteredCall::new(self.billing.clone(), target.clone(), call, bytes.len(), permits);
+        let witness = Witness {
+            journal: self.billing.journal.clone(),
+            on_success: self.on_success.clone(),
+            target: target.clone(),
+            key,
+            sent: now(),
+        };
+        if let Some(reason) = self.billing.daily_objection() {
+            witness.reached_daily_budget(reason.clone());
+            return Err(Rejection::OverBudget(reason));
+        }
+
+        let call = MeteredCall::new(self.billing.clone(), witness, call, bytes.len(), permits);
         request.headers_mut().remove(header::CONTENT_LENGTH);
         *request.body_mut() = body::full(bytes);
         Ok(Some(call))

@@ -40,12 +40,16 @@ impl Billing {
             return earlier;
         }
 
-        let usd_today = self.journal.usd_today();
-        let own = self.budget.objection(call, &self.prices, &self.journal.usage(), usd_today);
+        let own = self.budget.objection(call, &self.prices, &self.journal.usage());
         match (own, &self.shared_budget) {
             (None, Some(shared)) => shared.objection().await,
             (own, _) => own,
         }
+    }
+
+    /// Why no call must be made until tomorrow.
+    pub fn daily_objection(&self) -> Option<String> {
+        self.budget.daily_exhaustion(self.journal.usd_today())
     }
 
     pub fn stop_session(&self, reason: String) {

@@ -3,7 +3,9 @@
 mod admission;
 mod billing;
 mod call;
+mod witness;
 
 pub use admission::Admission;
 pub use billing::{Billing, SharedBudget};
 pub use call::MeteredCall;
+pub use witness::{SuccessListener, Witness, now};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use agentd_core::names::SessionId;
 use agentd_core::network::{Access, Target, placeholder};
+use agentd_core::outage::Key;
 use agentd_core::secret::NamedSecret;
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -12,7 +13,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 
-use super::placeholder::{fill, has_placeholder};
+use super::placeholder::{fill, has_other_key, has_placeholder};
 use crate::body::{self, Body};
 use crate::failure::Failure;
 use crate::keys::Keys;
@@ -73,6 +74,20 @@ impl Broker {
         }
     }
 
+    /// What `request` will be made with.
+    pub fn key_of(&self, request: &Request<Body>, target: &Target) -> Key {
+        let credentials = self.access.credentials_for(target);
+        let offered: Vec<_> =
+            credentials.map(|name| (name, placeholder(name, self.session_id))).collect();
+        let mut used = offered.iter().filter(|(_, text)| has_placeholder(request.headers(), text));
+
+        match used.find(|(_, text)| !has_other_key(request, text)) {
+            Some((name, _)) => Key::Brokered((*name).clone()),
+            None if offered.is_empty() && !has_other_key(request, "") => Key::Needless,
+            None => Key::Own,
+        }
+    }
+
     /// The values of those of `target`'s credentials that the headers ask for.
     async fn values_for(
         &self,
@@ -85,7 +100,7 @@ impl Broker {
                 continue;
             }
             let Some(value) = self.keys.value(name).await else {
-                return Err(Failure::Unreachable(format!(
+                return Err(Failure::Unsent(format!(
                     "agentd cannot read the credential {name}; the daemon's log says why"
                 )));
             };
@@ -102,7 +117,7 @@ impl Broker {
     ) -> Result<Request<Body>, Failure> {
         for value in values {
             fill(&mut head.headers, &placeholder(&value.name, self.session_id), value)
-                .map_err(|error| Failure::Unreachable(format!("agentd cannot go on: {error}")))?;
+                .map_err(|error| Failure::Unsent(format!("agentd cannot go on: {error}")))?;
         }
         Ok(Request::from_parts(head, body))
     }
@@ -111,6 +126,6 @@ impl Broker {
 async fn read_whole(body: Body) -> Result<Bytes, Failure> {
     match body.collect().await {
         Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) => Err(Failure::Unreachable(format!("the request broke off: {error}"))),
+        Err(error) => Err(Failure::Unsent(format!("the request broke off: {error}"))),
     }
 }

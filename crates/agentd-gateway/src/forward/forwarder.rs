@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::broker::{Broker, SendOptions};
 use super::reply::{self, SILENCE_LIMIT};
-use super::{headers, websocket};
+use super::{denial, headers, websocket};
 use crate::body::{self, Body};
 use crate::budget::{Admission, MeteredCall};
 use crate::failure::{Failure, error_response};
@@ -67,7 +67,8 @@ impl Forwarder {
             if let Err(failure) = self.check_brokered(&request, &destination) {
                 return failure.into();
             }
-            match self.admission.admit(&mut request, target, is_upgrade).await {
+            let key = self.broker.key_of(&request, target);
+            match self.admission.admit(&mut request, target, key, is_upgrade).await {
                 Ok(admitted) => call = admitted,
                 Err(rejection) => return rejection.into(),
             }
@@ -148,10 +149,18 @@ impl Forwarder {
         let mut response = match sent {
             Ok(response) => response.map(body::streamed),
             Err(failure) => {
+                if let (Some(call), Failure::Unreachable(cause)) = (&call, &failure) {
+                    call.witness.lost_connection(cause.clone());
+                }
                 let _ = client.send(failure.into());
                 return;
             }
         };
+        if let Some(call) = &call
+            && !response.status().is_success()
+        {
+            denial::inspect(&mut response, &call.witness).await;
+        }
 
         let upgrades = match upgrade {
             Some(of_client) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {

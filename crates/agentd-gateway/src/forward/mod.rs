@@ -1,6 +1,7 @@
 //! One HTTP request and its reply, passed on as they stream.
 
 mod broker;
+mod denial;
 mod forwarder;
 mod headers;
 mod placeholder;

@@ -5,12 +5,15 @@ use agentd_core::names::VariableName;
 use agentd_core::secret::NamedSecret;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, Request};
 
 /// With more before it, a server's cut-off echo could show the start of a value, which no mask
 /// knows.
 const MAX_BYTES_BEFORE: usize = 100;
+
+/// Where providers look for a key.
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("the credential {0} has a character that a header cannot hold")]
@@ -68,6 +71,20 @@ fn decode_basic_auth(header: &str) -> Option<String> {
 /// Whether [`fill`] would replace anything.
 pub fn has_placeholder(headers: &HeaderMap, placeholder: &str) -> bool {
     headers.iter().any(|(field, header)| Slot::find(field, header, placeholder).is_some())
+}
+
+/// Whether a provider could find any key but `placeholder` in `request`.
+pub fn has_other_key<B>(request: &Request<B>, placeholder: &str) -> bool {
+    let is_other = |header: &HeaderValue| {
+        let text = String::from_utf8_lossy(header.as_bytes());
+        let mut words = text.split_whitespace();
+        words.any(|word| word != placeholder && !word.eq_ignore_ascii_case("bearer"))
+    };
+    let mut headers = KEY_HEADERS.iter().flat_map(|name| request.headers().get_all(*name));
+
+    let query = request.uri().query().unwrap_or_default().to_lowercase();
+    let may_be_in_query = ["key=", "token=", "%"].iter().any(|sign| query.contains(sign));
+    may_be_in_query || headers.any(is_other)
 }
 
 /// Replaces `placeholder` in the headers, inside Basic auth too.
@@ -137,6 +154,19 @@ mod tests {
             values(&headers),
             ["Bearer **********", "Basic bWU6*************Q==", "<other>"]
         );
+    }
+
+    #[test]
+    fn a_key_beside_the_placeholder_is_found() {
+        let has_other = |path: &str, key: &str| {
+            let request = Request::post(path).header("authorization", "Bearer <key>");
+            has_other_key(&request.header("x-api-key", key).body(()).unwrap(), "<key>")
+        };
+        assert!(!has_other("/v1/messages?beta=true", ""));
+        assert!(!has_other("/v1/messages", "<key>"));
+        assert!(has_other("/v1/messages", "mine"));
+        assert!(has_other("/v1/messages", "mine,<key>"));
+        assert!(has_other("/v1/messages?key=mine", ""));
     }
 
     #[test]

@@ -85,7 +85,9 @@ impl BodyPump {
                 Ok(None) => break,
                 Err(error) => {
                     // The call is charged before the client can make another.
-                    drop(call);
+                    if let Some(call) = call {
+                        call.break_off(&error);
+                    }
                     let _ = client.send(Err(error)).await;
                     return;
                 }

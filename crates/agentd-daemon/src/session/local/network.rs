@@ -124,6 +124,7 @@ impl LocalNetwork {
             prices: config.prices.clone(),
             last_sign_of_life: Arc::clone(&live.last_sign_of_life),
             journal: Box::new(journal),
+            on_success: Arc::new(|_, _, _| {}),
         };
         let sources = Box::new(KeySources::new(owner, parts.config));
         let gateway = SessionGateway::new(
