@@ -13,6 +13,7 @@ mod failure;
 mod follow;
 pub mod in_session;
 mod init;
+mod mcp;
 mod operator;
 mod own_daemon;
 mod ps;

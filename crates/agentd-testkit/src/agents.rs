@@ -28,7 +28,14 @@ fn redirect(agent: &str) -> &str {
     }
 }
 
-/// Its profile is `dev`, and has the rig's folder `seen` at `/seen`.
+/// A script that runs the container's copy of agentd with `first_words`. Init writes no launcher
+/// into the machine's `/usr`, which these containers mount.
+pub fn agentd_script(first_words: &str) -> String {
+    let loader = "$(ls /agentd/guest/ld.so 2>/dev/null)";
+    format!("#!/bin/sh\nexec {loader} /agentd/guest/agentd {first_words} \"$@\"\n")
+}
+
+/// Its profile is `dev`, and has the rig's folder `seen` at `/seen`. Its `agentd` is `seen/bin/agentd`.
 pub fn rig_for_example(agent: &str, model: &Server, authority: &Authority) -> Rig {
     let mut rig = Rig::default();
     let host = format!("host.containers.internal:{}", model.port);
@@ -49,7 +56,7 @@ pub fn rig_for_example(agent: &str, model: &Server, authority: &Authority) -> Ri
     } else {
         let script = profile["command"][2].as_str().unwrap();
         profile["command"][2] = Value::from(format!(
-            "BASE=https://{host}; PATH=/agent/bin:$PATH; {}\n{script}",
+            "BASE=https://{host}; PATH=/seen/bin:/agent/bin:$PATH; {}\n{script}",
             redirect(agent)
         ));
         let credential = &mut profile["credentials"][0];
@@ -62,7 +69,8 @@ pub fn rig_for_example(agent: &str, model: &Server, authority: &Authority) -> Ri
     }
 
     rig.profiles = format!("{example}{mounts}");
-    rig.sh("mkdir seen").exits(0);
+    rig.sh("mkdir -p seen/bin; install /dev/null seen/bin/agentd").exits(0);
+    fs::write(rig.dir.join("seen/bin/agentd"), agentd_script("/usr/local/bin/agentd")).unwrap();
     rig.env.insert("KEY", MODEL_KEY.into());
     rig.trust(authority).start();
     rig

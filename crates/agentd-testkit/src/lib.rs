@@ -13,13 +13,13 @@ mod server;
 mod session;
 mod wait;
 
-pub use agents::{MODEL_KEY, installed, rig_for_example};
+pub use agents::{MODEL_KEY, agentd_script, installed, rig_for_example};
 pub use browser::{Browser, ENTER, TAB};
 pub use command::{Output, podman, sh};
 pub use http::{Reply, http};
 pub use images::Image;
 pub use machine::{executable, free_port, megabytes, project};
-pub use models::{CALL_USAGE, Turn, model, scripted_model};
+pub use models::{CALL_USAGE, SteeredModel, Turn, model, scripted_model};
 pub use nix::sys::signal::Signal;
 pub use process::Process;
 pub use rig::Rig;

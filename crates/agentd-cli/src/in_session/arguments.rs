@@ -63,6 +63,8 @@ pub enum Command {
     },
     /// Stop a child, and its own children
     Stop { id: String },
+    /// Offer tell, ask, spawn, wait, say and stop as an MCP server on stdio
+    Mcp,
 }
 
 #[derive(Args)]

@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::arguments::{self, Command, Request};
 use crate::console::{print, print_json};
 use crate::failure::{Failure, fail};
+use crate::mcp;
 
 /// `words` are those after the program's name.
 pub fn main(words: &[String]) -> ExitCode {
@@ -40,6 +41,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             talk::say(Uuid::new_v4(), &id, &text.join(" "))?.iter().try_for_each(print)?
         }
         Command::Stop { id } => talk::stop(&id)?,
+        Command::Mcp => serve_mcp()?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -77,4 +79,12 @@ fn wait(children: &[String], json: bool) -> Result<ExitCode> {
 
     let first_failure = children.iter().map(Child::exit_code).find(|code| *code != 0);
     Ok(first_failure.unwrap_or(0).into())
+}
+
+fn serve_mcp() -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(mcp::serve_session());
+    // A thread may still be reading stdin.
+    runtime.shutdown_background();
+    result
 }

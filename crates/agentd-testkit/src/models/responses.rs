@@ -22,7 +22,13 @@ pub fn answer(request: &Value, turn: &Turn) -> Answer {
             "exec" => ("custom_tool_call", "input"),
             _ => ("function_call", "arguments"),
         };
-        items.push(json!({ "type": kind, "call_id": call_id(), "name": name, field: arguments }));
+        let mut item =
+            json!({ "type": kind, "call_id": call_id(), "name": name, field: arguments });
+        if let Some((namespace, name)) = name.split_once("::") {
+            item["namespace"] = namespace.into();
+            item["name"] = name.into();
+        }
+        items.push(item);
     }
 
     let [input, output, cached] = turn.usage();
