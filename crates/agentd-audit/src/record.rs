@@ -109,10 +109,16 @@ impl Record {
 
     /// The lines of `events.jsonl` that are an `Event`.
     pub fn logged<Event: DeserializeOwned>(&self) -> impl Iterator<Item = Event> + use<Event> {
-        let lines = File::open(self.own(EVENTS))
-            .into_iter()
-            .flat_map(|file| BufReader::new(file).split(b'\n'));
-        lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok())
+        self.try_logged().into_iter().flatten()
+    }
+
+    /// The same, for a caller that must not take a file that cannot be opened for an empty one.
+    pub fn try_logged<Event: DeserializeOwned>(
+        &self,
+    ) -> io::Result<impl Iterator<Item = Event> + use<Event>> {
+        let file = file::optional(File::open(self.own(EVENTS)))?;
+        let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        Ok(lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok()))
     }
 
     /// Appends a line to `events.jsonl`. `event` is a JSON object.

@@ -40,8 +40,15 @@ pub const AGENT_COMMAND: &str = "/agentd/guest/agent";
 pub const INIT_COMMAND: &str = "guest-init";
 
 /// The variables that agentd sets, and that a profile therefore cannot.
-pub const OWN_VARIABLES: [&str; 5] =
-    ["PROFILE_NAME", "AGENTD_SESSION_ID", "AGENTD_WORK_UNIT", "AGENTD_REQUEST", "HOME"];
+pub const OWN_VARIABLES: [&str; 7] = [
+    "PROFILE_NAME",
+    "AGENTD_SESSION_ID",
+    "AGENTD_WORK_UNIT",
+    "AGENTD_REQUEST",
+    "HOME",
+    "AGENTD_WAKE",
+    "AGENTD_WAKE_CAUSE",
+];
 
 /// A script that starts agentd's executable, with the script's own path as the first argument.
 pub fn launcher(needs_loader: bool) -> String {

@@ -7,8 +7,10 @@ compile_error!("agentd runs on Linux only: it needs user namespaces and rootless
 pub mod accounts;
 pub mod admission;
 pub mod agent;
+pub mod clock;
 pub mod container;
 pub mod disk;
+pub mod job_log;
 pub mod lifecycle;
 pub mod mail;
 pub mod mask;

@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::{Ending, Outcome};
-use crate::report::{Exit, Halt, Report, Shortage, Step};
+use crate::report::{Exit, Finished, Halt, Report, Shortage, Step};
 use crate::units::show_size;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +82,10 @@ impl Phase {
                 ended(Outcome::Cancelled, &format!("{STOPPED} before it started"))
             }
             (Self::Running, Event::StopRequested) => Self::Stopping,
+            // The stop came too late for the command, but the task must not go on.
+            (Self::Stopping, Event::Reported(Report::Finished(job))) if job.is_parked => {
+                ended(Outcome::Cancelled, STOPPED)
+            }
             (Self::Running | Self::Stopping, Event::Reported(report)) => Self::Ended(report.into()),
             (Self::Running, Event::Overdue) => {
                 ended(Outcome::TimedOut, "the container did not answer after its deadline")
@@ -117,11 +121,11 @@ impl Phase {
 
 impl From<Report> for Ending {
     fn from(report: Report) -> Self {
-        let (step, exit, halt, shortage) = match report {
+        let Finished { step, exit, halt, shortage, is_parked, .. } = match report {
             Report::SetupFailed(cause) => {
                 return Self::because(Outcome::InfrastructureFailure, cause);
             }
-            Report::Finished { step, exit, halt, shortage } => (step, exit, halt, shortage),
+            Report::Finished(finished) => finished,
         };
         let (code, what_happened) = match exit {
             Exit::Code(code) => (code, format!("exited with code {code}")),
@@ -137,6 +141,7 @@ impl From<Report> for Ending {
             (Some(Halt::Engine), _) => {
                 (Outcome::Interrupted, "the container was stopped from outside agentd".into())
             }
+            (None, _) if is_parked => (Outcome::Parked, "the command parked the session".into()),
             (None, Step::Verify) if code != 0 => {
                 (Outcome::WorkFailed, format!("verify {what_happened}"))
             }
@@ -178,15 +183,15 @@ mod tests {
     use super::*;
 
     fn finished(step: Step, code: u8, halt: Option<Halt>) -> Report {
-        Report::Finished { step, exit: Exit::Code(code), halt, shortage: None }
+        Report::Finished(Finished::new(step, Exit::Code(code), halt))
     }
 
     #[test]
     fn a_shortage_explains_a_failure_and_spoils_no_success() {
         let reason = |code| {
-            let (exit, shortage) = (Exit::Code(code), Some(Shortage::MemoryLimit(64 << 20)));
-            Ending::from(Report::Finished { step: Step::Command, exit, halt: None, shortage })
-                .reason
+            let mut job = Finished::new(Step::Command, Exit::Code(code), None);
+            job.shortage = Some(Shortage::MemoryLimit(64 << 20));
+            Ending::from(Report::Finished(job)).reason
         };
         let expected = "the command exited with code 137; a process was killed at the memory \
                         limit of 64.0 MiB, so raise limits.memory";
@@ -216,6 +221,19 @@ mod tests {
             assert_eq!(ending.outcome, outcome);
             assert_eq!(ending.reason.is_none(), outcome == Outcome::Success);
         }
+    }
+
+    #[test]
+    fn a_command_that_parks_is_parked_unless_a_stop_was_asked_for() {
+        let job = Finished { is_parked: true, ..Finished::new(Step::Command, Exit::Code(0), None) };
+        let outcome =
+            |phase: Phase| match phase.after(Event::Reported(Report::Finished(job.clone()))) {
+                Phase::Ended(ending) => ending.outcome,
+                other => panic!("it is {other:?}"),
+            };
+
+        assert_eq!(outcome(Phase::Running), Outcome::Parked);
+        assert_eq!(outcome(Phase::Stopping), Outcome::Cancelled);
     }
 
     /// An event, or `None` for a restart of the daemon.

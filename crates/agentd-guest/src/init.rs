@@ -18,7 +18,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::backlog::Backlog;
 use crate::handover::Handover;
-use crate::job::{OomScore, Output, Processes, signal_all};
+use crate::job::{OomScore, Processes, signal_all};
 use crate::link::Link;
 use crate::setup;
 
@@ -138,7 +138,7 @@ impl Init {
         let mut timeout = PollTimeout::NONE;
         if let Stage::Running(processes) = &self.stage {
             if self.has_room() {
-                watched.extend(processes.outputs.iter().map(Output::interest));
+                watched.extend(processes.output_interests());
             }
             if let Some(alarm) = processes.alarm() {
                 let rest =
@@ -225,8 +225,20 @@ impl Init {
                 (ToInit::Stop, Stage::Running(processes)) => {
                     processes.halt(Halt::Stop, Signal::SIGTERM);
                 }
+                (ToInit::MayRest(may_rest), Stage::Running(processes)) => {
+                    link.report_progress();
+                    processes.allow_rest(may_rest);
+                }
+                (ToInit::Begin(step), Stage::Running(processes)) => processes.begin(step),
                 (ToInit::Release, _) => self.stage = Stage::Released,
-                (ToInit::SetUp(_) | ToInit::Start | ToInit::Stop, _) => {}
+                (
+                    ToInit::SetUp(_)
+                    | ToInit::Start
+                    | ToInit::Stop
+                    | ToInit::MayRest(_)
+                    | ToInit::Begin(_),
+                    _,
+                ) => {}
             }
         }
     }
@@ -235,40 +247,35 @@ impl Init {
         // From now on, the greeting tells a daemon that the job has been started.
         self.credentials = Some(Vec::new());
 
-        self.stage = match job.and_then(|job| self.start_processes(*job)) {
+        self.stage = match job.map(|job| self.start_processes(*job)) {
             Ok(processes) => Stage::Running(Box::new(processes)),
             Err(error) => Stage::Ended(Report::SetupFailed(format!("{error:#}"))),
         };
     }
 
-    fn start_processes(&mut self, job: Job) -> Result<Processes> {
+    fn start_processes(&mut self, job: Job) -> Processes {
         self.credentials = Some(job.credentials.clone());
         self.backlog_limit = job.backlog_bytes;
-        Ok(Processes::start(job, Rc::clone(&self.oom_score))?)
+        Processes::start(job, Rc::clone(&self.oom_score))
     }
 
     fn advance(&mut self) {
         let has_room = self.has_room();
         let Stage::Running(processes) = &mut self.stage else { return };
         if has_room {
-            for output in &mut processes.outputs {
-                output.read_into(&mut self.backlog);
-            }
+            processes.read_output(&mut self.backlog);
         }
 
-        let report = processes.advance();
-        let step = processes.step();
-        if let Some(link) = &mut self.link
-            && self.announced != Some(step)
-        {
-            link.send(FromInit::Step(step));
-            self.announced = Some(step);
+        let report = processes.advance(&mut self.backlog);
+        if let Some(link) = &mut self.link {
+            let step = processes.step();
+            if self.announced.replace(step) != Some(step) {
+                link.send(FromInit::Step(step));
+            }
+            link.send_progress(processes.progress());
         }
 
         if let Some(report) = report {
-            for output in &mut processes.outputs {
-                output.drain_into(&mut self.backlog);
-            }
             self.stage = Stage::Ended(report);
         }
     }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use agentd_core::report::Report;
+use agentd_core::report::{Pace, Progress, Report};
 use agentd_protocol::frame::Frame;
 use agentd_protocol::link::{FromInit, ToInit};
 use bytes::{Buf, BytesMut};
@@ -21,6 +21,9 @@ pub struct Link {
     /// The position of the next output to send, once the daemon has said where it stands.
     cursor: Option<u64>,
     reported: bool,
+    /// Whether the daemon has shown that it knows [`FromInit::Progress`].
+    reports_progress: bool,
+    sent_pace: Option<Pace>,
 }
 
 impl Link {
@@ -32,6 +35,8 @@ impl Link {
             outbox: BytesMut::new(),
             cursor: None,
             reported: false,
+            reports_progress: false,
+            sent_pace: None,
         })
     }
 
@@ -42,6 +47,17 @@ impl Link {
 
     pub fn send(&mut self, message: FromInit) {
         Frame::Message(message).encode(&mut self.outbox);
+    }
+
+    pub fn report_progress(&mut self) {
+        self.reports_progress = true;
+    }
+
+    /// Only a change of pace is sent.
+    pub fn send_progress(&mut self, progress: Progress) {
+        if self.reports_progress && self.sent_pace.replace(progress.pace) != Some(progress.pace) {
+            self.send(FromInit::Progress(progress));
+        }
     }
 
     pub fn resume_at(&mut self, position: u64) {

@@ -6,6 +6,9 @@
 //!        ─── SetUp, Start ───▶   once in init's life; on later connections, Ack
 //!        ◀── output, Step ────   from the acknowledged position on
 //!        ─── Ack, Stop ──────▶
+//!        ─── MayRest ────────▶   on every connection, and when it changes      version 2
+//!        ◀── Progress ────────   after the first MayRest, and when it changes  version 2
+//!        ─── Begin ──────────▶   each step but the first waits for this        version 2
 //!        ◀── Ended ───────────   every process of the session is gone
 //!        ─── Release ────────▶   init exits
 //! ```
@@ -14,7 +17,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use agentd_core::container::User;
-use agentd_core::report::{Report, Step};
+use agentd_core::report::{Progress, Report, Step};
 use agentd_core::secret::NamedSecret;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +26,10 @@ use serde::{Deserialize, Serialize};
 /// A session keeps the init that it began with, so a daemon meets older and newer ones. A field with
 /// a default needs no new version. A new message does, and neither end may send one of a later version
 /// than was [negotiated](negotiate). Init sends none before the daemon has.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
+
+/// The first version in which a job rests, and pauses between its steps.
+pub const PROGRESS_VERSION: u32 = 2;
 
 /// The version of the first release.
 const OLDEST_VERSION: u32 = 1;
@@ -50,6 +56,11 @@ pub enum ToInit {
     Ack(u64),
     Stop,
     Release,
+    /// Whether the session waits for an answer or for children, with no traffic. If so, init stops
+    /// the clock while the processes are idle. Each of these ends a rest, and the last one holds
+    /// while no daemon is connected.
+    MayRest(bool),
+    Begin(Step),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +72,7 @@ pub enum FromInit {
     },
     Step(Step),
     Ended(Report),
+    Progress(Progress),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,6 +90,9 @@ pub struct Job {
     pub has_brokered_hosts: bool,
     /// How much output init may hold while no daemon is connected.
     pub backlog_bytes: u64,
+    /// The text of the wake file.
+    #[serde(default)]
+    pub wake: Option<String>,
 }
 
 #[cfg(test)]

@@ -2,19 +2,21 @@
 //!
 //! Any step can fail or be cut short, and the whole is then repeated, by this daemon or the next.
 
+use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
-use agentd_core::summary::{Activity, Masking, SessionResult};
+use agentd_core::summary::{Activity, SessionResult};
+use agentd_core::task::Wait;
 use agentd_engine::{Container, Finish};
 use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::context::Session;
-use super::ports::{Network, Secrets};
+use super::ports::Network;
 use super::sealing::Sealing;
+use super::secrets;
 use crate::clock::now;
-use crate::credentials;
 
 pub struct Collecting {
     session: Session,
@@ -64,8 +66,9 @@ impl Collecting {
     }
 
     async fn collect(&mut self) -> Result<SessionResult> {
-        let mut secrets = self.held_secrets().await;
-        secrets.values.extend(self.withheld_secrets().await);
+        self.recall_credentials().await;
+        let held = self.credentials.as_deref();
+        let secrets = secrets::to_mask(&self.session, held, self.network.as_deref()).await;
         self.session.mask_in_errors(secrets.values.clone());
 
         if let Some(container) = &mut self.container {
@@ -82,17 +85,27 @@ impl Collecting {
         let work = workspace.save(&entry.summary, self.ending.clone(), &secrets).await?;
         let output = record.finish_output(&entry.summary).await;
         let output = output.context("cannot write output.log")?;
+        let log = record.job_log()?;
         let Ending { outcome, exit_code, .. } = work.ending;
         record.note("ended", json!({ "outcome": outcome, "exit_code": exit_code }));
 
+        let mut ending = work.ending;
+        log.explain(&mut ending);
+        // Init has masked its output, but only with the values that the session holds.
+        let mask = |text: &str| Masker::new(&secrets.values).text(text);
+        let mut awaits = log.awaits(&ending, work.answer.as_deref());
+        if let Some(Wait::Answer { question }) = &mut awaits {
+            *question = mask(question);
+        }
+
         Ok(SessionResult {
             end_timestamp: now(),
-            ending: work.ending,
+            ending,
             answer: work.answer,
             retried_as: self.deserves_retry(outcome).then(SessionId::new_v4),
-            awaits: None,
-            verify_output: None,
-            seconds_used: None,
+            awaits,
+            verify_output: log.verify_output(outcome).map(mask),
+            seconds_used: Some(log.seconds_used(self.session.summary().timeout_seconds)),
             output,
             changes: work.changes,
             activity,
@@ -101,8 +114,8 @@ impl Collecting {
         })
     }
 
-    /// The session's own values if anyone still knows them, else those that the sources give now.
-    async fn held_secrets(&mut self) -> Secrets {
+    /// Asks for the values that the session was given, unless they are known.
+    async fn recall_credentials(&mut self) {
         let summary = self.session.summary();
         if !summary.holds_secrets() || !summary.was_prepared() {
             self.credentials = Some(Vec::new());
@@ -112,40 +125,17 @@ impl Collecting {
         {
             self.credentials = container.credentials().await;
         }
-        if let Some(known) = &self.credentials {
-            return Secrets { values: known.clone(), masking: Masking::Complete };
-        }
-
-        let mut values = Vec::new();
-        for credential in self.session.profile().iter().flat_map(|profile| &profile.credentials) {
-            values.extend(credentials::read(credential, &self.session.config.folder).await);
-        }
-        Secrets { values, masking: Masking::Incomplete }
-    }
-
-    /// The session was never given these, but a mount could have shown it one.
-    async fn withheld_secrets(&self) -> Vec<NamedSecret> {
-        let mut values: Vec<_> = self.network.iter().flat_map(|it| it.brokered()).collect();
-        let summary = self.session.summary();
-        let Some(profile) = self.session.profile() else { return values };
-        if !summary.was_prepared() {
-            return values;
-        }
-
-        for credential in &profile.credentials {
-            let is_known = values.iter().any(|known| known.name == credential.name);
-            if !credential.hosts.is_empty() && !is_known {
-                values.extend(credentials::read(credential, &self.session.config.folder).await);
-            }
-        }
-        values.extend(credentials::repo_token(profile, &summary.repo_url));
-        values
     }
 
     fn deserves_retry(&self, outcome: Outcome) -> bool {
-        let retries = self.session.profile().map_or(0, |profile| profile.retries);
+        let summary = self.session.summary();
+        let allowed = self.session.profile().map_or(0, |profile| profile.retries);
+        let used = match summary.task.allowance {
+            Some(allowance) => allowance.retries,
+            None => summary.attempt.saturating_sub(1),
+        };
         outcome == Outcome::InfrastructureFailure
-            && self.session.summary().attempt <= retries
+            && used < allowed
             && self.session.live.stopped_by().is_none()
     }
 }

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use agentd_core::lifecycle::Event;
 use agentd_core::output::Chunk;
-use agentd_core::report::Report;
+use agentd_core::report::{Pace, Report, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_engine::{self as engine, Container, Link, LinkError};
 use agentd_protocol::frame::Frame;
-use agentd_protocol::link::{FromInit, ToInit};
+use agentd_protocol::link::{FromInit, PROGRESS_VERSION, ToInit};
 use anyhow::{Context, Result};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::context::Session;
+use super::pacing::Pacing;
 use super::ports::Network;
 
 const NO_NETWORK_PAUSE: Duration = Duration::from_secs(1);
@@ -27,31 +28,56 @@ pub struct Follower {
     pub credentials: Option<Vec<NamedSecret>>,
     /// Init sends it once for each link, so it is kept until it has been acted on.
     pub report: Option<Report>,
+    pub pacing: Pacing,
+    /// The step that init waits to begin.
+    boundary: Option<Step>,
     link: Option<Link>,
     /// Output that has arrived but is not stored yet. Init's window bounds it.
     unstored: VecDeque<Chunk>,
 }
 
+pub enum News {
+    Event(Event),
+    /// Init waits to begin this step.
+    Boundary(Step),
+}
+
 impl Follower {
     pub fn new(
+        session: &Session,
         container: Box<dyn Container>,
         network: Box<dyn Network>,
         link: Option<Link>,
         credentials: Option<Vec<NamedSecret>>,
     ) -> Self {
-        Self { container, network, credentials, report: None, link, unstored: VecDeque::new() }
+        Self {
+            container,
+            network,
+            credentials,
+            report: None,
+            pacing: Pacing::new(session, link.is_none()),
+            boundary: None,
+            link,
+            unstored: VecDeque::new(),
+        }
     }
 
-    /// Returns once the job has ended or is lost. With `is_stopping`, it tells init to end it.
-    pub async fn follow(&mut self, session: &mut Session, is_stopping: bool) -> Event {
+    /// Returns once the job has ended, is lost, or is at a boundary. With `is_stopping`, it tells
+    /// init to end the job, and knows no boundaries.
+    pub async fn follow(&mut self, session: &mut Session, is_stopping: bool) -> News {
         loop {
             if let Some(report) = &self.report {
-                return Event::Reported(report.clone());
+                return News::Event(Event::Reported(report.clone()));
+            }
+            if let Some(next) = self.boundary
+                && !is_stopping
+            {
+                return News::Boundary(next);
             }
             if self.link.is_none()
                 && let Err(event) = self.reattach(session).await
             {
-                return event;
+                return News::Event(event);
             }
 
             if is_stopping {
@@ -62,19 +88,33 @@ impl Follower {
                     cause = format!("{error:#}"),
                     "the adopted session has no network; trying again"
                 );
-                self.link = None;
+                self.lose_link();
                 sleep(NO_NETWORK_PAUSE).await;
                 continue;
             }
 
             match self.relay(session).await {
                 Ok(()) => {}
-                Err(LinkError::Broken(_)) => self.link = None,
+                Err(LinkError::Broken(_)) => self.lose_link(),
                 Err(error) => {
-                    return Event::Vanished(format!("init cannot be understood: {error}"));
+                    let cause = format!("init cannot be understood: {error}");
+                    return News::Event(Event::Vanished(cause));
                 }
             }
         }
+    }
+
+    /// If the word is lost, init names the boundary again over the next link.
+    pub fn pass_boundary(&mut self) {
+        if let Some(next) = self.boundary.take() {
+            self.send(ToInit::Begin(next));
+            self.pacing.run_timer();
+        }
+    }
+
+    fn lose_link(&mut self) {
+        self.link = None;
+        self.pacing.lose_link();
     }
 
     /// Waits for room if it must. Init is released only after this, so even a restart loses no
@@ -133,17 +173,21 @@ impl Follower {
         Ok(())
     }
 
-    /// Returns once the report has arrived.
+    /// Returns once the report has arrived, or a boundary.
     async fn relay(&mut self, session: &mut Session) -> Result<(), LinkError> {
-        while self.report.is_none() {
+        loop {
             let stored = self.store_output(session);
-            let Some(link) = &mut self.link else { break };
-            let mut next = match stored {
-                Ok(()) => Some(link.receive().await?),
-                Err(error) => {
-                    let pause = session.note_failure(&error);
-                    timeout(pause, link.receive()).await.ok().transpose()?
+            let pause = stored.err().map(|error| session.note_failure(&error));
+            let Some(link) = &mut self.link else { return Ok(()) };
+
+            let mut next = tokio::select! {
+                biased;
+                may_rest = self.pacing.next_permission(), if link.version >= PROGRESS_VERSION => {
+                    link.send(ToInit::MayRest(may_rest));
+                    continue;
                 }
+                frame = link.receive() => Some(frame?),
+                () = sleep(pause.unwrap_or_default()), if pause.is_some() => continue,
             };
 
             // All that has arrived, so that one acknowledgement serves for it.
@@ -153,13 +197,22 @@ impl Follower {
                     Frame::Message(FromInit::Step(step)) => {
                         session.record.note("step", json!({ "step": step.to_string() }));
                     }
+                    Frame::Message(FromInit::Progress(progress)) => {
+                        self.pacing.hear(progress, session);
+                        self.boundary = match progress.pace {
+                            Pace::Before(next) => Some(next),
+                            Pace::Working | Pace::Resting => None,
+                        };
+                    }
                     Frame::Message(FromInit::Ended(report)) => self.report = Some(report),
                     Frame::Message(FromInit::Hello { .. }) => {}
                 }
                 next = link.take()?;
             }
+            if self.report.is_some() || self.boundary.is_some() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     fn store_output(&mut self, session: &mut Session) -> Result<()> {

@@ -9,6 +9,7 @@ use agentd_core::network::proxy::NO_PROXY_VARIABLES;
 use agentd_core::network::{PROXY_ADDRESS, placeholder};
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Summary;
+use agentd_core::task::WAKE_FILE;
 use agentd_protocol::link::Job;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -75,12 +76,15 @@ pub fn job(
     env.extend(summary.agent.iter().map(|settings| {
         (SETTINGS_VARIABLE.into(), serde_json::to_string(settings).expect("they are plain data"))
     }));
+    let wake = summary.task.wake.as_ref();
     let values = [
         Some(name),
         Some(summary.session_id.to_string()),
         summary.work_unit.clone(),
         summary.request.clone(),
         Some(container::home(&profile.name).display().to_string()),
+        wake.map(|_| WAKE_FILE.to_owned()),
+        wake.map(|wake| wake.cause.to_string()),
     ];
     for (name, value) in container::OWN_VARIABLES.into_iter().zip(values) {
         match value {
@@ -95,6 +99,7 @@ pub fn job(
         image_certificates,
         has_brokered_hosts,
         credentials,
+        wake: wake.map(|wake| wake.text.clone()),
         timeout: Duration::from_secs_f64(summary.timeout_seconds),
         // The backlog counts against the container's memory.
         backlog_bytes: profile

@@ -19,11 +19,13 @@ mod driver;
 mod follower;
 mod job;
 pub mod local;
+mod pacing;
 mod ports;
 mod preparing;
 mod rescue;
 mod running;
 mod sealing;
+mod secrets;
 #[cfg(test)]
 mod simulation;
 

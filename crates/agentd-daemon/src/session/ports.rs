@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_config::{Config, Profile};
+use agentd_core::job_log::{JobEvent, JobLog};
 use agentd_core::lifecycle::State;
 use agentd_core::names::SessionId;
 use agentd_core::network::Relays;
 use agentd_core::outcome::Ending;
 use agentd_core::output::Chunk;
+use agentd_core::report::Step;
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{
     Activity, Changes, KeptCheckout, LeftOut, Masking, OutputSize, Summary,
@@ -88,6 +90,11 @@ pub trait Recorder: Send + Sync {
     /// Adds a line to `events.jsonl`. A full disk shows in the writes that matter more.
     fn note(&self, event: &str, details: serde_json::Value);
 
+    /// Adds a line that the result depends on.
+    fn log(&self, event: &JobEvent) -> Result<()>;
+
+    fn job_log(&self) -> Result<JobLog>;
+
     /// The position after the output that is stored.
     fn output_end(&mut self) -> Result<u64>;
 
@@ -120,6 +127,11 @@ pub trait Workspace: Send + Sync {
         profile: &Profile,
         file_owner: Option<(u32, u32)>,
     ) -> Result<StartingPoint>;
+
+    /// Init waits before the step `next`, so that the command's work can be told from what `precheck`
+    /// and `verify` leave. It may be repeated until that step begins, and fails only if another try
+    /// may do better.
+    async fn reach_boundary(&self, summary: &Summary, next: Step) -> Result<()>;
 
     /// Puts the work into the record, and masks that. It fails only if another try may do better.
     async fn save(&self, summary: &Summary, ending: Ending, secrets: &Secrets)

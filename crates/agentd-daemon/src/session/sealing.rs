@@ -12,7 +12,7 @@ use crate::store::ledger::Entry;
 pub struct Sealing {
     session: Session,
     container: Option<Box<dyn Container>>,
-    result: SessionResult,
+    result: Box<SessionResult>,
 }
 
 impl Sealing {
@@ -21,7 +21,7 @@ impl Sealing {
         container: Option<Box<dyn Container>>,
         result: SessionResult,
     ) -> Self {
-        Self { session, container, result }
+        Self { session, container, result: Box::new(result) }
     }
 
     /// Returns the retry to queue, if there is one.

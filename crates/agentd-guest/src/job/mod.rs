@@ -2,12 +2,13 @@
 
 mod command;
 mod git;
+mod load;
 mod output;
 mod processes;
 mod shells;
 mod shortage;
+mod timer;
 
-pub use output::Output;
 pub use processes::{Processes, signal_all};
 pub use shells::Shell;
 pub use shortage::OomScore;

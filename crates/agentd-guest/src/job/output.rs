@@ -1,47 +1,104 @@
-//! One of the session's two output pipes.
+//! The pipes that the session prints into.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsFd;
 
 use agentd_core::mask::{MaskedStream, Masker};
-use agentd_core::output::Stream;
+use agentd_core::output::{Stream, Tail};
+use agentd_core::report::Step;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
 use crate::backlog::Backlog;
 
+/// Each step has pipes of its own, so that what the command has left running does not print into
+/// the tail of `verify`.
 pub struct Output {
+    masker: Masker,
+    /// Oldest first.
+    pipes: Vec<Pipe>,
+    step: Option<Step>,
+    tail: Tail,
+}
+
+struct Pipe {
+    step: Step,
     stream: Stream,
     reader: PipeReader,
-    /// Kept open, so that every step writes into the same pipe.
-    pub writer: PipeWriter,
     masked: MaskedStream,
+    is_closed: bool,
 }
 
 impl Output {
-    pub fn new(stream: Stream, masker: &Masker) -> io::Result<Self> {
+    pub fn new(masker: Masker) -> Self {
+        Self { masker, pipes: Vec::new(), step: None, tail: Tail::default() }
+    }
+
+    /// Returns the step's stdout and stderr.
+    pub fn begin(&mut self, step: Step) -> io::Result<(PipeWriter, PipeWriter)> {
+        self.step = Some(step);
+        self.tail = Tail::default();
+        Ok((self.open(step, Stream::Stdout)?, self.open(step, Stream::Stderr)?))
+    }
+
+    fn open(&mut self, step: Step, stream: Stream) -> io::Result<PipeWriter> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok(Self { stream, reader, writer, masked: masker.stream() })
+
+        let masked = self.masker.stream();
+        self.pipes.push(Pipe { step, stream, reader, masked, is_closed: false });
+        Ok(writer)
     }
 
-    pub fn interest(&self) -> PollFd<'_> {
-        PollFd::new(self.reader.as_fd(), PollFlags::POLLIN)
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.pipes.iter().map(|pipe| PollFd::new(pipe.reader.as_fd(), PollFlags::POLLIN))
     }
 
-    /// Reads once, and says whether there was anything.
+    /// The end of what the last step has printed.
+    pub fn tail(&self) -> String {
+        self.tail.text()
+    }
+
+    /// Reads each pipe once, and says whether there was anything.
     pub fn read_into(&mut self, backlog: &mut Backlog) -> bool {
-        let mut buffer = [0; 64 << 10];
-        let length = self.reader.read(&mut buffer).unwrap_or(0);
-        if length > 0 {
-            backlog.push(self.stream, self.masked.push(&buffer[..length]));
-        }
-        length > 0
+        self.take(backlog, Pipe::read)
     }
 
     /// Takes the rest, once no process is left to write more.
     pub fn drain_into(&mut self, backlog: &mut Backlog) {
         while self.read_into(backlog) {}
-        backlog.push(self.stream, self.masked.finish());
+        self.take(backlog, |pipe| Some(pipe.close()));
+    }
+
+    fn take(&mut self, backlog: &mut Backlog, read: fn(&mut Pipe) -> Option<Vec<u8>>) -> bool {
+        let mut has_taken = false;
+        for pipe in &mut self.pipes {
+            let Some(bytes) = read(pipe) else { continue };
+            if self.step == Some(pipe.step) {
+                self.tail.push(&bytes);
+            }
+            backlog.push(pipe.stream, bytes);
+            has_taken = true;
+        }
+
+        self.pipes.retain(|pipe| !pipe.is_closed);
+        has_taken
+    }
+}
+
+impl Pipe {
+    /// What it returns is masked.
+    fn read(&mut self) -> Option<Vec<u8>> {
+        let mut buffer = [0; 64 << 10];
+        match self.reader.read(&mut buffer).ok()? {
+            0 => Some(self.close()),
+            length => Some(self.masked.push(&buffer[..length])),
+        }
+    }
+
+    /// Returns what the masking has held back.
+    fn close(&mut self) -> Vec<u8> {
+        self.is_closed = true;
+        self.masked.finish()
     }
 }

@@ -9,6 +9,7 @@ use agentd_core::accounts;
 use agentd_core::container::{self, User};
 use agentd_core::network::DNS_ADDRESS;
 use agentd_core::network::proxy::bypass_proxy;
+use agentd_core::task::WAKE_FILE;
 use agentd_host::file::set_mode;
 use agentd_host::tree;
 use agentd_protocol::link::Job;
@@ -41,6 +42,10 @@ pub fn prepare(job: &mut Job) -> Result<()> {
     let needs_loader = Path::new(container::GUEST).join(container::LOADER).exists();
     remove(container::TALK_COMMAND);
     edit(container::TALK_COMMAND, 0o755, |_| container::launcher(needs_loader))?;
+
+    if let Some(text) = &job.wake {
+        edit(WAKE_FILE, 0o644, |_| text.clone())?;
+    }
 
     let home = container::home(&user.name);
     own_home(&home, user)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use agentd_audit::{OutputLog, OutputView, Summed};
+use agentd_core::job_log::{JobEvent, JobLog, Logged};
 use agentd_core::output::Chunk;
 use agentd_core::summary::{OutputSize, Summary};
 use agentd_host::blocking;
@@ -66,6 +67,15 @@ impl Recorder for LocalRecorder {
     fn note(&self, event: &str, mut details: Value) {
         details["event"] = json!(event);
         let _ = self.files.record.log(now(), details);
+    }
+
+    fn log(&self, event: &JobEvent) -> Result<()> {
+        self.files.record.log(now(), event).context("cannot write events.jsonl")
+    }
+
+    fn job_log(&self) -> Result<JobLog> {
+        let events = self.files.record.try_logged::<Logged>();
+        Ok(events.context("cannot read events.jsonl")?.collect())
     }
 
     fn output_end(&mut self) -> Result<u64> {

@@ -8,6 +8,7 @@ use agentd_config::{Config, ConfigFile, Profile, Protected};
 use agentd_core::container;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::Ending;
+use agentd_core::report::Step;
 use agentd_core::summary::{KeptCheckout, Summary};
 use agentd_engine::{Folders, Volume, VolumeMount};
 use agentd_git::{Cache, Lease, SpareOrder};
@@ -171,6 +172,10 @@ impl Workspace for LocalWorkspace {
 
         self._spare_order = Some(spare_order);
         Ok(StartingPoint { commit: target.commit, branch: target.branch, methodology_digest })
+    }
+
+    async fn reach_boundary(&self, _: &Summary, _: Step) -> Result<()> {
+        Ok(())
     }
 
     async fn save(

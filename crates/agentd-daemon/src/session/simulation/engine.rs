@@ -9,9 +9,9 @@ use agentd_core::secret::NamedSecret;
 use agentd_engine::{Container, Engine, Error, Finish, Incoming, Link, Plan, Progress, Result};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
-use tokio::time::Instant;
 
 use super::init;
+use super::job::SimulatedJob;
 use super::world::{self, State, World};
 
 #[derive(Clone)]
@@ -91,7 +91,7 @@ impl Container for MemoryEngine {
     async fn retrieve(&mut self, _: Finish<'_>) -> Result<()> {
         let retrieve = |state: &mut State| {
             if let Some(container) = &mut state.container {
-                container.killed.get_or_insert_with(Instant::now);
+                container.job.iter_mut().for_each(SimulatedJob::stop);
                 state.clone = container.clone.clone().or(state.clone.take());
             }
         };

@@ -1,33 +1,33 @@
-//! An init that speaks the real link. Its command changes the clone, prints a line each second, and
-//! exits 0.
+//! An init that speaks the real link. Its job changes the clone.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_core::output::{Chunk, Stream};
-use agentd_core::report::{Exit, Halt, Report, Step};
+use agentd_core::report::{Pace, Report};
 use agentd_protocol::frame::Frame;
-use agentd_protocol::link::{FromInit, ToInit, VERSION};
+use agentd_protocol::link::{FromInit, Job, ToInit, VERSION};
 use anyhow::{Context, Result, ensure};
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
+use super::job::SimulatedJob;
 use super::world::{Container, State, World};
 
-pub const OUTPUT: &[u8] = b"1\n2\n3\n";
 pub const WORK: &str = " with work";
 
-const LINE_BYTES: usize = 2;
 const TICK: Duration = Duration::from_secs(1);
 
 /// Init's end of one link.
 #[derive(Default)]
 struct Connection {
-    /// What the job will start with, once it has been set up over this link.
-    credentials: Option<Vec<agentd_core::secret::NamedSecret>>,
+    /// What will start, once it has been set up over this link.
+    job: Option<Box<Job>>,
     /// The position of the next output to send, once the daemon has said where it stands.
     cursor: Option<usize>,
+    reports_progress: bool,
+    sent_pace: Option<Pace>,
     has_reported: bool,
 }
 
@@ -59,13 +59,20 @@ pub async fn serve(world: Arc<World>, number: usize, mut stream: DuplexStream) -
     }
 }
 
+/// Says one frame of the recording each second.
 async fn replay(world: &World, recording: &[u8], mut stream: DuplexStream) -> Result<()> {
-    stream.write_all(recording).await?;
+    let mut unsaid = BytesMut::from(recording);
     let mut heard = Vec::new();
-    while stream.read_buf(&mut heard).await? > 0 {
-        world.state().heard_by_init.clone_from(&heard);
+    loop {
+        let before = unsaid.clone();
+        if Frame::<FromInit>::decode(&mut unsaid)?.is_some() {
+            stream.write_all(&before[..before.len() - unsaid.len()]).await?;
+        }
+        while let Ok(length) = timeout(TICK, stream.read_buf(&mut heard)).await {
+            ensure!(length? > 0, "the daemon has hung up");
+            world.state().heard_by_init.clone_from(&heard);
+        }
     }
-    Ok(())
 }
 
 /// Fails once the container is gone, or has a newer link.
@@ -82,47 +89,55 @@ fn with_container<T>(
 impl Connection {
     fn obey(&mut self, message: ToInit, state: &mut State) {
         let Some(container) = &mut state.container else { return };
-        match message {
-            ToInit::SetUp(job) => self.credentials = Some(job.credentials),
-            ToInit::Start => {
-                container.credentials = Some(self.credentials.take().expect("no job was set up"));
-                container.started = Some(Instant::now());
+        match (message, &mut container.job) {
+            (ToInit::SetUp(job), _) => self.job = Some(job),
+            (ToInit::Start, _) => {
+                let job = self.job.take().expect("no job was set up");
+                container.job = Some(SimulatedJob::start(&job, state.script));
+                container.credentials = Some(job.credentials);
                 *container.clone.as_mut().expect("no clone was delivered") += WORK;
-                state.commands_started += 1;
+                state.jobs_started += 1;
                 self.cursor = Some(0);
             }
-            ToInit::Ack(position) => drop(self.cursor.get_or_insert(position as usize)),
-            ToInit::Stop => drop(container.killed.get_or_insert_with(Instant::now)),
-            ToInit::Release => {}
+            (ToInit::Ack(position), _) => drop(self.cursor.get_or_insert(position as usize)),
+            (ToInit::MayRest(may_rest), Some(job)) => {
+                self.reports_progress = true;
+                // A real job would be at work for a moment.
+                self.sent_pace.take_if(|pace| *pace == Pace::Resting);
+                job.allow_rest(may_rest);
+            }
+            (ToInit::Begin(step), Some(job)) => {
+                assert!(state.boundaries.contains(&step), "{step} began with no boundary");
+                job.begin(step);
+                state.steps_begun.push(step);
+            }
+            (ToInit::Stop, Some(job)) => job.stop(),
+            _ => {}
         }
     }
 
-    fn news(&mut self, container: &Container) -> Vec<Frame<FromInit>> {
-        let (Some(cursor), Some(started)) = (&mut self.cursor, container.started) else {
+    fn news(&mut self, container: &mut Container) -> Vec<Frame<FromInit>> {
+        let (Some(cursor), Some(job)) = (&mut self.cursor, &mut container.job) else {
             return Vec::new();
         };
-        let ran_for = container.killed.unwrap_or_else(Instant::now) - started;
-        let printed = OUTPUT.len().min(ran_for.as_secs() as usize * LINE_BYTES);
+        job.catch_up();
 
         let mut frames = Vec::new();
-        if *cursor < printed {
-            let bytes = Bytes::from_static(&OUTPUT[*cursor..printed]);
-            frames.push(Frame::Output(Chunk {
-                stream: Stream::Stdout,
-                position: *cursor as u64,
-                bytes,
-            }));
-            *cursor = printed;
+        if *cursor < job.printed().len() {
+            let bytes = Bytes::from_static(&job.printed()[*cursor..]);
+            let chunk = Chunk { stream: Stream::Stdout, position: *cursor as u64, bytes };
+            frames.push(Frame::Output(chunk));
+            *cursor = job.printed().len();
         }
 
-        let (exit, halt) = match container.killed {
-            _ if printed == OUTPUT.len() => (Exit::Code(0), None),
-            Some(_) => (Exit::Signal(15), Some(Halt::Stop)),
-            None => return frames,
-        };
-        if !std::mem::replace(&mut self.has_reported, true) {
-            let report = Report::Finished { step: Step::Command, exit, halt, shortage: None };
-            frames.push(Frame::Message(FromInit::Ended(report)));
+        let progress = job.progress();
+        if self.reports_progress && self.sent_pace.replace(progress.pace) != Some(progress.pace) {
+            frames.push(Frame::Message(FromInit::Progress(progress)));
+        }
+        if let Some(finished) = &job.finished
+            && !std::mem::replace(&mut self.has_reported, true)
+        {
+            frames.push(Frame::Message(FromInit::Ended(Report::Finished(finished.clone()))));
         }
         frames
     }

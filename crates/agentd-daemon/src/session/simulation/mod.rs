@@ -3,7 +3,9 @@
 mod engine;
 mod histories;
 mod init;
+mod job;
 mod ports;
+mod resting;
 mod run;
 mod upgrade;
 mod world;

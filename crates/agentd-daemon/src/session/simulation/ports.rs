@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_config::Profile;
+use agentd_core::job_log::{JobEvent, JobLog, Logged};
 use agentd_core::lifecycle::{self, Phase};
 use agentd_core::names::SessionId;
 use agentd_core::network::Relays;
 use agentd_core::outcome::Ending;
 use agentd_core::output::Chunk;
+use agentd_core::report::Step;
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{Activity, KeptCheckout, OutputSize, Seal, Summary};
 use agentd_engine::{Incoming, VolumeMount};
@@ -19,6 +21,7 @@ use futures_util::future::{BoxFuture, pending};
 
 use super::engine::MemoryEngine;
 use super::world::{State, World};
+use crate::clock::now;
 use crate::session::ports::{
     Bookkeeper, Capacity, Factory, Network, Owner, Ports, Recorder, SavedWork, Secrets,
     StartingPoint, Workspace,
@@ -111,6 +114,15 @@ impl Recorder for MemoryDaemon {
         let _ = self.0.step("note an event", |state| _ = state.record.writable());
     }
 
+    fn log(&self, event: &JobEvent) -> Result<()> {
+        let line = Logged { timestamp: now(), event: event.clone() };
+        self.0.step("log an event", |state| state.record.writable().events.push(line))
+    }
+
+    fn job_log(&self) -> Result<JobLog> {
+        self.0.step("read the events", |state| state.record.events.iter().cloned().collect())
+    }
+
     fn output_end(&mut self) -> Result<u64> {
         self.0.step("open the output", |state| state.record.output.len() as u64)
     }
@@ -177,6 +189,17 @@ impl Workspace for MemoryDaemon {
     ) -> Result<StartingPoint> {
         self.0.slow_step("check out", |state| state.clone = Some(CLONE.into())).await?;
         Ok(StartingPoint::default())
+    }
+
+    async fn reach_boundary(&self, _: &Summary, next: Step) -> Result<()> {
+        let duration = self.0.state().boundary_duration;
+        tokio::time::sleep(duration).await;
+
+        let reach = |state: &mut State| {
+            assert!(!state.steps_begun.contains(&next), "{next} had begun before its boundary");
+            state.boundaries.push(next);
+        };
+        self.0.slow_step("reach a boundary", reach).await
     }
 
     async fn save(

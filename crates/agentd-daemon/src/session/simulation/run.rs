@@ -11,6 +11,7 @@ use agentd_protocol::api::RunRequest;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout};
 
+use super::job::Script;
 use super::ports::ports;
 use super::world::World;
 use crate::clock::now;
@@ -19,6 +20,9 @@ use crate::queue::summarize;
 use crate::session::context::Session;
 use crate::session::driver::Driver;
 use crate::store::ledger::Entry;
+
+/// Of both profiles.
+pub const TIMEOUT: Duration = Duration::from_secs(40);
 
 const TIME_TO_RESTART: Duration = Duration::from_millis(700);
 const STUCK_AFTER: Duration = Duration::from_secs(600);
@@ -32,6 +36,17 @@ static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
         repo = "/srv/origin"
         command = ["work"]
         credentials = [{ name = "KEY", source = "PATH" }]
+        timeout = "40s"
+
+        [[profiles]]
+        name = "checked"
+        base_image = "localhost/image"
+        repo = "/srv/origin"
+        precheck = ["check"]
+        command = ["work"]
+        verify = ["test"]
+        credentials = [{ name = "KEY", source = "PATH" }]
+        timeout = "40s"
     "#;
     let host = Host {
         folder: "/etc/agentd".into(),
@@ -48,10 +63,10 @@ pub fn paused_runtime() -> Runtime {
     Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
 
-pub fn queued_run() -> Entry {
+pub fn queued_run(script: Script) -> Entry {
+    let profile = &CONFIG.profiles[usize::from(script != Script::Plain)];
     let request = RunRequest::default();
-    let summary =
-        summarize(&request, &CONFIG.profiles[0], Trigger::Manual, SessionId::nil(), now());
+    let summary = summarize(&request, profile, Trigger::Manual, SessionId::nil(), now());
     Entry { phase: Phase::Queued, summary: summary.unwrap(), not_before: None, publication: None }
 }
 

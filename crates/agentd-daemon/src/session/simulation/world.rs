@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
+use agentd_core::job_log::Logged;
+use agentd_core::report::Step;
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Summary;
 use anyhow::{Result, bail};
 use tokio::sync::Notify;
 use tokio::task::yield_now;
-use tokio::time::Instant;
 
+use super::job::{Script, SimulatedJob};
 use crate::live::Live;
 use crate::store::ledger::Entry;
 
@@ -51,16 +54,22 @@ pub struct State {
     /// Of the daemon that runs, or `None` between two.
     pub live: Option<Arc<Live>>,
     pub was_stopped: bool,
+    pub script: Script,
 
     // On the daemon's machine.
     pub ledger: Entry,
     pub conclusions: usize,
     pub clone: Option<String>,
     pub record: Record,
+    /// The steps whose boundaries the workspace has reached.
+    pub boundaries: Vec<Step>,
+    pub boundary_duration: Duration,
 
     // On the engine's.
     pub container: Option<Container>,
-    pub commands_started: usize,
+    pub jobs_started: usize,
+    /// After a boundary.
+    pub steps_begun: Vec<Step>,
     /// By an init that replays a recording.
     pub heard_by_init: Vec<u8>,
     pub was_container_lost: bool,
@@ -71,6 +80,7 @@ pub struct State {
 #[derive(Default)]
 pub struct Record {
     pub output: Vec<u8>,
+    pub events: Vec<Logged>,
     pub work: Option<String>,
     pub masked: Vec<NamedSecret>,
     pub is_summed: bool,
@@ -82,8 +92,7 @@ pub struct Container {
     /// Its own copy of the clone.
     pub clone: Option<String>,
     pub credentials: Option<Vec<NamedSecret>>,
-    pub started: Option<Instant>,
-    pub killed: Option<Instant>,
+    pub job: Option<SimulatedJob>,
     /// Init serves only its newest link.
     pub links: usize,
     /// If set, init says this, whatever it hears.
@@ -91,17 +100,21 @@ pub struct Container {
 }
 
 impl World {
-    pub fn new(ledger: Entry, history: History) -> Arc<Self> {
+    pub fn new(ledger: Entry, script: Script, history: History) -> Arc<Self> {
         let state = State {
             steps: Vec::new(),
             live: None,
             was_stopped: false,
+            script,
             ledger,
             conclusions: 0,
             clone: None,
             record: Record::default(),
             container: None,
-            commands_started: 0,
+            boundaries: Vec::new(),
+            boundary_duration: Duration::from_millis(1500),
+            jobs_started: 0,
+            steps_begun: Vec::new(),
             heard_by_init: Vec::new(),
             was_container_lost: false,
             was_work_lost_with_it: false,

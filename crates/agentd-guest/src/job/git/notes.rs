@@ -38,21 +38,23 @@ impl GitNotes {
         self.due
     }
 
-    pub fn is_finished(&self) -> bool {
-        self.due.is_none()
-    }
-
     pub fn refresh_if_due(&mut self, job: &Job) {
         if self.due.is_some_and(|due| due <= Instant::now()) {
-            // Only a failure of the last try counts.
-            let _ = self.note_rules(&self.git(job, PERIOD));
-            self.due = Some(Instant::now() + PERIOD);
+            self.refresh(job);
         }
     }
 
-    /// Call this once, when the session's processes are gone. It may leave new ones.
+    pub fn refresh(&mut self, job: &Job) {
+        // Only a failure of the last try counts.
+        let _ = self.note_rules(&self.git(job, PERIOD));
+        self.due = Some(Instant::now() + PERIOD);
+    }
+
+    /// Makes the last notes, unless that has been done. It may leave new processes.
     pub fn finish(&mut self, job: &Job) {
-        self.due = None;
+        if self.due.take().is_none() {
+            return;
+        }
         // A file that the config includes may have changed.
         self.asked = None;
 
