@@ -4,10 +4,17 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::names::{ProfileName, SessionId};
+use crate::task::TaskId;
 use crate::units::Timestamp;
 
 /// More runs than this are refused.
 pub const QUEUE_LIMIT: usize = 10_000;
+
+/// More sessions than this, queued or held, are refused.
+pub const OPEN_LIMIT: usize = 100_000;
+
+/// With this many containers that only wait, no new task starts.
+pub const RESTING_LIMIT: usize = 100;
 
 /// What a fire does while the last one still runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
@@ -23,6 +30,7 @@ pub enum Overlap {
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub id: SessionId,
+    pub task: TaskId,
     pub profile: ProfileName,
     /// The profile's `max_sessions`.
     pub profile_limit: Option<usize>,
@@ -30,6 +38,8 @@ pub struct Claim {
     pub overlap: Option<Overlap>,
     /// A retry waits until then.
     pub not_before: Option<Timestamp>,
+    /// It carries on work that has begun, or a parent waits for it, so it goes before new tasks.
+    pub is_urgent: bool,
 }
 
 /// The runs to start now, out of `queued` in the order of arrival.
@@ -126,10 +136,12 @@ mod tests {
     fn run(profile: &str) -> Claim {
         Claim {
             id: SessionId::nil(),
+            task: TaskId::nil(),
             profile: profile.parse().unwrap(),
             profile_limit: None,
             overlap: None,
             not_before: None,
+            is_urgent: false,
         }
     }
 

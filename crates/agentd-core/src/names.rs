@@ -5,8 +5,15 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 pub type SessionId = uuid::Uuid;
+
+/// An id that looks random, and is the same for the same `bytes`.
+pub fn derived_id(bytes: &[u8]) -> uuid::Uuid {
+    let digest = Sha256::digest(bytes);
+    uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
+}
 
 /// Gives a name its conversions, all of which go through `$is_valid`. `$rule` is their error.
 macro_rules! checked_by {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::names::SessionId;
 use crate::outcome::Outcome;
 
 #[derive(
@@ -23,6 +24,10 @@ pub enum Occasion {
     PublishFailed,
     /// Runs wait for a quota, a model or a remote.
     Outage,
+}
+
+pub fn question_notice(task: SessionId, question: &str) -> String {
+    format!("the session asks (agentd say {:.8} TEXT answers): {question}", task.to_string())
 }
 
 /// An entry of `on`.

@@ -7,16 +7,19 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::changes::{Changes, KeptCheckout, Masking, SavedRef};
 use crate::container::Limits;
 use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::network::{Access, HostTraffic};
 use crate::outcome::Ending;
 use crate::publish::mode::Publish;
-use crate::publish::unfinished::Unfinished;
 use crate::repo::RepoUrl;
 use crate::task::{Membership, TaskId, Wait};
+pub use crate::trigger::Trigger;
 use crate::units::Timestamp;
+
+const DERIVED_TITLE_CHARACTERS: usize = 80;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
@@ -75,40 +78,31 @@ impl Summary {
         self.credentials.iter().any(|name| !self.network.brokered.contains_key(name))
     }
 
-    /// The same run once more, as a new session.
-    pub fn retry(&self, session_id: SessionId, now: Timestamp) -> Self {
-        Self {
-            session_id,
-            attempt: self.attempt + 1,
-            retry_of: Some(self.session_id),
-            queued_timestamp: now,
-            start_timestamp: None,
-            commit: None,
-            branch: None,
-            image_digest: None,
-            methodology_digest: None,
-            result: None,
-            seal: None,
-            ..self.clone()
+    /// The session that this one carries on, unless it begins a task.
+    pub fn previous(&self) -> Option<SessionId> {
+        if self.task_id() == self.session_id { self.retry_of } else { self.parent }
+    }
+
+    /// The task at the top of its tree.
+    pub fn root(&self) -> TaskId {
+        self.task.ancestors.first().copied().unwrap_or(self.task_id())
+    }
+
+    /// What started the task.
+    pub fn origin(&self) -> Trigger {
+        self.task.origin.unwrap_or(self.trigger)
+    }
+
+    /// The task's own, or else what says most about it.
+    pub fn title(&self) -> String {
+        let texts = [&self.task.title, &self.request, &self.work_unit];
+        let mut lines = texts.into_iter().flatten().flat_map(|text| text.lines());
+        match lines.find(|line| !line.trim().is_empty()) {
+            Some(line) if self.task.title.is_some() => line.into(),
+            Some(line) => crate::text::shorten(line.trim(), DERIVED_TITLE_CHARACTERS).into(),
+            None => self.profile.to_string(),
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Trigger {
-    /// `agentd run`, the dashboard, or a request to the API.
-    Manual,
-    Schedule,
-    Resume,
-    Webhook,
-    /// What the task waited for has come, or someone has written to it.
-    Wake,
-    Backlog,
-    /// A session of another task.
-    Spawn,
-    Mail,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,6 +125,13 @@ pub struct SessionResult {
     pub left_out: LeftOut,
 }
 
+impl SessionResult {
+    /// Whether another session may follow by itself.
+    pub fn may_go_on(&self) -> bool {
+        self.retried_as.is_some() || self.awaits.is_some() || self.verify_output.is_some()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OutputSize {
     /// Everything that the session printed.
@@ -139,65 +140,12 @@ pub struct OutputSize {
     pub omitted_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Masking {
-    Complete,
-    /// The session's files were searched without the very values that it was given.
-    Incomplete,
-}
-
 /// What passed through the gateway.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Activity {
     pub usage: Usage,
     /// The first thousand.
     pub hosts: Vec<HostTraffic>,
-}
-
-/// The work that a session did in its clone.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Changes {
-    /// The bundle's refs. The first is the one that `changes.patch` shows.
-    pub refs: Vec<SavedRef>,
-    /// The files in `changes.patch`.
-    pub files: usize,
-    /// The credentials whose values are in the bundle.
-    pub credentials_found: Vec<VariableName>,
-    pub kept_checkout: Option<KeptCheckout>,
-    /// What git was in the middle of, if anything. Such work is not published.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unfinished: Option<Unfinished>,
-    /// Why the work of another task, which this has taken, must not be published.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub withheld: Option<String>,
-    /// Whether this has taken work that may be published only after approval.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub needs_approval: bool,
-}
-
-impl Changes {
-    pub fn is_empty(&self) -> bool {
-        self.refs.is_empty() && self.kept_checkout.is_none()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct SavedRef {
-    /// The branch that `agentd apply` creates.
-    pub name: String,
-    pub commit: String,
-    /// Where the session had it: a full ref, `stash@{N}`, or a detached `HEAD`.
-    pub source: String,
-    pub checked_out: bool,
-    /// Whether agentd made the last commit, out of what the session had not committed.
-    pub snapshot: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct KeptCheckout {
-    pub path: String,
-    pub reason: String,
 }
 
 /// What a session left behind that the record does not hold.

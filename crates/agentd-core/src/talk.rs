@@ -1,6 +1,6 @@
 //! What a session and its operator say to each other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use crate::units::Timestamp;
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_PER_MINUTE: usize = 10;
 const MAX_IN_ALL: usize = 200;
+const MAX_STEPS: usize = 2000;
 
 /// A message from the operator.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +34,24 @@ pub struct Say {
     pub message_id: Option<Uuid>,
 }
 
+impl Say {
+    /// Which of the `open` questions this answers: the one that it names by id, or else the oldest.
+    pub fn answers<'a>(
+        &self,
+        mut open: impl Iterator<Item = (Uuid, &'a str)>,
+    ) -> Result<Option<(Uuid, &'a str)>, String> {
+        let is_meant = |(id, _): &(Uuid, &str)| self.question_id.is_none_or(|meant| meant == *id);
+        let question = if self.to_inbox { None } else { open.find(is_meant) };
+
+        let lacks_id = self.question_id.is_some() && question.is_none();
+        let text = question.map(|(_, text)| text);
+        if lacks_id || (self.question.is_some() && self.question.as_deref() != text) {
+            return Err("that question no longer waits for an answer".into());
+        }
+        Ok(question)
+    }
+}
+
 /// Lines of `events.jsonl`, from which a new daemon recalls the conversation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -47,11 +66,9 @@ pub enum TalkEvent {
     QuestionWithdrawn {
         id: Uuid,
     },
-    Message {
-        text: String,
-        uid: u32,
-        answers: Option<Uuid>,
-    },
+    /// The session will park with this question, which it has been waiting in.
+    QuestionKept { id: Uuid },
+    Message(Message),
     InboxRead,
     Stalled,
     /// What the task is to wait for, should the session end as parked. The last one counts.
@@ -62,21 +79,59 @@ pub enum TalkEvent {
         task_id: TaskId,
         profile: ProfileName,
     },
+    ToldChild { task_id: TaskId, text: String },
+    StoppedChild { task_id: TaskId },
     /// The session has been given the work of this session of a child.
     TookWork {
         session_id: SessionId,
     },
 }
 
+/// Something said to a task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Message {
+    pub text: String,
+    pub uid: u32,
+    /// The question, unless this is for the inbox.
+    pub answers: Option<Uuid>,
+    #[serde(default = "Uuid::new_v4")]
+    pub id: Uuid,
+    /// The parent or the child that it comes from, unless it is a person's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<TaskId>,
+    /// It is agentd's word about a child, so it answers nothing and wakes nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_aside: bool,
+}
+
+/// What an ended session's talk means for the next.
+#[derive(Debug, Default)]
+pub struct Leftovers {
+    /// The question that it has parked with, if the operator has been told of that already.
+    pub kept_question: Option<Uuid>,
+    /// What it would have been woken by, had that come a moment later.
+    pub late: Option<Message>,
+    pub unread: Vec<Message>,
+}
+
 #[derive(Default)]
 pub struct Conversation {
     /// Oldest first.
     pub questions: Vec<(Uuid, String)>,
-    pub answers: HashMap<Uuid, String>,
-    pub unread: Vec<String>,
+    pub answers: HashMap<Uuid, Message>,
+    pub unread: Vec<Message>,
     pub has_stalled: bool,
+    message_ids: HashSet<Uuid>,
+    /// Of every question, withdrawn ones too.
+    asked: HashSet<Uuid>,
+    kept_question: Option<Uuid>,
+    is_parking: bool,
+    /// How many of `unread` came before the last question or parking, and so do not answer it.
+    unread_before: usize,
     /// How many notes and questions the session has sent.
     spoken: usize,
+    /// How often it has parked, spawned, written to a child or taken its work.
+    steps: usize,
     recent: LastMinute,
 }
 
@@ -97,34 +152,90 @@ impl Conversation {
             TalkEvent::Question { id, text } => {
                 self.spoken += 1;
                 self.questions.push((id, text));
+                self.asked.insert(id);
+                self.unread_before = self.unread.len();
+                self.kept_question = None;
             }
             TalkEvent::QuestionWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
-            TalkEvent::Message { text, answers: Some(id), .. } => {
-                self.questions.retain(|(open, _)| *open != id);
-                self.answers.insert(id, text);
+            TalkEvent::QuestionKept { id } => self.kept_question = Some(id),
+            TalkEvent::Message(message) => self.add_message(message),
+            TalkEvent::InboxRead => {
+                self.unread.clear();
+                self.unread_before = 0;
             }
-            TalkEvent::Message { text, answers: None, .. } => self.unread.push(text),
-            TalkEvent::InboxRead => self.unread.clear(),
             TalkEvent::Stalled => self.has_stalled = true,
-            TalkEvent::Park { .. } | TalkEvent::Spawned { .. } | TalkEvent::TookWork { .. } => {}
+            TalkEvent::Park { awaits } => {
+                self.is_parking = true;
+                if !matches!(awaits, Wait::Answer { .. }) {
+                    self.kept_question = None;
+                }
+                if self.kept_question.is_none() {
+                    self.unread_before = self.unread.len();
+                }
+            }
+            TalkEvent::Spawned { .. } | TalkEvent::ToldChild { .. } | TalkEvent::StoppedChild { .. } | TalkEvent::TookWork { .. } => {}
         }
+    }
+
+    fn add_message(&mut self, message: Message) {
+        self.message_ids.insert(message.id);
+        match message.answers {
+            Some(id) => {
+                self.questions.retain(|(open, _)| *open != id);
+                self.answers.insert(id, message);
+            }
+            None => self.unread.push(message),
+        }
+    }
+
+    pub fn recall(events: impl Iterator<Item = TalkEvent>) -> Self {
+        let mut conversation = Self::default();
+        for event in events {
+            conversation.add(event);
+        }
+        conversation
+    }
+
+    pub fn has_message(&self, id: Uuid) -> bool {
+        self.message_ids.contains(&id)
+    }
+
+    pub fn has_asked(&self, id: Uuid) -> bool {
+        self.asked.contains(&id)
+    }
+
+    /// `waits` is whether the session has ended to wait for something that a message cuts short.
+    pub fn leftovers(mut self, waits: bool) -> Leftovers {
+        self.unread_before -= self.unread[..self.unread_before].iter().filter(|it| it.is_aside).count();
+        self.unread.retain(|message| !message.is_aside);
+        if !waits || !self.is_parking {
+            return Leftovers { unread: self.unread, ..Leftovers::default() };
+        }
+
+        let mut late = self.kept_question.and_then(|id| self.answers.remove(&id));
+        if late.is_none() && self.unread.len() > self.unread_before {
+            late = Some(self.unread.remove(self.unread_before));
+        }
+        Leftovers { kept_question: self.kept_question, late, unread: self.unread }
     }
 
     pub fn knows(&self, id: Uuid) -> bool {
         self.answers.contains_key(&id) || self.questions.iter().any(|(open, _)| *open == id)
     }
 
-    /// The oldest question that waits, unless `say` is meant for the inbox or for another.
-    pub fn answered_by(&self, say: &Say) -> Result<Option<&(Uuid, String)>, String> {
-        let oldest = if say.to_inbox { None } else { self.questions.first() };
-        let (id, text) = oldest.map(|(id, text)| (*id, text)).unzip();
+    pub fn answered_by(&self, say: &Say) -> Result<Option<(Uuid, &str)>, String> {
+        say.answers(self.questions.iter().map(|(id, text)| (*id, text.as_str())))
+    }
 
-        let means_other_id = say.question_id.is_some() && say.question_id != id;
-        let means_other_text = say.question.is_some() && say.question.as_ref() != text;
-        if means_other_id || means_other_text {
-            return Err("that question no longer waits for an answer".into());
+    /// Whether the session may do one more thing about its task.
+    pub fn take_step(&mut self) -> Result<(), String> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS {
+            return Err(format!(
+                "a session may park, spawn, and write to or take from its children {MAX_STEPS} times in all"
+            ));
         }
-        Ok(oldest)
+        Ok(())
     }
 
     /// Whether the session may say one more thing now.

@@ -1,7 +1,7 @@
 //! Makes the daemon's parts, and gives each what it uses.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use agentd_config::{Config, ConfigFile};
 use agentd_core::container::TRUST_FILE;
@@ -16,19 +16,21 @@ use crate::config::CurrentConfig;
 use crate::disk::{DiskWatch, Reserves, Retention};
 use crate::engine_upkeep::EngineUpkeep;
 use crate::http::{Api, Port};
-use crate::live::{LiveSessions, Presenter};
+use crate::live::{Family, LiveSessions, Presenter, TaskEvents};
 use crate::metrics::Metrics;
 use crate::notify::{Courier, Notifier};
 use crate::publish::Publisher;
 use crate::queue::{Intake, Queue, Recovery};
 use crate::reload::Reloader;
 use crate::session::Ports;
-use crate::session::local::{LocalBookkeeper, LocalCapacity, LocalFactory, MountCheck, Workspaces};
+use crate::session::local::{LocalBookkeeper, LocalCapacity, LocalFactory, MountCheck, Sequels, Snapshots, Workspaces};
 use crate::store::ledger::Ledger;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
 use crate::store::requests::Requests;
 use crate::store::state_dir::StateDir;
+use crate::store::mailboxes::Mailboxes;
+use crate::tasks::{TaskParts, Waker};
 use crate::triggers::{Scheduler, Webhooks};
 
 /// The parts that the daemon starts and stops. No part is given this.
@@ -37,6 +39,7 @@ pub struct Daemon {
     pub api: Api,
     pub recovery: Recovery,
     pub scheduler: Arc<Scheduler>,
+    pub waker: Arc<Waker>,
     pub courier: Arc<Courier>,
     pub disk_watch: Arc<DiskWatch>,
     pub engine_upkeep: Arc<EngineUpkeep>,
@@ -51,7 +54,8 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let port = Port::open(&first.daemon, &state).await?.map(Arc::new);
     let records = Arc::new(Records::open(&first.daemon)?);
     let ledger = Ledger::open(state.clone(), records.root.clone())?;
-    let requests = Arc::new(Requests { state: state.clone(), records: records.clone() });
+    let requests = Arc::new(Requests { state: state.clone(), records: records.clone(), turn: Arc::default() });
+    let mailboxes = Arc::new(Mailboxes::at(state.mailboxes()));
     let pauses = Arc::new(Pauses::recall(state.paused()));
     let cache = Arc::new(Cache::open(state.cache())?);
 
@@ -71,6 +75,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let config = CurrentConfig::new(first);
     let metrics = Arc::new(Metrics::new()?);
     let live = Arc::new(LiveSessions::default());
+    let events = Arc::new(TaskEvents::default());
     let presenter = Arc::new(Presenter {
         records: records.clone(),
         live: live.clone(),
@@ -83,6 +88,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         ledger: ledger.clone(),
         records: records.clone(),
         presenter: presenter.clone(),
+        events: events.clone(),
         news: Default::default(),
     });
     let courier = Arc::new(Courier {
@@ -116,17 +122,29 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         state: state.clone(),
         records: records.clone(),
         ledger: ledger.clone(),
+        requests: requests.clone(),
+        mailboxes: mailboxes.clone(),
         cache: cache.clone(),
         reserves: reserves.clone(),
     });
 
     // Sessions.
+    let family = Arc::new(OnceLock::new());
+    let snapshots =
+        Arc::new(Snapshots { state: state.clone(), records: records.clone(), ledger: ledger.clone() });
     let ports = Ports {
         engine: engine.clone(),
         bookkeeper: Arc::new(LocalBookkeeper {
             ledger: ledger.clone(),
             records: records.clone(),
             requests: requests.clone(),
+            sequels: Sequels {
+                config: config.clone(),
+                records: records.clone(),
+                requests: requests.clone(),
+                mailboxes: mailboxes.clone(),
+                live: live.clone(),
+            },
             state: state.clone(),
             reserves: reserves.clone(),
             notifier: notifier.clone(),
@@ -151,23 +169,36 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
             }),
             config: config.clone(),
             gateway: gateway.clone(),
-            notifier,
+            notifier: notifier.clone(),
             metrics: metrics.clone(),
+            presenter: presenter.clone(),
+            mailboxes: mailboxes.clone(),
+            family: family.clone(),
         }),
     };
 
     // The ways in.
-    let queue = Arc::new(Queue::new(config.clone(), state.clone(), live.clone(), ports));
+    let queue = Arc::new(Queue {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        requests: requests.clone(),
+        live: live.clone(),
+        events: events.clone(),
+        ports,
+        lists: Default::default(),
+        running_count: Default::default(),
+    });
     let intake = Arc::new(Intake {
         config: config.clone(),
         ledger: ledger.clone(),
         records: records.clone(),
-        requests,
+        requests: requests.clone(),
         reserves,
         queue: queue.clone(),
         metrics: metrics.clone(),
-        turn: Default::default(),
     });
+    let tasks = TaskParts::assemble(&intake, &presenter, &notifier, &mailboxes, &snapshots);
+    family.get_or_init(|| tasks.children as Arc<dyn Family>);
     let scheduler = Arc::new(Scheduler {
         config: config.clone(),
         ledger: ledger.clone(),
@@ -213,12 +244,18 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         retention,
         queue,
         intake,
+        views: tasks.views,
+        mailbox: tasks.mailbox,
+        stopper: tasks.stopper,
+        restarter: tasks.restarter,
+        backlogs: tasks.backlogs,
+        snapshots,
         webhooks,
         reloader,
         metrics,
         port,
     };
-    Ok(Daemon { api, recovery, scheduler, courier, disk_watch, engine_upkeep, engine, cache })
+    Ok(Daemon { api, recovery, scheduler, waker: tasks.waker, courier, disk_watch, engine_upkeep, engine, cache })
 }
 
 /// Behind a proxy that ends TLS itself, tunnelled connections need its authority too.

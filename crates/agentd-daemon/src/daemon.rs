@@ -85,6 +85,7 @@ fn start_tasks(daemon: &Daemon, socket: UnixListener, hangup: Signal) -> Tasks {
     tasks.start("memory", memory::give_memory_back());
     tasks.start("retention", Arc::clone(&api.retention).run());
     tasks.start("the engine", Arc::clone(&daemon.engine_upkeep).run());
+    tasks.start("wakes", Arc::clone(&daemon.waker).run());
     tasks.start("notices", Arc::clone(&daemon.courier).run());
     tasks.start("interrupted pushes", Arc::clone(&api.publisher).finish_interrupted_pushes());
     tasks.start("the watchdog", feed_watchdog(Arc::clone(&api.queue)));

@@ -1,7 +1,7 @@
 //! The daemon. Each folder is a part, and uses only those to its right:
 //!
 //! ```text
-//! http ─▶ triggers ─▶ queue ─▶ session ─▶ publish ─▶ notify ─▶ disk ─▶ live ─▶ store
+//! http ─▶ triggers ─▶ tasks ─▶ queue ─▶ session ─▶ publish ─▶ notify ─▶ disk ─▶ live ─▶ store
 //! ```
 //!
 //! `assembly` makes the parts and gives each what it uses. `daemon` runs them.
@@ -27,6 +27,7 @@ mod refusal;
 mod reload;
 mod session;
 mod store;
+mod tasks;
 mod triggers;
 
 pub use credentials::problems as credential_problems;

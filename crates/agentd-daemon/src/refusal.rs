@@ -12,3 +12,10 @@ pub enum Refusal {
     #[error("{0:#}")]
     Unavailable(#[from] anyhow::Error),
 }
+
+/// A session is refused with a sentence.
+impl From<Refusal> for String {
+    fn from(refusal: Refusal) -> Self {
+        refusal.to_string()
+    }
+}

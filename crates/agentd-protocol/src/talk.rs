@@ -77,6 +77,19 @@ pub struct ChildNews {
     pub has_work: bool,
 }
 
+impl ChildNews {
+    pub fn headline(&self) -> String {
+        let reason = self.ending.as_ref().and_then(|ending| ending.reason.as_ref());
+        let how = match (&self.question, reason) {
+            (Some(question), _) => format!("asks: {question}"),
+            _ if self.is_stalled => "has stalled".into(),
+            (None, Some(reason)) => format!("{}: {reason}", self.state),
+            (None, None) => self.state.to_string(),
+        };
+        format!("{} ({}) {how}", self.task_id, self.title)
+    }
+}
+
 /// A child's commits, as a pack and its index.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChildWork {

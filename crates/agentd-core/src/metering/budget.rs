@@ -19,6 +19,11 @@ impl Budget {
         *self != Self::default()
     }
 
+    /// Whether it limits a task, and not only its profile's day.
+    pub fn limits_a_task(&self) -> bool {
+        self.tokens.is_some() || self.usd.is_some()
+    }
+
     pub fn needs_prices(&self) -> bool {
         self.usd.or(self.daily_usd).is_some()
     }

@@ -57,6 +57,16 @@ impl Usage {
         self.usd_by_day.values().sum()
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        self.tokens = self.tokens.combine(other.tokens, u64::saturating_add);
+        self.calls += other.calls;
+        self.usd = self.usd.zip(other.usd).map(|(sum, usd)| round_usd(sum + usd));
+        for (day, usd) in &other.usd_by_day {
+            let sum = self.usd_by_day.entry(*day).or_default();
+            *sum = round_usd(*sum + usd);
+        }
+    }
+
     pub fn add(&mut self, tokens: Tokens, usd: Option<f64>, day: NaiveDate) {
         self.tokens = self.tokens.combine(tokens, u64::saturating_add);
         self.calls += 1;

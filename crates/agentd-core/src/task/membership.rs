@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::wake::Wake;
 use crate::names::SessionId;
-use crate::summary::{Changes, Masking};
+use crate::changes::{Changes, Masking};
+use crate::trigger::Trigger;
 use crate::units::Timestamp;
 
 /// The id of the task's first session.
@@ -23,9 +24,15 @@ pub struct Membership {
     pub task_id: Option<TaskId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// The `trigger` of the task's first session, in a later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Trigger>,
     /// The task that spawned this one comes last, and the root of the tree first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ancestors: Vec<TaskId>,
+    /// Whether one of those has a budget, against which this task's spending counts too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_budget_above: bool,
     /// The tasks that had to be done before this one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<TaskId>,
@@ -48,6 +55,11 @@ pub struct Membership {
 impl Membership {
     pub fn spawned_by(&self) -> Option<TaskId> {
         self.ancestors.last().copied()
+    }
+
+    /// What the task's next session starts with.
+    pub fn lasting(&self) -> Self {
+        Self { wake: None, merged: Vec::new(), conflicts: Vec::new(), ..self.clone() }
     }
 }
 
@@ -76,4 +88,10 @@ pub struct Allowance {
     pub failed_verifies: u32,
     /// Whether the person is watching, and would rather hear that the run cannot begin than wait.
     pub is_attended: bool,
+}
+
+impl Allowance {
+    pub fn fresh(since: Timestamp, timeout_seconds: f64, is_attended: bool) -> Self {
+        Self { since, timeout_seconds, wakes: 0, retries: 0, failed_verifies: 0, is_attended }
+    }
 }

@@ -3,11 +3,13 @@
 //! It is stored only as those sessions. One that waits is its next session, held back until what it
 //! waits for has come.
 
+mod awaited;
 mod membership;
 mod state;
 mod wait;
 mod wake;
 
+pub use awaited::{Awaited, describe_awaited};
 pub use membership::{Allowance, Handover, MAX_DEPTH, MAX_TREE_TASKS, Membership, TaskId};
 pub use state::TaskState;
 pub use wait::{Wait, WaitKind};

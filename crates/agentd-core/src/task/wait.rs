@@ -51,6 +51,17 @@ impl Wait {
         }
     }
 
+    /// The question itself, or else what follows "it waits for".
+    pub fn text(&self) -> String {
+        match self {
+            Self::Answer { question } => question.clone(),
+            Self::Time { until } => until.utc().format("%F %T UTC").to_string(),
+            Self::Children { .. } => "its children".into(),
+            Self::Predecessors { .. } => "the tasks before it".into(),
+            Self::Outage(outage) => outage.cause.clone(),
+        }
+    }
+
     pub fn until(&self) -> Option<Timestamp> {
         match self {
             Self::Time { until } => Some(*until),

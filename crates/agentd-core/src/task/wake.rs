@@ -51,4 +51,10 @@ impl Wake {
     pub fn new(cause: Cause, text: impl Into<String>) -> Self {
         Self { cause, text: text.into(), message_id: None }
     }
+
+    /// Both in one, for a session that was to be woken with `earlier`, and was held back again.
+    pub fn after(self, earlier: Option<Self>) -> Self {
+        let Some(Self { cause, text, .. }) = earlier else { return self };
+        Self { cause, text: format!("{text}\n\nThe operator adds: {}", self.text), ..self }
+    }
 }

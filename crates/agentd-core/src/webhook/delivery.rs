@@ -1,14 +1,13 @@
 //! A request from GitHub, Gitea, Forgejo or GitLab, once its signature or token has been checked.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::gitea::{self, Issue, Sighting, TimelineEntry};
 use super::labels::{self, LabelChange};
 use super::proof::{self, Headers};
 use super::{payload, vocabulary};
-use crate::names::{ProfileName, SessionId};
+use crate::names::{derived_id, ProfileName, SessionId};
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 
@@ -76,9 +75,7 @@ impl Delivery {
 
     /// The intake starts nothing new for an id that it knows, so a redelivery runs once.
     pub fn session_id(&self, profile: &ProfileName) -> SessionId {
-        let digest =
-            Sha256::new_with_prefix(format!("{profile} ")).chain_update(&self.identity).finalize();
-        uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
+        derived_id(&[format!("{profile} ").as_bytes(), self.identity.as_ref()].concat())
     }
 
     /// Whether the payload leaves open which label was added, as Gitea's may.

@@ -16,7 +16,9 @@ use futures_util::TryStreamExt;
 use super::reserves::Reserves;
 use crate::clock::now;
 use crate::config::CurrentConfig;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Entry, Ledger, TaskIndex};
+use crate::store::mailboxes::Mailboxes;
+use crate::store::requests::Requests;
 use crate::store::records::Records;
 use crate::store::state_dir::StateDir;
 
@@ -27,6 +29,8 @@ pub struct Retention {
     pub state: StateDir,
     pub records: Arc<Records>,
     pub ledger: Ledger,
+    pub requests: Arc<Requests>,
+    pub mailboxes: Arc<Mailboxes>,
     pub cache: Arc<Cache>,
     pub reserves: Arc<Reserves>,
 }
@@ -83,10 +87,8 @@ impl Retention {
     /// The sealed sessions that ended before `time`, but for those that are still needed.
     pub async fn prunable(&self, time: Timestamp) -> Result<HashSet<SessionId>> {
         let mut ids: HashSet<_> = self.ledger.ended_before(time).await?.into_iter().collect();
-        for entry in self.ledger.unfinished().await? {
-            for (needed, _) in self.ledger.lineage(entry.summary.parent).await? {
-                ids.remove(&needed);
-            }
+        for needed in self.needed_by_open_tasks().await? {
+            ids.remove(&needed);
         }
         for entry in self.ledger.unpublished().await? {
             if entry.publication.is_some_and(|push| matches!(push.status, Status::Waiting { .. })) {
@@ -103,8 +105,28 @@ impl Retention {
         Ok(ids)
     }
 
+    /// The sessions of their whole trees and of their predecessors, and those that they fork from.
+    async fn needed_by_open_tasks(&self) -> Result<Vec<SessionId>> {
+        let mut needed = Vec::new();
+        let mut pages = std::pin::pin!(self.ledger.unfinished().await?);
+        while let Some(page) = pages.try_next().await? {
+            let mut tasks = Vec::new();
+            for Entry { summary, .. } in page {
+                tasks.push(summary.root());
+                tasks.extend(&summary.task.after);
+                needed.extend(summary.task.handover.as_ref().map(|handover| handover.session_id));
+                let lineage = self.ledger.lineage(summary.parent).await?;
+                needed.extend(lineage.into_iter().map(|(id, _)| id));
+            }
+            needed.extend(TaskIndex(&self.ledger).session_ids(&tasks).await?);
+        }
+        Ok(needed)
+    }
+
     /// Returns the number of records deleted.
     pub async fn prune(&self, ended_before: Timestamp, by: String) -> Result<usize> {
+        // No task may be woken from a record that is about to go.
+        let _turn = self.requests.turn.lock().await;
         let ids = self.prunable(ended_before).await?;
         if ids.is_empty() {
             return Ok(0);
@@ -120,6 +142,7 @@ impl Retention {
         let pruned = pruned.await?;
         for id in &pruned {
             self.state.discard(&self.state.kept_checkout(*id))?;
+            self.mailboxes.forget(*id)?;
         }
         let records = pruned.len();
         self.ledger.forget(pruned).await?;

@@ -7,7 +7,9 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use schemars::SchemaGenerator;
+use futures_util::{Stream, StreamExt, stream};
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::describe::{Describe, json_of};
@@ -95,11 +97,28 @@ impl Media for Prometheus {
     const TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 }
 
-impl Media for Vec<Session> {
+impl<T: JsonSchema> Media for Vec<T> {
     const TYPE: &str = "application/json";
 
     fn schema(schemas: &mut SchemaGenerator) -> Value {
         schemas.subschema_for::<Self>().into()
+    }
+}
+
+impl<T: Serialize + Send + 'static> Streamed<Vec<T>> {
+    /// One JSON array of all the pages.
+    pub fn array(pages: impl Stream<Item = anyhow::Result<Vec<T>>> + Send + 'static) -> Self {
+        let mut separator: &[u8] = b"";
+        let items = pages.map(move |page| {
+            let mut json = Vec::new();
+            for item in page? {
+                json.extend(std::mem::replace(&mut separator, b","));
+                serde_json::to_writer(&mut json, &item)?;
+            }
+            anyhow::Ok(json)
+        });
+        let text = |text: &str| stream::iter([Ok(Vec::from(text))]);
+        Body::from_stream(text("[").chain(items).chain(text("]"))).into()
     }
 }
 

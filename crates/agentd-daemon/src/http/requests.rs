@@ -64,17 +64,7 @@ impl FromRequestParts<Api> for Named {
         let Path(id) = Path::<String>::from_request_parts(parts, api)
             .await
             .map_err(|error| Refusal::Invalid(error.body_text()))?;
-        let mut found = api.ledger.matching(&id).await?;
-        let refusal = match (found.pop(), found.is_empty()) {
-            (Some(entry), true) => return Ok(Self(entry)),
-            (Some(_), false) => Refusal::Invalid(format!(
-                "more than one session starts with {id}; give more of the id"
-            )),
-            (None, _) => {
-                Refusal::Unknown(format!("there is no session {id}; agentd ps --all lists them"))
-            }
-        };
-        Err(refusal.into())
+        Ok(Self(api.ledger.named(&id).await?))
     }
 }
 

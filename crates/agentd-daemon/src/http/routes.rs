@@ -5,7 +5,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::Value;
 
-use super::api::{approvals, contents, hooks, operator, overview, sessions, stream, talk};
+use super::api::{approvals, contents, hooks, operator, overview, sessions, stream, talk, tasks};
 use super::replies::ApiError;
 use super::state::Api;
 use super::table::Table;
@@ -13,9 +13,16 @@ use super::table::Table;
 #[rustfmt::skip]
 fn common(table: Table) -> Table {
     table
+        .add("GET /v1/tasks", "List tasks, oldest first", tasks::list)
+        .add("POST /v1/tasks", "Queue a backlog's new tasks", tasks::add)
+        .add("GET /v1/tasks/{id}", "A task, by the id of any of its sessions", tasks::show)
+        .add("POST /v1/tasks/{id}/say", "Answer it, wake it, or leave a message", tasks::say)
+        .add("POST /v1/tasks/{id}/stop", "Stop it and every task below it", tasks::stop)
+        .add("POST /v1/tasks/{id}/retry", "Try it again, from its work", tasks::retry)
         .add("GET /v1/sessions", "List sessions, oldest first", sessions::list)
         .add("POST /v1/sessions", "Start a run", sessions::run)
         .add("GET /v1/sessions/{id}", "A session, by its id, a prefix of that, or last", sessions::show)
+        .add("GET /v1/sessions/{id}/latest", "The last of the wakes and retries after it", sessions::latest)
         .add("POST /v1/sessions/{id}/stop", "Stop it", sessions::stop)
         .add("POST /v1/sessions/{id}/resume", "Start a new session from it", sessions::resume)
         .add("POST /v1/sessions/{id}/say", "Answer its question, or leave a message", talk::say)

@@ -17,6 +17,8 @@ use crate::store::ledger::Ledger;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
 use crate::store::state_dir::StateDir;
+use crate::session::local::Snapshots;
+use crate::tasks::{Backlogs, Mailbox, Restarter, Stopper, TaskViews};
 use crate::triggers::Webhooks;
 
 /// A handler's argument for a shared part.
@@ -50,6 +52,12 @@ parts! {
     retention: Arc<Retention>,
     queue: Arc<Queue>,
     intake: Arc<Intake>,
+    views: Arc<TaskViews>,
+    mailbox: Arc<Mailbox>,
+    stopper: Arc<Stopper>,
+    restarter: Arc<Restarter>,
+    backlogs: Arc<Backlogs>,
+    snapshots: Arc<Snapshots>,
     webhooks: Arc<Webhooks>,
     reloader: Arc<Reloader>,
     metrics: Arc<Metrics>,

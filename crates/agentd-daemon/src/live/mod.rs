@@ -1,13 +1,19 @@
 //! What is known only in memory of the sessions that are not sealed, and how clients see that.
 
+mod callers;
+mod family;
 mod presenter;
 mod registry;
 mod slot;
 mod status;
 mod talk;
+mod task_events;
 
+pub use callers::Callers;
+pub use family::{Family, Spawn, WorkOfChild};
 pub use presenter::Presenter;
 pub use registry::LiveSessions;
-pub use slot::{Slot, SlotState};
+pub use slot::SlotState;
 pub use status::{Live, Status, Trouble};
 pub use talk::Talk;
+pub use task_events::TaskEvents;

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use agentd_core::metering::Usage;
 use agentd_core::publish::Status;
+use agentd_core::sequel::Hold;
+use agentd_core::summary::Summary;
+use agentd_core::task::Wait;
 use agentd_gateway::Gateway;
-use agentd_protocol::api::Session;
+use agentd_protocol::api::{Session, WaitsFor};
 
 use super::registry::LiveSessions;
+use super::slot::SlotState;
 use crate::store::ledger::Entry;
 use crate::store::records::Records;
 
@@ -17,8 +22,13 @@ pub struct Presenter {
 }
 
 impl Presenter {
-    pub fn present(&self, Entry { mut summary, phase, publication, .. }: Entry) -> Session {
+    pub fn present(&self, entry: Entry) -> Session {
+        let waits_for = self.waits_for(&entry);
+        let hold = entry.current_hold().cloned();
+        let Entry { mut summary, phase, publication, next, .. } = entry;
         let id = summary.session_id;
+        summary.task.task_id = Some(summary.task_id());
+
         let mut waiting = Vec::new();
         let mut status = super::status::Status::default();
         // An outcome counts only once it is sealed.
@@ -35,8 +45,13 @@ impl Presenter {
             waiting.push(publication.sentence(&summary));
         }
 
-        let (question_ids, questions) =
-            status.talk.iter().flat_map(|talk| talk.questions()).unzip();
+        let mut questions: Vec<_> = status.talk.iter().flat_map(|talk| talk.questions()).collect();
+        if let Some((id, question)) = hold.as_ref().and_then(Hold::question) {
+            waiting.push(format!("asks: {question}"));
+            questions.push((id, question.to_owned()));
+        }
+
+        let (question_ids, questions) = questions.into_iter().unzip();
         Session {
             record: self.records.of(&summary).path().into(),
             state: phase.state(),
@@ -46,10 +61,41 @@ impl Presenter {
             stalled: status.is_stalled,
             waiting,
             publication,
-            successor: None,
-            continues_as: summary.result.as_ref().and_then(|result| result.retried_as),
-            waits_for: None,
+            successor: next.as_ref().filter(|next| next.hold.is_none()).map(|next| next.id),
+            continues_as: next.filter(|next| !next.is_resume).map(|next| next.id),
+            waits_for,
             summary,
         }
+    }
+
+    /// What the session's task waits for, unless a later session has taken it on.
+    pub fn waits_for(&self, entry: &Entry) -> Option<WaitsFor> {
+        if let Some(wait) = entry.wait() {
+            return Some(describe(wait));
+        }
+
+        let live = self.live.get(entry.summary.session_id)?;
+        if let Some((_, question)) = live.status().talk?.questions().into_iter().next() {
+            return Some(describe(&Wait::Answer { question }));
+        }
+        let is_resting = *live.slot.state().borrow() == SlotState::Released;
+        is_resting.then(|| describe(&Wait::Children { tasks: Vec::new() }))
+    }
+
+    pub fn usage(&self, summary: &Summary) -> Usage {
+        let so_far = || Some(self.live.get(summary.session_id)?.status().gateway?.activity().usage);
+        match &summary.result {
+            Some(result) => result.activity.usage.clone(),
+            None => so_far().unwrap_or_default(),
+        }
+    }
+}
+
+fn describe(wait: &Wait) -> WaitsFor {
+    WaitsFor {
+        kind: wait.kind(),
+        text: wait.text(),
+        until: wait.until(),
+        needs_operator: matches!(wait, Wait::Answer { .. }),
     }
 }

@@ -1,4 +1,4 @@
-//! Every session that is not sealed.
+//! The sessions that have left the queue and are not sealed, and queued ones that a client follows.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -26,6 +26,10 @@ impl LiveSessions {
 
     pub fn remove(&self, id: SessionId) {
         self.sessions.lock().unwrap().remove(&id);
+    }
+
+    pub fn is_connected(&self, id: SessionId) -> bool {
+        self.get(id).is_some_and(|live| live.is_connected())
     }
 
     pub fn is_any_connected(&self) -> bool {

@@ -76,6 +76,13 @@ impl Default for Live {
 }
 
 impl Live {
+    /// Stands in for that of a session which has been sealed.
+    pub fn sealed() -> Arc<Self> {
+        let live = Arc::new(Self::default());
+        live.set_sealed();
+        live
+    }
+
     pub fn status(&self) -> Status {
         self.status.borrow().clone()
     }

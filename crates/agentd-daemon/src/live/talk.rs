@@ -1,38 +1,28 @@
-//! The daemon's side of `agentd tell`, `ask`, `inbox` and `say`.
+//! A session's conversation with its operator, kept in its record.
 
-use std::io;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use agentd_audit::Record;
 use agentd_core::mask::Masker;
-use agentd_core::names::SessionId;
-use agentd_core::notice::Occasion;
-use agentd_core::talk::{Conversation, MAX_TEXT_BYTES, Say, TalkEvent, check_text};
+use agentd_core::notice::{Occasion, question_notice};
+use agentd_core::talk::{Conversation, Message, Say, TalkEvent, check_text};
+use agentd_core::task::{TaskId, Wait};
 use agentd_gateway::SessionGateway;
-use agentd_host::net::Duplex;
-use agentd_protocol::talk::{Reply, Request};
-use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use crate::clock::now;
+use crate::store::mailboxes::Mailboxes;
 
-const MOST_CONNECTIONS: usize = 64;
-const READ_DEADLINE: Duration = Duration::from_secs(10);
-
-/// JSON may spend six bytes on one.
-const MAX_REQUEST_BYTES: u64 = 7 * MAX_TEXT_BYTES as u64;
+const ENDED: &str = "the session has ended";
 
 /// Tells the operator.
 type Announce = Box<dyn Fn(Occasion, String) + Send + Sync>;
 
 /// Its errors are sentences for whoever spoke.
 pub struct Talk {
-    session_id: SessionId,
+    task_id: TaskId,
     record: Record,
     gateway: Arc<SessionGateway>,
     last_sign_of_life: Arc<Mutex<Instant>>,
@@ -44,18 +34,14 @@ pub struct Talk {
 impl Talk {
     /// Picks up from the record's events, if there are any.
     pub fn open(
-        session_id: SessionId,
+        task_id: TaskId,
         record: Record,
         gateway: Arc<SessionGateway>,
         last_sign_of_life: Arc<Mutex<Instant>>,
         announce: Announce,
     ) -> Arc<Self> {
-        let mut conversation = Conversation::default();
-        for event in record.logged() {
-            conversation.add(event);
-        }
-        let conversation = watch::Sender::new(Some(conversation));
-        Arc::new(Self { session_id, record, gateway, last_sign_of_life, announce, conversation })
+        let conversation = watch::Sender::new(Some(Conversation::recall(record.logged())));
+        Arc::new(Self { task_id, record, gateway, last_sign_of_life, announce, conversation })
     }
 
     pub fn close(&self) {
@@ -64,6 +50,10 @@ impl Talk {
 
     pub fn is_open(&self) -> bool {
         self.conversation.borrow().is_some()
+    }
+
+    pub async fn closed(&self) {
+        let _ = self.conversation.subscribe().wait_for(Option::is_none).await;
     }
 
     /// It knows every value that the session's credentials have had so far.
@@ -77,15 +67,28 @@ impl Talk {
         conversation.iter().flat_map(|conversation| conversation.questions.clone()).collect()
     }
 
-    /// Returns the question that it answers, if any.
-    pub fn say(&self, say: Say, uid: u32) -> Result<Option<String>, String> {
-        check_text(&say.text)?;
+    /// `message` is made from `say`. Returns the question that it answers, if any.
+    pub fn say(&self, say: &Say, message: Message) -> Result<Option<String>, String> {
         self.change(|conversation| {
-            let (answers, question) = conversation.answered_by(&say)?.cloned().unzip();
-            let text = self.masker().text(&say.text);
-            self.record(conversation, TalkEvent::Message { text, uid, answers })?;
+            let (answers, question) = conversation.answered_by(say)?.unzip();
+            let question = question.map(str::to_owned);
+            self.receive(conversation, Message { answers, ..message })?;
             Ok(question)
         })
+    }
+
+    /// Puts what waits in the task's mailbox into the inbox. On a failure, it stays there.
+    pub fn collect_mail(&self, mailboxes: &Mailboxes) {
+        let take = |message| {
+            let received = self.change(|conversation| self.receive(conversation, message));
+            received.map_err(anyhow::Error::msg)
+        };
+        if let Err(error) = mailboxes.deliver(self.task_id, take)
+            && self.is_open()
+        {
+            let cause = format!("{error:#}");
+            tracing::warn!(event = "task.mail_undelivered", cause, "messages stay in the mailbox");
+        }
     }
 
     pub fn note_shell(&self, uid: u32) -> Result<(), String> {
@@ -106,76 +109,56 @@ impl Talk {
         }
     }
 
-    /// Serves the session's requests until it has ended.
-    pub async fn accept(self: Arc<Self>, mut callers: BoxStream<'static, Box<dyn Duplex>>) {
-        let mut connections = JoinSet::new();
-        let mut conversation = self.conversation.subscribe();
-        loop {
-            let closed = async { drop(conversation.wait_for(Option::is_none).await) };
-            tokio::select! {
-                Some(caller) = callers.next(), if connections.len() < MOST_CONNECTIONS => {
-                    connections.spawn(Arc::clone(&self).serve(caller));
-                }
-                Some(_) = connections.join_next() => {}
-                () = closed => return,
-            }
-        }
+    /// Records what the session has done about its task.
+    pub fn note(&self, event: TalkEvent) -> Result<(), String> {
+        self.change(|conversation| {
+            conversation.take_step()?;
+            self.record(conversation, event)
+        })
     }
 
-    async fn serve(self: Arc<Self>, mut caller: Box<dyn Duplex>) -> io::Result<()> {
-        let mut line = String::new();
-        let mut reader = BufReader::new((&mut caller).take(MAX_REQUEST_BYTES));
-        tokio::time::timeout(READ_DEADLINE, reader.read_line(&mut line)).await??;
-
-        let reply = match serde_json::from_str(&line) {
-            Ok(Request::Tell(text)) => self.tell(&text),
-            Ok(Request::Ask { id, text }) => self.ask(id, &text, &mut caller).await,
-            Ok(Request::Inbox) => self.read_inbox(),
-            Ok(_) | Err(_) => Err("the request cannot be read".into()),
-        };
-        caller.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await
-    }
-
-    fn tell(&self, text: &str) -> Reply {
+    pub fn tell(&self, text: &str) -> Result<(), String> {
         let text = self.speak(text, |text| TalkEvent::Note { text })?;
         (self.announce)(Occasion::Note, format!("the session says: {text}"));
-        Ok(Vec::new())
+        Ok(())
     }
 
-    /// Waits for the answer, or until the asker has gone.
-    async fn ask(&self, id: Uuid, text: &str, asker: &mut Box<dyn Duplex>) -> Reply {
-        let is_repeat = self.change(|conversation| Ok(conversation.knows(id)))?;
-        if !is_repeat {
+    /// A repeat of a question does nothing.
+    pub fn ask(&self, id: Uuid, text: &str) -> Result<(), String> {
+        if !self.change(|conversation| Ok(conversation.knows(id)))? {
             let text = self.speak(text, |text| TalkEvent::Question { id, text })?;
-            let session = self.session_id.to_string();
-            let text = format!("the session asks (agentd say {session:.8} TEXT answers): {text}");
-            (self.announce)(Occasion::Question, text);
+            (self.announce)(Occasion::Question, question_notice(self.task_id, &text));
         }
-        tokio::select! {
-            answer = self.answer_to(id) => Ok(answer.into_iter().collect()),
-            _ = asker.read_u8() => self.withdraw(id),
-        }
+        Ok(())
     }
 
-    async fn answer_to(&self, id: Uuid) -> Option<String> {
-        let answer_in = |now: &Option<Conversation>| now.as_ref()?.answers.get(&id).cloned();
+    pub async fn answer_to(&self, id: Uuid) -> Option<String> {
+        let answer_in = |now: &Option<Conversation>| Some(now.as_ref()?.answers.get(&id)?.text.clone());
         let mut conversation = self.conversation.subscribe();
         let answered = conversation.wait_for(|now| answer_in(now).is_some()).await.ok()?;
         answer_in(&answered)
     }
 
-    fn withdraw(&self, id: Uuid) -> Reply {
+    pub fn withdraw(&self, id: Uuid) -> Result<(), String> {
         self.change(|conversation| {
             if conversation.questions.iter().any(|(open, _)| *open == id) {
                 self.record(conversation, TalkEvent::QuestionWithdrawn { id })?;
             }
-            Ok(Vec::new())
+            Ok(())
         })
     }
 
-    fn read_inbox(&self) -> Reply {
+    /// The operator hears of a new question once the session is parked.
+    pub fn park_with_question(&self, id: Uuid, text: &str) -> Result<(), String> {
+        if self.change(|conversation| Ok(conversation.has_asked(id)))? {
+            self.note(TalkEvent::QuestionKept { id })?;
+        }
+        self.note(TalkEvent::Park { awaits: Wait::Answer { question: self.checked(text)? } })
+    }
+
+    pub fn read_inbox(&self) -> Result<Vec<String>, String> {
         self.change(|conversation| {
-            let unread = conversation.unread.clone();
+            let unread: Vec<_> = conversation.unread.iter().map(|it| it.text.clone()).collect();
             if !unread.is_empty() {
                 self.record(conversation, TalkEvent::InboxRead)?;
             }
@@ -183,10 +166,23 @@ impl Talk {
         })
     }
 
+    /// A text of the session's, masked.
+    pub fn checked(&self, text: &str) -> Result<String, String> {
+        check_text(text)?;
+        Ok(self.masker().text(text))
+    }
+
+    fn receive(&self, conversation: &mut Conversation, message: Message) -> Result<(), String> {
+        if conversation.has_message(message.id) {
+            return Ok(());
+        }
+        let text = self.masker().text(&message.text);
+        self.record(conversation, TalkEvent::Message(Message { text, ..message }))
+    }
+
     /// Records what the session says, if it may say more. Returns that, masked.
     fn speak(&self, text: &str, event: impl FnOnce(String) -> TalkEvent) -> Result<String, String> {
-        check_text(text)?;
-        let text = self.masker().text(text);
+        let text = self.checked(text)?;
         self.change(|conversation| {
             conversation.take_turn(now())?;
             self.record(conversation, event(text.clone()))
@@ -199,7 +195,7 @@ impl Talk {
         change: impl FnOnce(&mut Conversation) -> Result<T, String>,
     ) -> Result<T, String> {
         *self.last_sign_of_life.lock().unwrap() = Instant::now();
-        let mut result = Err("the session has ended".to_owned());
+        let mut result = Err(ENDED.to_owned());
         self.conversation.send_modify(|conversation| {
             if let Some(conversation) = conversation {
                 result = change(conversation);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use agentd_core::names::SessionId;
-use agentd_core::notice::Occasion;
+use agentd_core::concern::Concern;
+use agentd_core::notice::{Occasion, question_notice};
+use agentd_core::sequel::Hold;
 use agentd_core::publish::Status;
 use agentd_core::summary::SessionResult;
 use agentd_protocol::notice::Notice;
@@ -11,9 +13,10 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 
 use crate::background::keep_trying;
+use crate::clock::now;
 use crate::config::CurrentConfig;
-use crate::live::Presenter;
-use crate::store::ledger::{Entry, Ledger, OutboxItem};
+use crate::live::{Presenter, TaskEvents};
+use crate::store::ledger::{Change, Entry, Ledger, OutboxItem};
 use crate::store::records::Records;
 
 pub struct Notifier {
@@ -21,6 +24,7 @@ pub struct Notifier {
     pub ledger: Ledger,
     pub records: Arc<Records>,
     pub presenter: Arc<Presenter>,
+    pub events: Arc<TaskEvents>,
     /// Changes when the outbox has something new.
     pub news: watch::Sender<()>,
 }
@@ -47,23 +51,44 @@ impl Notifier {
 
     async fn post(&self, id: SessionId, occasion: Occasion, text: &str) -> Result<()> {
         let entry = self.ledger.get(id).await?.context("the session is gone")?;
-        self.ledger.put_with_notices(Vec::new(), self.notices(occasion, text, &entry)).await
+        let mut change = Change::default();
+        self.add(&mut change, occasion, text, &entry);
+        self.ledger.commit(change).await?;
+        self.events.note(entry.summary.task_id());
+        Ok(())
     }
 
-    /// A failure that will be retried is not the end.
-    pub fn about_ending(&self, sealed: &Entry) -> Vec<OutboxItem> {
-        let Some(SessionResult { ending, retried_as: None, .. }) = &sealed.summary.result else {
-            return Vec::new();
-        };
+    /// `is_question_new` unless the operator has heard of the question that the task now waits with.
+    pub fn about_ending(&self, sealed: &Entry, is_question_new: bool) -> Change {
+        let mut change = Change::default();
+        let Some(SessionResult { ending, .. }) = &sealed.summary.result else { return change };
+
+        let hold = sealed.next.as_ref().and_then(|next| next.hold.as_ref());
+        if is_question_new && let Some((_, question)) = hold.and_then(Hold::question) {
+            let text = question_notice(sealed.summary.task_id(), question);
+            self.add(&mut change, Occasion::Question, &text, sealed);
+        }
+
         let mut text = ending.outcome.to_string();
         if let Some(reason) = &ending.reason {
             text += &format!(": {reason}");
         }
         if !ending.outcome.is_failure() {
-            return self.notices(Occasion::Success, &text, sealed);
+            self.add(&mut change, Occasion::Success, &text, sealed);
+        } else if sealed.next.is_none() {
+            // A failure that another attempt follows is not the end.
+            text += ". The same failure is not reported again today.";
+            self.add(&mut change, Occasion::Failure, &text, sealed);
         }
-        text += ". The same failure is not reported again today.";
-        self.notices(Occasion::Failure, &text, sealed)
+        change
+    }
+
+    /// What a child's parent may deal with does not reach the operator yet.
+    fn add(&self, change: &mut Change, occasion: Occasion, text: &str, entry: &Entry) {
+        match Concern::of(&entry.summary, occasion, text, now()) {
+            Some(concern) => change.concerns.push(concern),
+            None => change.notices.extend(self.notices(occasion, text, entry)),
+        }
     }
 
     pub fn about_publication(&self, entry: &Entry) -> Vec<OutboxItem> {
@@ -77,7 +102,7 @@ impl Notifier {
         self.notices(occasion, &publication.sentence(&entry.summary), entry)
     }
 
-    fn notices(&self, occasion: Occasion, text: &str, entry: &Entry) -> Vec<OutboxItem> {
+    pub fn notices(&self, occasion: Occasion, text: &str, entry: &Entry) -> Vec<OutboxItem> {
         let mut items = Vec::new();
         for (place, receiver) in self.config.get().notify.iter().enumerate() {
             if receiver.wants(occasion, &entry.summary) {

@@ -1,38 +1,63 @@
 //! Keeps the queue, and starts one task for each session that may run.
 
 use std::collections::HashMap;
-use std::fs;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use agentd_core::admission::{Claim, admit};
+use agentd_core::admission::{Claim, RESTING_LIMIT, admit};
 use agentd_core::lifecycle::Phase;
 use agentd_core::names::{ProfileName, SessionId};
+use agentd_core::outcome::Ending;
 use agentd_core::summary::Trigger;
 use agentd_core::units::Timestamp;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
+use tokio::task::JoinError;
 
 use crate::clock::now;
 use crate::config::CurrentConfig;
-use crate::live::{Live, LiveSessions};
+use crate::live::{Live, LiveSessions, SlotState, TaskEvents};
 use crate::logging::session_span;
 use crate::session::{self, Ports};
-use crate::store::ledger::Entry;
-use crate::store::state_dir::StateDir;
+use crate::store::ledger::{Entry, Ledger};
+use crate::store::requests::Requests;
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub struct Queue {
-    config: CurrentConfig,
-    state: StateDir,
-    live: Arc<LiveSessions>,
-    ports: Ports,
-    lists: Mutex<Lists>,
-    running_count: watch::Sender<usize>,
+    pub config: CurrentConfig,
+    pub ledger: Ledger,
+    pub requests: Arc<Requests>,
+    pub live: Arc<LiveSessions>,
+    pub events: Arc<TaskEvents>,
+    pub ports: Ports,
+    pub lists: Mutex<Lists>,
+    pub running_count: watch::Sender<usize>,
 }
 
+/// Of a queued run only its claim is in memory. The ledger has the rest.
 #[derive(Default)]
-struct Lists {
-    queued: Vec<(Claim, Entry)>,
-    running: HashMap<SessionId, Claim>,
+pub struct Lists {
+    /// The urgent ones first, and otherwise in the order of arrival.
+    queued: Vec<Claim>,
+    running: HashMap<SessionId, Running>,
     is_draining: bool,
+}
+
+struct Running {
+    claim: Claim,
+    live: Arc<Live>,
+}
+
+impl Running {
+    fn slot(&self) -> SlotState {
+        *self.live.slot.state().borrow()
+    }
+
+    fn asks_a_question(&self) -> bool {
+        self.live.status().talk.is_some_and(|talk| !talk.questions().is_empty())
+    }
 }
 
 /// How a profile's schedule stands.
@@ -41,23 +66,10 @@ pub struct Fires {
     pub one_runs: bool,
 }
 
-impl Queue {
-    pub fn new(
-        config: CurrentConfig,
-        state: StateDir,
-        live: Arc<LiveSessions>,
-        ports: Ports,
-    ) -> Self {
-        Self {
-            config,
-            state,
-            live,
-            ports,
-            lists: Mutex::default(),
-            running_count: Default::default(),
-        }
-    }
+/// A session up to its seal. It returns its successor.
+type Session = BoxFuture<'static, Result<Option<Entry>, JoinError>>;
 
+impl Queue {
     pub fn length(&self) -> usize {
         self.lists.lock().unwrap().queued.len()
     }
@@ -65,54 +77,63 @@ impl Queue {
     /// The queued runs, in order.
     pub fn waiting(&self) -> Vec<(SessionId, ProfileName)> {
         let lists = self.lists.lock().unwrap();
-        lists.queued.iter().map(|(claim, _)| (claim.id, claim.profile.clone())).collect()
+        lists.queued.iter().map(|claim| (claim.id, claim.profile.clone())).collect()
+    }
+
+    /// For the clients of a run that is in the queue.
+    pub fn why_waiting(&self, id: SessionId) -> Option<String> {
+        let lists = self.lists.lock().unwrap();
+        let place = lists.queued.iter().position(|claim| claim.id == id)?;
+        let lacks_profile = self.lacks_profile(&lists.queued[place]);
+        Some(lacks_profile.unwrap_or(format!("waiting in the queue, at place {}", place + 1)))
+    }
+
+    pub fn is_running(&self, id: SessionId) -> bool {
+        self.lists.lock().unwrap().running.contains_key(&id)
     }
 
     pub fn running_count(&self) -> watch::Receiver<usize> {
         self.running_count.subscribe()
     }
 
+    /// A task that waits for a person does not count.
     pub fn fires(&self, profile: &ProfileName) -> Fires {
         let lists = self.lists.lock().unwrap();
         let is_fire = |claim: &Claim| claim.overlap.is_some() && claim.profile == *profile;
         Fires {
-            one_waits: lists.queued.iter().any(|(claim, _)| is_fire(claim)),
-            one_runs: lists.running.values().any(is_fire),
+            one_waits: lists.queued.iter().any(is_fire),
+            one_runs: lists.running.values().any(|it| is_fire(&it.claim) && !it.asks_a_question()),
         }
     }
 
-    /// `entry` is in the ledger already.
-    pub fn add(self: &Arc<Self>, entry: Entry) {
-        let id = entry.summary.session_id;
+    /// They are in the ledger already. Those that are held stay out of the queue.
+    pub fn add(self: &Arc<Self>, entries: &[Entry]) {
         let mut lists = self.lists.lock().unwrap();
-        let live = self.enqueue(&mut lists, entry);
-        self.dispatch(&mut lists);
-        if !lists.running.contains_key(&id) {
-            live.report(format!("waiting in the queue, at place {}", lists.queued.len()));
+        for entry in entries {
+            self.take(&mut lists, entry);
         }
+        self.dispatch(&mut lists);
     }
 
     /// Takes an earlier daemon's sessions, in the order of arrival.
-    pub fn adopt(self: &Arc<Self>, unfinished: Vec<Entry>) {
+    pub fn adopt(self: &Arc<Self>, started: Vec<Entry>, queued: Vec<Claim>) {
         let mut lists = self.lists.lock().unwrap();
-        for entry in unfinished {
-            let id = entry.summary.session_id;
-            let stop_request = fs::read_to_string(self.state.session(id).stop_request());
-            let stopped_by = stop_request.ok().and_then(|uid| uid.parse().ok());
-            if entry.phase == Phase::Queued && stopped_by.is_none() {
-                self.enqueue(&mut lists, entry);
-                continue;
-            }
-
+        for entry in started {
             let span = session_span(&entry.summary);
             tracing::info!(
                 parent: &span, event = "runner.session_adopted",
                 state = %entry.phase.state(), "session adopted"
             );
-            if let Some(uid) = stopped_by {
-                self.live.get_or_add(id).request_stop(uid);
+            let claim = self.claim(&entry);
+            let live = self.live.get_or_add(claim.id);
+            if let Some(uid) = self.requests.stopped_by(claim.id) {
+                live.request_stop(uid);
             }
-            self.start(&mut lists, self.claim(&entry), entry);
+            let session = session::supervise(self.ports.clone(), self.config.get(), entry, live);
+            self.run(&mut lists, claim, session.boxed());
+        }
+        for claim in queued {
+            self.enqueue(&mut lists, claim);
         }
         self.dispatch(&mut lists);
     }
@@ -120,8 +141,8 @@ impl Queue {
     /// The limits may have changed.
     pub fn reconsider(self: &Arc<Self>) {
         let mut lists = self.lists.lock().unwrap();
-        for (claim, entry) in &mut lists.queued {
-            *claim = self.claim(entry);
+        for claim in &mut lists.queued {
+            self.apply_profile(claim);
         }
         self.dispatch(&mut lists);
     }
@@ -129,14 +150,21 @@ impl Queue {
     /// Asks a session to stop. It does nothing to one that has ended.
     pub fn stop(self: &Arc<Self>, id: SessionId, uid: u32) {
         let mut lists = self.lists.lock().unwrap();
-        let Some(live) = self.live.get(id) else { return };
-        // For the next daemon, should this one be killed first. A full disk must not prevent a stop.
-        let _ = fs::write(self.state.session(id).stop_request(), uid.to_string());
-        live.request_stop(uid);
+        self.requests.note_stop(id, uid);
 
-        if let Some(index) = lists.queued.iter().position(|(claim, _)| claim.id == id) {
-            let (claim, entry) = lists.queued.remove(index);
-            self.start(&mut lists, claim, entry);
+        if let Some(running) = lists.running.get(&id) {
+            running.live.request_stop(uid);
+        } else if let Some(claim) = lists.remove_queued(id) {
+            self.live.get_or_add(id).request_stop(uid);
+            self.start(&mut lists, claim, None);
+        }
+    }
+
+    /// Seals a queued run without starting it.
+    pub fn abandon(self: &Arc<Self>, id: SessionId, ending: Ending) {
+        let mut lists = self.lists.lock().unwrap();
+        if let Some(claim) = lists.remove_queued(id) {
+            self.start(&mut lists, claim, Some(ending));
         }
     }
 
@@ -151,52 +179,87 @@ impl Queue {
         lists.running.len()
     }
 
-    /// Returns once every session has been sealed, or is stuck and can be left to the next daemon.
+    /// Returns once every session has been sealed, or can be left to the next daemon because it is
+    /// stuck or only waits.
     pub async fn drained(&self) {
         while let Some(busy) = self.any_busy() {
-            let mut status = busy.subscribe();
-            let _ = status.wait_for(|status| status.is_sealed || status.trouble.is_some()).await;
+            let (mut status, mut slot) = (busy.subscribe(), busy.slot.state());
+            tokio::select! {
+                _ = status.wait_for(|status| status.is_sealed || status.trouble.is_some()) => {}
+                _ = slot.wait_for(|slot| *slot != SlotState::Held) => {}
+            }
         }
     }
 
     fn any_busy(&self) -> Option<Arc<Live>> {
         let lists = self.lists.lock().unwrap();
-        let mut running = lists.running.keys().filter_map(|id| self.live.get(*id));
-        running.find(|live| live.status().trouble.is_none())
+        let is_busy = |running: &&Running| {
+            running.slot() == SlotState::Held && running.live.status().trouble.is_none()
+        };
+        lists.running.values().find(is_busy).map(|running| Arc::clone(&running.live))
     }
 
-    fn claim(&self, entry: &Entry) -> Claim {
+    pub fn claim(&self, entry: &Entry) -> Claim {
         let summary = &entry.summary;
-        let config = self.config.get();
-        let profile = config.profile(summary.profile.as_str()).ok();
-        let overlap = profile.map(|profile| profile.overlap).unwrap_or_default();
-        Claim {
+        let mut claim = Claim {
             id: summary.session_id,
+            task: summary.task_id(),
             profile: summary.profile.clone(),
-            // A restart can take a profile away. Its runs then wait for it to come back.
-            profile_limit: profile.map_or(Some(0), |profile| profile.max_sessions),
-            overlap: (summary.trigger == Trigger::Schedule).then_some(overlap),
+            profile_limit: None,
+            overlap: (summary.origin() == Trigger::Schedule).then(Default::default),
             not_before: entry.not_before,
+            is_urgent: summary.previous().is_some() || summary.task.spawned_by().is_some(),
+        };
+        self.apply_profile(&mut claim);
+        claim
+    }
+
+    fn apply_profile(&self, claim: &mut Claim) {
+        let config = self.config.get();
+        let profile = config.profile(claim.profile.as_str()).ok();
+        // A restart can take a profile away. Its runs then wait for it to come back.
+        claim.profile_limit = profile.map_or(Some(0), |profile| profile.max_sessions);
+        if let Some((overlap, profile)) = claim.overlap.as_mut().zip(profile) {
+            *overlap = profile.overlap;
         }
     }
 
-    fn enqueue(self: &Arc<Self>, lists: &mut Lists, entry: Entry) -> Arc<Live> {
-        if let Some(time) = entry.not_before {
-            tokio::spawn(Arc::clone(self).dispatch_at(time));
-        }
-        let live = self.live.get_or_add(entry.summary.session_id);
-        let profile = &entry.summary.profile;
-        if self.config.get().profile(profile.as_str()).is_err() {
-            let text = format!(
+    fn lacks_profile(&self, Claim { profile, .. }: &Claim) -> Option<String> {
+        self.config.get().profile(profile.as_str()).is_err().then(|| {
+            format!(
                 "waiting, because the config has no profile {profile}; put it back and reload, or \
                  stop this run"
-            );
-            let span = session_span(&entry.summary);
-            tracing::warn!(parent: &span, event = "runner.no_profile", "{text}");
-            live.report(text);
+            )
+        })
+    }
+
+    fn take(self: &Arc<Self>, lists: &mut Lists, entry: &Entry) {
+        match entry.hold {
+            // What it waits for may have come already.
+            Some(_) => self.events.note(entry.summary.task_id()),
+            None => self.enqueue(lists, self.claim(entry)),
         }
-        lists.queued.push((self.claim(&entry), entry));
-        live
+    }
+
+    fn enqueue(self: &Arc<Self>, lists: &mut Lists, claim: Claim) {
+        let stopped_by = self.live.get(claim.id).and_then(|live| live.stopped_by());
+        if let Some(uid) = stopped_by.or_else(|| self.requests.stopped_by(claim.id)) {
+            self.live.get_or_add(claim.id).request_stop(uid);
+            return self.start(lists, claim, None);
+        }
+
+        if let Some(time) = claim.not_before {
+            tokio::spawn(Arc::clone(self).dispatch_at(time));
+        }
+        if let Some(text) = self.lacks_profile(&claim) {
+            let (session_id, profile) = (claim.id, &claim.profile);
+            tracing::warn!(event = "runner.no_profile", %session_id, %profile, "{text}");
+        }
+        let place = match claim.is_urgent {
+            true => lists.queued.partition_point(|other| other.is_urgent),
+            false => lists.queued.len(),
+        };
+        lists.queued.insert(place, claim);
     }
 
     async fn dispatch_at(self: Arc<Self>, time: Timestamp) {
@@ -210,39 +273,96 @@ impl Queue {
         if lists.is_draining {
             return;
         }
-        let queued = lists.queued.iter().map(|(claim, _)| claim);
-        let limit = self.config.get().daemon.max_sessions;
-        let admitted = admit(queued, lists.running.values(), limit, now());
+        let admitted = lists.admitted(self.config.get().daemon.max_sessions);
 
-        let starting: Vec<_> =
-            lists.queued.extract_if(.., |(claim, _)| admitted.contains(&claim.id)).collect();
-        for (claim, entry) in starting {
-            self.start(lists, claim, entry);
+        for id in admitted {
+            if let Some(resting) = lists.running.get(&id) {
+                resting.live.slot.hold();
+            } else if let Some(claim) = lists.remove_queued(id) {
+                self.start(lists, claim, None);
+            }
         }
     }
 
-    fn start(self: &Arc<Self>, lists: &mut Lists, claim: Claim, entry: Entry) {
-        let id = claim.id;
+    /// With an `ending`, the session is only sealed.
+    fn start(self: &Arc<Self>, lists: &mut Lists, claim: Claim, ending: Option<Ending>) {
+        let (id, queue, config) = (claim.id, Arc::clone(self), self.config.get());
+        let session = async move {
+            let mut entry = queue.load(id).await;
+            if let Some(ending) = ending {
+                entry.phase = Phase::Ended(ending);
+            }
+            session::supervise(queue.ports.clone(), config, entry, queue.live.get_or_add(id)).await
+        };
+        self.run(lists, claim, session.boxed());
+    }
+
+    async fn load(&self, id: SessionId) -> Entry {
+        loop {
+            match self.ledger.start(id).await {
+                Ok(entry) => return entry,
+                Err(error) => tracing::error!(
+                    event = "runner.lifecycle_failure", session_id = %id, cause = format!("{error:#}"),
+                    "the session cannot start yet; trying again"
+                ),
+            }
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+        }
+    }
+
+    fn run(self: &Arc<Self>, lists: &mut Lists, claim: Claim, session: Session) {
+        let (id, task) = (claim.id, claim.task);
         let live = self.live.get_or_add(id);
-        let session =
-            session::supervise(self.ports.clone(), self.config.get(), entry, Arc::clone(&live));
-        lists.running.insert(id, claim);
+        lists.running.insert(id, Running { claim, live: Arc::clone(&live) });
         self.running_count.send_replace(lists.running.len());
 
         let queue = Arc::clone(self);
         tokio::spawn(async move {
-            let ended = session.await;
+            let ended = tokio::select! {
+                ended = session => ended,
+                never = queue.follow_slot(&live) => match never {},
+            };
+
             let mut lists = queue.lists.lock().unwrap();
             lists.running.remove(&id);
             queue.running_count.send_replace(lists.running.len());
-            if let Ok(retry) = ended {
+            if let Ok(successor) = ended {
                 queue.live.remove(id);
-                if let Some(retry) = retry {
-                    queue.enqueue(&mut lists, retry);
+                if let Some(successor) = successor {
+                    queue.take(&mut lists, &successor);
                 }
                 live.set_sealed();
+                queue.events.note(task);
             }
             queue.dispatch(&mut lists);
         });
+    }
+
+    async fn follow_slot(self: &Arc<Self>, live: &Live) -> std::convert::Infallible {
+        let mut slot = live.slot.state();
+        loop {
+            slot.changed().await.expect("`live` has the sender");
+            self.dispatch(&mut self.lists.lock().unwrap());
+        }
+    }
+}
+
+impl Lists {
+    fn remove_queued(&mut self, id: SessionId) -> Option<Claim> {
+        let place = self.queued.iter().position(|claim| claim.id == id)?;
+        Some(self.queued.remove(place))
+    }
+
+    /// Resting sessions that want their slots back go first.
+    fn admitted(&self, daemon_limit: usize) -> Vec<SessionId> {
+        let in_state = |state| {
+            let running = self.running.values().filter(move |running| running.slot() == state);
+            running.map(|running| &running.claim)
+        };
+        let takes_new_tasks = in_state(SlotState::Released).count() < RESTING_LIMIT;
+        let queued = self.queued.iter().take_while(|claim| claim.is_urgent || takes_new_tasks);
+
+        let candidates = in_state(SlotState::Wanted).chain(queued);
+        admit(candidates, in_state(SlotState::Held), daemon_limit, now())
     }
 }

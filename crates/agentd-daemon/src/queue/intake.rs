@@ -1,14 +1,15 @@
-//! The one way in for a run, whoever asks for it.
+//! The one way into the queue, whoever asks for a session.
 
 use std::sync::Arc;
 
-use agentd_core::admission::QUEUE_LIMIT;
-use agentd_core::lifecycle::Phase;
+use agentd_core::admission::{OPEN_LIMIT, QUEUE_LIMIT};
 use agentd_core::names::SessionId;
+use agentd_core::sequel::Hold;
 use agentd_core::summary::{Summary, Trigger};
-use agentd_protocol::api::{Input, ResumeRequest, RunRequest};
-use anyhow::{Context, ensure};
-use tokio::sync::Mutex;
+use agentd_core::task::Wait;
+use agentd_protocol::api::RunRequest;
+use anyhow::{Context, Result, ensure};
+use tokio::sync::OwnedMutexGuard;
 
 use super::dispatcher::Queue;
 use super::run_request;
@@ -18,9 +19,12 @@ use crate::disk::Reserves;
 use crate::logging::session_span;
 use crate::metrics::{Metrics, Refused};
 use crate::refusal::Refusal;
-use crate::store::ledger::{Entry, Ledger};
+use crate::store::ledger::{Change, Entry, Ledger};
 use crate::store::records::Records;
-use crate::store::requests::Requests;
+use crate::store::requests::{Request, Requests};
+
+/// A run may follow this many tasks.
+pub const MAX_PREDECESSORS: usize = 1000;
 
 pub struct Intake {
     pub config: CurrentConfig,
@@ -30,44 +34,42 @@ pub struct Intake {
     pub reserves: Arc<Reserves>,
     pub queue: Arc<Queue>,
     pub metrics: Arc<Metrics>,
-    /// Runs enter one at a time, which keeps the queue in the ledger's order.
-    pub turn: Mutex<()>,
+}
+
+/// While this is held, nobody else adds, releases or stops a session.
+pub struct Turn {
+    _guard: OwnedMutexGuard<()>,
 }
 
 impl Intake {
+    pub async fn turn(&self) -> Turn {
+        Turn { _guard: Arc::clone(&self.requests.turn).lock_owned().await }
+    }
+
     /// Returns once the run is on disk.
     pub async fn submit(
         self: &Arc<Self>,
         request: RunRequest,
         trigger: Trigger,
     ) -> Result<Entry, Refusal> {
-        let summary = self.summarize(&request, trigger)?;
-        self.enter(summary, request.inputs).await
-    }
+        let mut summary = self.summarize(&request, trigger)?;
+        let turn = self.turn().await;
+        if let Some(repeated) = self.ledger.get(summary.session_id).await? {
+            return Ok(repeated);
+        }
 
-    pub async fn resume(
-        self: &Arc<Self>,
-        Entry { summary: parent, phase, .. }: Entry,
-        resume: ResumeRequest,
-    ) -> Result<Entry, Refusal> {
-        let id = parent.session_id;
-        if phase != Phase::Sealed {
-            let problem = format!("session {id} has not ended; wait for it, or stop it");
+        if request.after.len() > MAX_PREDECESSORS {
+            let problem = format!("a task may follow at most {MAX_PREDECESSORS} others");
             return Err(Refusal::Invalid(problem));
         }
-        let request = RunRequest {
-            inputs: self.requests.inputs_of(&parent).await?,
-            session_id: resume.session_id,
-            profile: parent.profile.to_string(),
-            repo: Some(parent.repo_url),
-            git_ref: parent.git_ref,
-            work_unit: parent.work_unit,
-            request: resume.request.or(parent.request),
-            timeout: resume.timeout,
-            ..RunRequest::default()
-        };
-        let summary = Summary { parent: Some(id), ..self.summarize(&request, Trigger::Resume)? };
-        self.enter(summary, request.inputs).await
+        for name in &request.after {
+            let task = self.ledger.named(name).await?.summary.task_id();
+            if !summary.task.after.contains(&task) {
+                summary.task.after.push(task);
+            }
+        }
+        let request = Request { entry: after_predecessors(summary), inputs: request.inputs };
+        self.enter_one(turn, request, Vec::new()).await
     }
 
     /// The session that the request would become.
@@ -78,55 +80,124 @@ impl Intake {
         run_request::summarize(request, profile, trigger, id, now()).map_err(Refusal::Invalid)
     }
 
-    async fn enter(
+    /// The new session takes the place of the held ones that are `dropped`.
+    pub async fn enter_one(
         self: &Arc<Self>,
-        summary: Summary,
-        inputs: Vec<Input>,
+        turn: Turn,
+        request: Request,
+        dropped: Vec<SessionId>,
     ) -> Result<Entry, Refusal> {
-        // A task of its own, because a client that vanishes must not stop this half way.
-        let entering = tokio::spawn(Arc::clone(self).store_and_queue(summary, inputs));
-        let entered = entering.await.context("the intake failed")?;
-        if entered.is_err() {
-            self.metrics.refused(Refused::Run);
-        }
-        Ok(entered?)
+        let change = Change { dropped, ..Change::default() };
+        Ok(self.enter(turn, vec![request], change).await?.remove(0))
     }
 
-    async fn store_and_queue(
-        self: Arc<Self>,
-        summary: Summary,
-        inputs: Vec<Input>,
-    ) -> anyhow::Result<Entry> {
-        let _turn = self.turn.lock().await;
-        if let Some(repeated) = self.ledger.get(summary.session_id).await? {
-            return Ok(repeated);
-        }
-        self.check_acceptable(&summary)?;
-
-        let entry = self.requests.stage(summary, inputs, None).await?;
-        if let Err(error) = self.ledger.put(vec![entry.clone()]).await {
-            self.requests.unstage(entry.summary.session_id)?;
-            return Err(error);
-        }
-        let span = session_span(&entry.summary);
-        tracing::info!(
-            parent: &span, event = "runner.session_queued",
-            trigger = %entry.summary.trigger, "run accepted"
-        );
-        self.queue.add(entry.clone());
-        Ok(entry)
+    /// Adds new sessions, all or none, together with `change`.
+    pub async fn enter(
+        self: &Arc<Self>,
+        turn: Turn,
+        requests: Vec<Request>,
+        change: Change,
+    ) -> Result<Vec<Entry>, Refusal> {
+        let intake = Arc::clone(self);
+        let entered = to_the_end(turn, async move {
+            intake.check_acceptable(&requests).await?;
+            let ids: Vec<_> = requests.iter().map(|it| it.entry.summary.session_id).collect();
+            let stored = intake.store(requests, change, "runner.session_queued").await;
+            if stored.is_err() {
+                intake.unstage(&ids);
+            }
+            stored
+        });
+        Ok(entered.await.inspect_err(|_| self.metrics.refused(Refused::Run))?)
     }
 
-    fn check_acceptable(&self, summary: &Summary) -> anyhow::Result<()> {
+    /// Lets held sessions into the queue, together with `change`.
+    pub async fn release(
+        self: &Arc<Self>,
+        turn: Turn,
+        entries: Vec<Entry>,
+        change: Change,
+    ) -> Result<Vec<Entry>> {
+        let unheld = |mut entry: Entry| {
+            if entry.is_hidden() {
+                entry.summary.queued_timestamp = now().max(entry.summary.queued_timestamp);
+            }
+            Request::from(Entry { hold: None, ..entry })
+        };
+        let requests = entries.into_iter().map(unheld).collect();
+        let intake = Arc::clone(self);
+        to_the_end(turn, async move { intake.store(requests, change, "task.released").await }).await
+    }
+
+    async fn store(&self, requests: Vec<Request>, change: Change, event: &str) -> Result<Vec<Entry>> {
+        let entries = self.requests.stage(requests).await?;
+        let dropped = change.dropped.clone();
+        self.ledger.commit(Change { entries: entries.clone(), ..change }).await?;
+        self.unstage(&dropped);
+
+        for Entry { summary, .. } in &entries {
+            let span = session_span(summary);
+            tracing::info!(parent: &span, event, trigger = %summary.trigger, "run accepted");
+        }
+        self.queue.add(&entries);
+        if let Some(first) = entries.first() {
+            // A child's concern may be over.
+            self.queue.events.note(first.summary.task_id());
+        }
+        Ok(entries)
+    }
+
+    /// A folder that stays is removed by the next daemon.
+    fn unstage(&self, ids: &[SessionId]) {
+        for id in ids {
+            let _ = self.requests.unstage(*id);
+            // Its clients find out that it is gone.
+            if let Some(live) = self.queue.live.get(*id) {
+                self.queue.live.remove(*id);
+                live.set_sealed();
+            }
+        }
+    }
+
+    async fn check_acceptable(&self, requests: &[Request]) -> Result<()> {
         ensure!(!self.queue.is_draining(), "the daemon is shutting down, and takes no new runs");
+        let unheld = requests.iter().filter(|request| request.entry.hold.is_none()).count();
         ensure!(
-            self.queue.length() < QUEUE_LIMIT,
+            unheld == 0 || self.queue.length() + unheld <= QUEUE_LIMIT,
             "the queue is full, with {QUEUE_LIMIT} runs; wait, or raise max_sessions"
         );
-        ensure!(
-            !self.records.of(summary).path().exists(),
-            "there is already a record with this session_id"
-        );
+        if unheld < requests.len() {
+            ensure!(
+                self.ledger.count_unfinished().await? + requests.len() <= OPEN_LIMIT,
+                "at most {OPEN_LIMIT} tasks may be open; wait for some, or stop them"
+            );
+        }
+        for Request { entry, .. } in requests {
+            ensure!(
+                !self.records.of(&entry.summary).path().exists(),
+                "there is already a record with this session_id"
+            );
+        }
         self.reserves.check_room()
     }
+}
+
+/// For a session that will be the first of its task to run.
+pub fn after_predecessors(summary: Summary) -> Entry {
+    let tasks = summary.task.after.clone();
+    let hold = Hold { wait: Wait::Predecessors { tasks }, question_id: None };
+    let has_any = !summary.task.after.is_empty();
+    Entry { hold: has_any.then_some(hold), ..Entry::queued(summary) }
+}
+
+/// In a task of its own, because a client that vanishes must not stop `work` half way.
+async fn to_the_end<T: Send + 'static>(
+    turn: Turn,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let working = tokio::spawn(async move {
+        let _turn = turn;
+        work.await
+    });
+    working.await.context("the intake failed")?
 }

@@ -6,7 +6,7 @@ mod recovery;
 mod run_request;
 
 pub use dispatcher::Queue;
-pub use intake::Intake;
+pub use intake::{Intake, MAX_PREDECESSORS, Turn, after_predecessors};
 pub use recovery::Recovery;
 #[cfg(test)]
 pub use run_request::summarize;

@@ -1,11 +1,14 @@
 //! Takes up what the last daemon left unfinished.
 
 use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 
 use agentd_core::lifecycle::Phase;
 use agentd_gateway::Gateway;
+use agentd_core::names::SessionId;
 use anyhow::Result;
+use futures_util::TryStreamExt;
 
 use super::dispatcher::Queue;
 use crate::clock::now;
@@ -25,13 +28,34 @@ impl Recovery {
     pub async fn run(&self) -> Result<()> {
         self.recall_spending().await?;
 
-        let mut unfinished = self.ledger.unfinished().await?;
-        for entry in &mut unfinished {
-            self.recover_seal(entry)?;
+        let mut ids = self.ledger.unreadable_unfinished().to_vec();
+        let mut started = Vec::new();
+        let mut queued = Vec::new();
+        let mut pages = pin!(self.ledger.unfinished().await?);
+        while let Some(page) = pages.try_next().await? {
+            for mut entry in page {
+                ids.push(entry.summary.session_id);
+                if entry.phase != Phase::Queued {
+                    self.recover_seal(&mut entry)?;
+                    started.push(entry);
+                } else if entry.hold.is_none() || self.release_if_stopped(&entry).await? {
+                    queued.push(self.queue.claim(&entry));
+                }
+            }
         }
-        self.discard_other_folders(&unfinished)?;
-        self.queue.adopt(unfinished);
+
+        self.discard_other_folders(ids)?;
+        self.queue.adopt(started, queued);
         Ok(())
+    }
+
+    /// The last daemon was killed in the middle of stopping it.
+    async fn release_if_stopped(&self, held: &Entry) -> Result<bool> {
+        let is_stopped = self.queue.requests.stopped_by(held.summary.session_id).is_some();
+        if is_stopped {
+            self.ledger.put(vec![Entry { hold: None, ..held.clone() }]).await?;
+        }
+        Ok(is_stopped)
     }
 
     /// Today's sealed sessions. The unfinished ones recall their own.
@@ -53,10 +77,7 @@ impl Recovery {
         Ok(())
     }
 
-    fn discard_other_folders(&self, unfinished: &[Entry]) -> std::io::Result<()> {
-        let mut ids = self.ledger.unreadable_unfinished().to_vec();
-        ids.extend(unfinished.iter().map(|entry| entry.summary.session_id));
-
+    fn discard_other_folders(&self, ids: Vec<SessionId>) -> std::io::Result<()> {
         let wanted: HashSet<_> = ids.into_iter().map(|id| self.state.session(id).0).collect();
         self.state.discard_all_in(&self.state.sessions(), |folder| !wanted.contains(folder))
     }

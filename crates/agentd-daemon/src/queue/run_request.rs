@@ -4,10 +4,12 @@ use agentd_config::Profile;
 use agentd_core::names::{InputName, SessionId};
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 use agentd_core::summary::{Summary, Trigger};
+use agentd_core::task::{Allowance, Membership};
 use agentd_core::units::{Timestamp, parse_timeout};
 use agentd_protocol::api::{RunRequest, check_input_size};
 
 const MAX_WORK_UNIT_BYTES: usize = 1000;
+const MAX_TITLE_CHARACTERS: usize = 300;
 
 /// The session that `request` asks of `profile`, or what is wrong with the request.
 pub fn summarize(
@@ -41,7 +43,13 @@ pub fn summarize(
         return Err(format!("the agent of profile {name} has no task; give one with --request"));
     }
     let timeout = request.timeout.as_deref().map_or(Ok(profile.timeout), parse_timeout)?;
-    Ok(Summary {
+    let task = Membership {
+        task_id: Some(session_id),
+        title: request.title.as_deref().map(checked_title).transpose()?,
+        allowance: Some(Allowance::fresh(now, timeout.as_secs_f64(), request.attended)),
+        ..Membership::default()
+    };
+    let mut summary = Summary {
         session_id,
         profile: name.clone(),
         repo_url: repo_url.clone(),
@@ -53,7 +61,7 @@ pub fn summarize(
         parent: None,
         attempt: 1,
         retry_of: None,
-        task: Default::default(),
+        task,
         command: profile.command.clone(),
         agent: profile.agent.clone(),
         image: profile.base_image.clone(),
@@ -71,7 +79,17 @@ pub fn summarize(
         methodology_digest: None,
         result: None,
         seal: None,
-    })
+    };
+    summary.task.title = Some(summary.title());
+    Ok(summary)
+}
+
+fn checked_title(text: &str) -> Result<String, String> {
+    let title = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if !(1..=MAX_TITLE_CHARACTERS).contains(&title.chars().count()) {
+        return Err(format!("a title has from 1 to {MAX_TITLE_CHARACTERS} characters"));
+    }
+    Ok(title)
 }
 
 fn input_names(request: &RunRequest) -> Result<Vec<InputName>, String> {

@@ -1,6 +1,7 @@
 //! What the daemon keeps on disk.
 
 pub mod ledger;
+pub mod mailboxes;
 pub mod pauses;
 pub mod records;
 pub mod requests;

@@ -4,45 +4,57 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-use agentd_core::admission::back_off;
-use agentd_core::lifecycle::Phase;
 use agentd_core::names::{InputName, SessionId};
 use agentd_core::summary::Summary;
-use agentd_core::units::Timestamp;
 use agentd_host::{blocking, file};
 use agentd_protocol::api::Input;
 use anyhow::{Context, Result};
+use tokio::sync::Mutex;
 
 use super::ledger::Entry;
 use super::records::Records;
 use super::state_dir::{SessionDir, StateDir};
-use crate::clock::now;
 
 pub struct Requests {
     pub state: StateDir,
     pub records: Arc<Records>,
+    /// Whoever adds, releases or stops a session holds this from reading the task to changing it.
+    /// So a task has one next session, and the queue keeps the ledger's order.
+    pub turn: Arc<Mutex<()>>,
+}
+
+/// A queued session that is not in the ledger yet, or has changed.
+pub struct Request {
+    pub entry: Entry,
+    /// Those that are not on disk yet.
+    pub inputs: Vec<Input>,
+}
+
+impl From<Entry> for Request {
+    fn from(entry: Entry) -> Self {
+        Self { entry, inputs: Vec::new() }
+    }
 }
 
 impl Requests {
-    /// Returns the entry to put into the ledger.
-    pub async fn stage(
-        &self,
-        summary: Summary,
-        inputs: Vec<Input>,
-        not_before: Option<Timestamp>,
-    ) -> Result<Entry> {
-        let folder = self.state.session(summary.session_id);
-        let sessions = self.state.sessions();
-        let entry = Entry { phase: Phase::Queued, summary, not_before, publication: None };
-        let staged = blocking(move || write(&folder, &entry, &inputs, &sessions).map(|()| entry));
+    /// Returns the entries to put into the ledger.
+    pub async fn stage(&self, requests: Vec<Request>) -> Result<Vec<Entry>> {
+        let state = self.state.clone();
+        let write_one = move |Request { entry, inputs }| {
+            write(&state.session(entry.summary.session_id), &entry, &inputs, &state.sessions())?;
+            Ok(entry)
+        };
+        let staged = blocking(move || requests.into_iter().map(write_one).collect::<Result<_>>());
         staged.await.context("cannot write to the state folder")
     }
 
-    /// The next attempt after `failed`.
-    pub async fn stage_retry(&self, failed: &Summary, id: SessionId) -> Result<Entry> {
-        let not_before = now().plus(back_off(failed.attempt));
-        let inputs = self.inputs_of(failed).await?;
-        self.stage(failed.retry(id, now()), inputs, Some(not_before)).await
+    /// For the next daemon, should this one be killed first. A full disk must not prevent a stop.
+    pub fn note_stop(&self, id: SessionId, uid: u32) {
+        let _ = fs::write(self.state.session(id).stop_request(), uid.to_string());
+    }
+
+    pub fn stopped_by(&self, id: SessionId) -> Option<u32> {
+        fs::read_to_string(self.state.session(id).stop_request()).ok()?.parse().ok()
     }
 
     pub fn unstage(&self, id: SessionId) -> io::Result<()> {
@@ -63,7 +75,7 @@ impl Requests {
 /// Only inputs are synced, because the ledger holds all else.
 fn write(folder: &SessionDir, entry: &Entry, inputs: &[Input], sessions: &Path) -> Result<()> {
     fs::create_dir_all(&folder.0)?;
-    fs::write(folder.request(), serde_json::to_vec(entry)?)?;
+    file::replace(&folder.request(), &serde_json::to_vec(entry)?)?;
     if inputs.is_empty() {
         return Ok(());
     }

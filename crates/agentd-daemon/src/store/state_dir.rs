@@ -49,6 +49,10 @@ impl StateDir {
         self.root.join("web-token")
     }
 
+    pub fn mailboxes(&self) -> PathBuf {
+        self.root.join("mailboxes")
+    }
+
     pub fn cache(&self) -> PathBuf {
         self.root.join("cache")
     }

@@ -1,12 +1,10 @@
 //! Fires schedules into the intake.
 
 use std::collections::HashMap;
-use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agentd_config::Profile;
-use agentd_core::admission::skip_cause;
+use agentd_core::admission::{Overlap, skip_cause};
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::schedule::Timetable;
 use agentd_core::summary::Trigger;
@@ -14,18 +12,15 @@ use agentd_git::Cache;
 use agentd_protocol::api::{RunRequest, SkippedFire};
 use anyhow::{Result, anyhow, bail, ensure};
 use chrono::{DateTime, Utc};
-use nix::sys::time::TimeSpec;
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
 use super::skipped::note_skipped;
 use crate::background::keep_trying;
+use crate::clock::sleep_until;
 use crate::config::CurrentConfig;
 use crate::credentials;
 use crate::queue::{Intake, Queue};
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Ledger, TaskIndex};
 use crate::store::pauses::Pauses;
 
 pub struct Scheduler {
@@ -104,6 +99,10 @@ impl Scheduler {
         if let Some(cause) = skip_cause(profile.overlap, fires.one_waits, fires.one_runs) {
             bail!(cause);
         }
+        if profile.overlap != Overlap::Allow {
+            let is_parked = TaskIndex(&self.ledger).has_parked_fire(name).await?;
+            ensure!(!is_parked, "the last fire's task is parked, and goes on by itself");
+        }
 
         // The id keeps a second try from making a second run.
         let session_id = Some(SessionId::new_v4());
@@ -132,23 +131,4 @@ impl Scheduler {
         let current = lease.resolve(run.git_ref.as_ref()).await?.commit;
         Ok(current.filter(|commit| *commit == last))
     }
-}
-
-/// May return early, as it does when there is no descriptor for an alarm.
-async fn sleep_until(time: DateTime<Utc>) {
-    if alarm_at(time).await.is_err() {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
-
-/// Goes by the wall clock, so time in suspend counts, and rings early if that clock is set.
-async fn alarm_at(time: DateTime<Utc>) -> Result<()> {
-    let timer =
-        TimerFd::new(ClockId::CLOCK_REALTIME, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
-    let flags = TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;
-    timer.set(Expiration::OneShot(TimeSpec::new(time.timestamp(), 0)), flags)?;
-    // SAFETY: the borrow keeps the descriptor open for as long as it is registered.
-    let ringing = unsafe { AsyncFd::register_with_interest(timer.as_fd(), Interest::READABLE) };
-    ringing.map_err(std::io::Error::from)?.readable().await?.retain_ready();
-    Ok(())
 }

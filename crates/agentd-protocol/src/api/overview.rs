@@ -14,7 +14,8 @@ use super::session::Session;
 /// How things stand now.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Overview {
-    /// All that have left the queue and are not sealed, then the first 50 of the queue.
+    /// All that have left the queue and are not sealed, then the first 50 of the queue, then the
+    /// oldest 50 that are parked or blocked with a question.
     pub sessions: Vec<Session>,
     pub queued: usize,
     pub approvals: Vec<Approval>,

@@ -95,16 +95,19 @@ mod tests {
     }
 
     #[test]
-    fn a_session_comes_out_as_it_was_released() {
-        let answer = released_answer().to_string();
-        let session: Session = serde_json::from_str(&answer).unwrap();
-        assert_eq!(serde_json::to_string(&session).unwrap(), answer);
+    fn a_session_keeps_every_field_that_was_released() {
+        let released = released_answer();
+        let session: Session = serde_json::from_value(released.clone()).unwrap();
+        let answer = serde_json::to_value(&session).unwrap();
+        for (name, value) in released.as_object().unwrap() {
+            assert_eq!(answer.get(name), Some(value), "{name}");
+        }
     }
 
     #[test]
     fn an_unknown_outcome_is_not_taken_for_none() {
         let mut answer = released_answer();
-        answer["outcome"] = json!("parked");
+        answer["outcome"] = json!("postponed");
         let error = serde_json::from_value::<Session>(answer).unwrap_err();
         assert!(error.to_string().contains("upgrade agentd"), "{error}");
     }

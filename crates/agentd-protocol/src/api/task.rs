@@ -34,11 +34,26 @@ pub struct Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WaitsFor {
     pub kind: WaitKind,
-    /// The question itself, or else a sentence.
+    /// The question, the time, the tasks or the cause.
     pub text: String,
     pub until: Option<Timestamp>,
     /// Whether nothing but a person can end the wait.
     pub needs_operator: bool,
+}
+
+impl WaitsFor {
+    /// For someone who follows the session or the task `id`.
+    pub fn sentence(&self, id: SessionId) -> String {
+        let Self { kind, text, .. } = self;
+        match kind {
+            WaitKind::Answer => {
+                format!("waiting for an answer (agentd say {:.8} TEXT): {text}", id.to_string())
+            }
+            WaitKind::Time => format!("waiting until {text}"),
+            WaitKind::Tasks | WaitKind::Review => format!("waiting for {text}"),
+            WaitKind::Quota | WaitKind::Remote => format!("waiting, because {text}"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -20,6 +20,7 @@ mod schedules;
 mod session;
 mod survival;
 mod talking;
+mod tasks;
 mod unreadable;
 mod untrusted;
 mod web;

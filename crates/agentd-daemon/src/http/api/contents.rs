@@ -14,11 +14,13 @@ use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio_util::io::ReaderStream;
 
+use crate::config::CurrentConfig;
 use crate::http::replies::{Answer, ApiError, Streamed, Text};
 use crate::http::requests::{Named, Query};
 use crate::http::state::Part;
 use crate::live::LiveSessions;
 use crate::refusal::Refusal;
+use crate::session::local::Snapshots;
 use crate::store::ledger::Entry;
 use crate::store::records::Records;
 
@@ -56,12 +58,20 @@ pub(super) async fn check_intact(
 
 pub async fn diff(
     State(records): Part<Records>,
+    State(live): Part<LiveSessions>,
+    State(snapshots): Part<Snapshots>,
+    State(config): State<CurrentConfig>,
     Named(entry): Named,
 ) -> Result<Streamed<Text>, ApiError> {
-    check_sealed(&entry)?;
-    check_intact(&records, &entry.summary, RecordPart::Patches).await?;
-
-    let patches = records.of(&entry.summary).patches().context("cannot read the record's patch")?;
+    let talk = live.get(entry.summary.session_id).and_then(|live| live.status().talk);
+    let patches = match talk.filter(|talk| talk.is_open() && entry.summary.was_prepared()) {
+        Some(talk) => snapshots.diff(&entry.summary, &talk.masker(), &config.get()).await?,
+        None => {
+            check_sealed(&entry)?;
+            check_intact(&records, &entry.summary, RecordPart::Patches).await?;
+            records.of(&entry.summary).patches().context("cannot read the record's patch")?
+        }
+    };
     let bytes =
         stream::iter(patches).flat_map(|patch| ReaderStream::new(tokio::fs::File::from(patch)));
     Ok(Body::from_stream(bytes).into())

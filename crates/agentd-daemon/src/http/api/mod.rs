@@ -9,3 +9,4 @@ pub mod overview;
 pub mod sessions;
 pub mod stream;
 pub mod talk;
+pub mod tasks;

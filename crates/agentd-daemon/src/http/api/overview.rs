@@ -1,6 +1,7 @@
 //! The daemon as a whole.
 
 use agentd_config::Profile;
+use agentd_core::lifecycle;
 use agentd_gateway::Gateway;
 use agentd_protocol::api::{Overview, ProfileView, SkippedFire, Spending, SpendingQuery};
 use axum::Json;
@@ -16,7 +17,7 @@ use crate::live::Presenter;
 use crate::metrics::Metrics;
 use crate::publish::Publisher;
 use crate::queue::Queue;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Ledger, TaskIndex};
 use crate::store::pauses::Pauses;
 
 const QUEUED_SHOWN: usize = 50;
@@ -30,7 +31,11 @@ pub async fn overview(
     State(publisher): Part<Publisher>,
     State(presenter): Part<Presenter>,
 ) -> Answer<Overview> {
-    let entries = ledger.front(QUEUED_SHOWN);
+    let mut entries = ledger.started();
+    let queued = queue.waiting().into_iter().take(QUEUED_SHOWN).map(|(id, _)| id);
+    entries.extend(ledger.get_all(queued.collect()).await?);
+    entries.extend(TaskIndex(&ledger).asking(QUEUED_SHOWN as u32).await?);
+
     Ok(Json(Overview {
         sessions: entries.into_iter().map(|entry| presenter.present(entry)).collect(),
         queued: queue.length(),
@@ -70,6 +75,9 @@ pub async fn metrics(
     State(config): State<CurrentConfig>,
     State(ledger): State<Ledger>,
     State(metrics): Part<Metrics>,
+    State(queue): Part<Queue>,
 ) -> Result<Streamed<Prometheus>, ApiError> {
-    Ok(axum::body::Body::from(metrics.text(&ledger.states(), &config.get())?).into())
+    let mut states = ledger.states();
+    states.extend(std::iter::repeat_n(lifecycle::State::Queued, queue.length()));
+    Ok(axum::body::Body::from(metrics.text(&states, &config.get())?).into())
 }

@@ -6,15 +6,16 @@ use agentd_protocol::api::{Filter, ResumeRequest, RunRequest, Session};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use futures_util::{StreamExt, stream};
+use futures_util::TryStreamExt;
 
 use crate::config::CurrentConfig;
 use crate::http::replies::{Accepted, Answer, ApiError, Streamed};
 use crate::http::requests::{Body, Caller, Named, Query};
 use crate::http::state::Part;
 use crate::live::Presenter;
-use crate::queue::{Intake, Queue};
-use crate::store::ledger::{Entry, Ledger};
+use crate::queue::Intake;
+use crate::tasks::{Restarter, Stopper, TaskViews};
+use crate::store::ledger::{Entry, Ledger, Next};
 
 fn accepted(
     presenter: &Presenter,
@@ -26,7 +27,7 @@ fn accepted(
     Ok(Accepted(presenter.present(entry)))
 }
 
-fn require_profiles_repo(
+pub fn require_profiles_repo(
     config: &CurrentConfig,
     profile: &str,
     repo: &RepoUrl,
@@ -55,7 +56,7 @@ pub async fn run(
 
 pub async fn resume(
     State(config): State<CurrentConfig>,
-    State(intake): Part<Intake>,
+    State(restarter): Part<Restarter>,
     State(presenter): Part<Presenter>,
     Extension(caller): Extension<Caller>,
     Named(parent): Named,
@@ -64,16 +65,18 @@ pub async fn resume(
     if caller.is_remote {
         require_profiles_repo(&config, parent.summary.profile.as_str(), &parent.summary.repo_url)?;
     }
-    accepted(&presenter, "resume", caller, intake.resume(parent, request).await?)
+    accepted(&presenter, "resume", caller, restarter.resume(parent.summary.session_id, request).await?)
 }
 
 pub async fn stop(
-    State(queue): Part<Queue>,
+    State(stopper): Part<Stopper>,
     State(presenter): Part<Presenter>,
     Extension(caller): Extension<Caller>,
     Named(entry): Named,
 ) -> Result<Accepted, ApiError> {
-    queue.stop(entry.summary.session_id, caller.uid);
+    if entry.stands_for_task() {
+        stopper.stop(entry.summary.task_id(), caller.uid).await?;
+    }
     accepted(&presenter, "stop", caller, entry)
 }
 
@@ -82,19 +85,21 @@ pub async fn list(
     State(presenter): Part<Presenter>,
     Query(filter): Query<Filter>,
 ) -> Result<Streamed<Vec<Session>>, ApiError> {
-    let mut separator: &[u8] = b"";
-    let sessions = ledger.pages(filter).await?.map(move |page| {
-        let mut json = Vec::new();
-        for entry in page? {
-            json.extend(std::mem::replace(&mut separator, b","));
-            serde_json::to_writer(&mut json, &presenter.present(entry))?;
-        }
-        anyhow::Ok(json)
-    });
-    let text = |text: &str| stream::iter([Ok(Vec::from(text))]);
-    Ok(axum::body::Body::from_stream(text("[").chain(sessions).chain(text("]"))).into())
+    let present = move |page: Vec<Entry>| page.into_iter().map(|it| presenter.present(it)).collect();
+    Ok(Streamed::array(ledger.pages(filter).await?.map_ok(present)))
 }
 
-pub async fn show(State(presenter): Part<Presenter>, Named(entry): Named) -> Answer<Session> {
-    Ok(Json(presenter.present(entry)))
+pub async fn show(State(views): Part<TaskViews>, Named(entry): Named) -> Answer<Session> {
+    Ok(Json(views.session(entry).await?))
+}
+
+pub async fn latest(
+    State(ledger): State<Ledger>,
+    State(views): Part<TaskViews>,
+    Named(mut entry): Named,
+) -> Answer<Session> {
+    while let Some(Next { id, is_resume: false, hold: None }) = entry.next {
+        entry = ledger.named(&id.to_string()).await?;
+    }
+    Ok(Json(views.session(entry).await?))
 }

@@ -1,4 +1,4 @@
-//! The operator's words to a running session, and a terminal in it.
+//! The operator's words to a session, and a terminal in it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +8,8 @@ use agentd_protocol::api::{Said, ShellAccess};
 use axum::extract::State;
 use axum::{Extension, Json};
 
+use crate::config::CurrentConfig;
+use crate::tasks::{Mailbox, TaskViews};
 use crate::http::replies::Answer;
 use crate::http::requests::{Body, Caller, Named};
 use crate::http::state::Part;
@@ -32,15 +34,19 @@ async fn talk_with(live: &LiveSessions, entry: &Entry) -> Result<Arc<Talk>, Refu
 }
 
 pub async fn say(
-    State(live): Part<LiveSessions>,
-    Extension(caller): Extension<Caller>,
+    config: State<CurrentConfig>,
+    views: Part<TaskViews>,
+    mailbox: Part<Mailbox>,
+    caller: Extension<Caller>,
     Named(entry): Named,
-    Body(say): Body<Say>,
+    say: Body<Say>,
 ) -> Answer<Said> {
-    let talk = talk_with(&live, &entry).await?;
-    caller.did_to("say", &entry.summary);
-    let answers = talk.say(say, caller.uid).map_err(Refusal::Invalid)?;
-    Ok(Json(Said { answers, woke: None }))
+    if !entry.stands_for_task() {
+        let id = entry.summary.session_id;
+        let problem = format!("session {id} has a successor; say it to the task instead");
+        return Err(Refusal::Invalid(problem).into());
+    }
+    super::tasks::say(config, views, mailbox, caller, Named(entry), say).await
 }
 
 pub async fn shell(

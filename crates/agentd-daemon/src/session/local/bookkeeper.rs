@@ -6,16 +6,17 @@ use std::time::Duration;
 use agentd_core::lifecycle::State;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
-use agentd_core::summary::Summary;
+use agentd_core::summary::{SessionResult, Summary};
 use anyhow::Result;
 use async_trait::async_trait;
 
+use super::sequels::{Sequels, Staged};
 use crate::disk::Reserves;
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
 use crate::publish::Publisher;
 use crate::session::ports::Bookkeeper;
-use crate::store::ledger::{Entry, Ledger};
+use crate::store::ledger::{Entry, Ledger, Next};
 use crate::store::records::Records;
 use crate::store::requests::Requests;
 use crate::store::state_dir::StateDir;
@@ -24,6 +25,7 @@ pub struct LocalBookkeeper {
     pub ledger: Ledger,
     pub records: Arc<Records>,
     pub requests: Arc<Requests>,
+    pub sequels: Sequels,
     pub state: StateDir,
     pub reserves: Arc<Reserves>,
     pub notifier: Arc<Notifier>,
@@ -42,12 +44,7 @@ impl Bookkeeper for LocalBookkeeper {
     }
 
     async fn conclude(&self, mut sealed: Entry) -> Result<Option<Entry>> {
-        let retry = self.stage_retry(&sealed.summary).await?;
-        sealed.publication = self.publisher.plan(&sealed.summary).await;
-        let mut notices = self.notifier.about_ending(&sealed);
-        notices.extend(self.notifier.about_publication(&sealed));
-        let entries = [sealed.clone()].into_iter().chain(retry.clone()).collect();
-        self.ledger.put_with_notices(entries, notices).await?;
+        let successor = self.store_with_successor(&mut sealed).await?;
 
         self.discard_folder(sealed.summary.session_id).await;
         if let Some(result) = &sealed.summary.result {
@@ -57,7 +54,7 @@ impl Bookkeeper for LocalBookkeeper {
         // If its result cannot be stored, the next daemon pushes again.
         let _ = self.publisher.push(sealed).await;
         self.notifier.wake();
-        Ok(retry)
+        Ok(successor)
     }
 
     fn note_duration(&self, state: State, duration: Duration) {
@@ -66,14 +63,32 @@ impl Bookkeeper for LocalBookkeeper {
 }
 
 impl LocalBookkeeper {
-    /// `None` too if an earlier try has queued it.
-    async fn stage_retry(&self, failed: &Summary) -> Result<Option<Entry>> {
-        match failed.result.as_ref().and_then(|result| result.retried_as) {
-            Some(id) if self.ledger.get(id).await?.is_none() => {
-                Ok(Some(self.requests.stage_retry(failed, id).await?))
+    /// Returns the successor, unless there is none or an earlier try has stored it.
+    async fn store_with_successor(&self, sealed: &mut Entry) -> Result<Option<Entry>> {
+        sealed.publication = self.publisher.plan(&sealed.summary).await;
+
+        let mut staged = None;
+        let mut _turn = None;
+        if sealed.summary.result.as_ref().is_some_and(SessionResult::may_go_on) {
+            _turn = Some(self.requests.turn.lock().await);
+            let stored = self.ledger.get(sealed.summary.session_id).await?;
+            sealed.next = stored.and_then(|stored| stored.next);
+            if sealed.next.is_none() {
+                staged = self.sequels.stage(&sealed.summary).await?;
             }
-            _ => Ok(None),
         }
+        if let Some(Staged { entry, .. }) = &staged {
+            let id = entry.summary.session_id;
+            sealed.next = Some(Next { id, is_resume: false, hold: entry.hold.clone() });
+        }
+
+        let is_question_new = staged.as_ref().is_some_and(|staged| staged.is_question_new);
+        let successor = staged.map(|staged| staged.entry);
+        let mut change = self.notifier.about_ending(sealed, is_question_new);
+        change.notices.extend(self.notifier.about_publication(sealed));
+        change.entries = [sealed.clone()].into_iter().chain(successor.clone()).collect();
+        self.ledger.commit(change).await?;
+        Ok(successor)
     }
 
     async fn discard_folder(&self, id: SessionId) {

@@ -1,6 +1,6 @@
 //! Makes each session's recorder, workspace and network.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use agentd_gateway::Gateway;
 
@@ -9,6 +9,8 @@ use super::network::{LocalNetwork, NetworkParts};
 use super::recorder::LocalRecorder;
 use super::workspace::{LocalWorkspace, Workspaces};
 use crate::config::CurrentConfig;
+use crate::live::{Family, Presenter};
+use crate::store::mailboxes::Mailboxes;
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
 use crate::session::ports::{Factory, Network, Owner, Recorder, Workspace};
@@ -19,6 +21,10 @@ pub struct LocalFactory {
     pub gateway: Arc<Gateway>,
     pub notifier: Arc<Notifier>,
     pub metrics: Arc<Metrics>,
+    pub presenter: Arc<Presenter>,
+    pub mailboxes: Arc<Mailboxes>,
+    /// Children go through the queue, which starts sessions. So this is set once that exists.
+    pub family: Arc<OnceLock<Arc<dyn Family>>>,
 }
 
 impl Factory for LocalFactory {
@@ -38,6 +44,10 @@ impl Factory for LocalFactory {
             gateway: &self.gateway,
             notifier: &self.notifier,
             metrics: &self.metrics,
+            ledger: &self.workspaces.ledger,
+            presenter: &self.presenter,
+            mailboxes: &self.mailboxes,
+            family: self.family.get().expect("the daemon is assembled before any session starts"),
         };
         Box::new(LocalNetwork::open(parts, owner))
     }

@@ -38,7 +38,8 @@ impl Idleness {
     pub async fn too_long(self) -> Ending {
         self.live.note_sign_of_life();
         loop {
-            if !self.live.status().waits(self.id, &self.gateway.approvals).is_empty() {
+            let waits_in_a_call = *self.live.slot.waiters().borrow() > 0;
+            if waits_in_a_call || !self.live.status().waits(self.id, &self.gateway.approvals).is_empty() {
                 self.live.note_sign_of_life();
             }
             let idle = self.live.idle_for();

@@ -9,10 +9,15 @@ mod idleness;
 mod network;
 mod recorder;
 mod saving;
+mod sequels;
+mod shared_budget;
+mod snapshots;
 mod sources;
 mod workspace;
 
 pub use bookkeeper::LocalBookkeeper;
 pub use capacity::LocalCapacity;
 pub use factory::LocalFactory;
+pub use sequels::Sequels;
+pub use snapshots::{ChildPack, Snapshots};
 pub use workspace::{MountCheck, Workspaces};

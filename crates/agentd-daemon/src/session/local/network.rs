@@ -8,7 +8,7 @@ use agentd_core::network::{NetworkEvent, Relays, Target};
 use agentd_core::notice::Occasion;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
-use agentd_core::summary::Activity;
+use agentd_core::summary::{Activity, Summary};
 use agentd_core::text::shorten;
 use agentd_engine::Incoming;
 use agentd_gateway::{Gateway, SessionGateway, SessionSettings};
@@ -18,11 +18,14 @@ use futures_util::future::BoxFuture;
 use tracing::Span;
 
 use super::idleness::Idleness;
+use super::shared_budget::TreeBudget;
 use super::sources::KeySources;
 use crate::clock::now;
 use crate::config::CurrentConfig;
 use crate::credentials;
-use crate::live::{Live, Talk};
+use crate::live::{Callers, Family, Live, Presenter, Talk};
+use crate::store::ledger::Ledger;
+use crate::store::mailboxes::Mailboxes;
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
 use crate::session::ports::{Network, Owner};
@@ -36,11 +39,17 @@ pub struct NetworkParts<'a> {
     pub gateway: &'a Arc<Gateway>,
     pub notifier: &'a Arc<Notifier>,
     pub metrics: &'a Arc<Metrics>,
+    pub ledger: &'a Ledger,
+    pub presenter: &'a Arc<Presenter>,
+    pub mailboxes: &'a Arc<Mailboxes>,
+    pub family: &'a Arc<dyn Family>,
 }
 
 pub struct LocalNetwork {
     gateway: Arc<SessionGateway>,
-    uses_gateway: bool,
+    summary: Summary,
+    mailboxes: Arc<Mailboxes>,
+    family: Arc<dyn Family>,
     record: Record,
     live: Arc<Live>,
     herald: Herald,
@@ -97,6 +106,7 @@ impl Herald {
 impl LocalNetwork {
     pub fn open(parts: NetworkParts<'_>, owner: Owner<'_>) -> Self {
         let Owner { summary, config, live } = owner;
+        let profile = config.profile(summary.profile.as_str()).ok();
         let herald = Herald {
             session_id: summary.session_id,
             span: Span::current(),
@@ -120,7 +130,7 @@ impl LocalNetwork {
             profile: summary.profile.clone(),
             access: summary.network.clone(),
             budget: summary.budget,
-            shared_budget: None,
+            shared_budget: TreeBudget::of(summary, profile, parts.ledger, parts.presenter),
             prices: config.prices.clone(),
             last_sign_of_life: Arc::clone(&live.last_sign_of_life),
             journal: Box::new(journal),
@@ -135,10 +145,11 @@ impl LocalNetwork {
         );
         live.set_gateway(Arc::clone(&gateway));
 
-        let profile = config.profile(summary.profile.as_str()).ok();
         Self {
             gateway,
-            uses_gateway: summary.network.mode.uses_gateway(),
+            summary: summary.clone(),
+            mailboxes: Arc::clone(parts.mailboxes),
+            family: Arc::clone(parts.family),
             record: parts.record,
             live: Arc::clone(live),
             herald,
@@ -168,25 +179,34 @@ impl Network for LocalNetwork {
     }
 
     fn relays(&self) -> Option<Relays> {
-        self.uses_gateway.then(|| self.gateway.relays())
+        self.summary.network.mode.uses_gateway().then(|| self.gateway.relays())
     }
 
     fn serve(&mut self, incoming: Incoming, held: &[NamedSecret]) {
         self.gateway.keys.also_mask(held.iter().chain(&self.repo_token).cloned().collect());
-        if self.uses_gateway {
+        if self.summary.network.mode.uses_gateway() {
             self.gateway.serve(incoming.lookups, incoming.connections);
         }
 
         let herald = self.herald.clone();
         let talk = Talk::open(
-            self.herald.session_id,
+            self.summary.task_id(),
             self.record.clone(),
             Arc::clone(&self.gateway),
             Arc::clone(&self.live.last_sign_of_life),
             Box::new(move |occasion, text| herald.wants_attention(occasion, text)),
         );
-        tokio::spawn(Arc::clone(&talk).accept(incoming.talk));
         self.live.set_talk(Arc::clone(&talk));
+        // After that, so that whoever adds a message either finds the talk or is found here.
+        talk.collect_mail(&self.mailboxes);
+
+        let callers = Callers {
+            session: self.summary.clone(),
+            talk: Arc::clone(&talk),
+            slot: Arc::clone(&self.live.slot),
+            family: Arc::clone(&self.family),
+        };
+        tokio::spawn(Arc::new(callers).accept(incoming.talk));
         self.talk = Some(talk);
     }
 

@@ -67,7 +67,7 @@ pub fn queued_run(script: Script) -> Entry {
     let profile = &CONFIG.profiles[usize::from(script != Script::Plain)];
     let request = RunRequest::default();
     let summary = summarize(&request, profile, Trigger::Manual, SessionId::nil(), now());
-    Entry { phase: Phase::Queued, summary: summary.unwrap(), not_before: None, publication: None }
+    Entry::queued(summary.unwrap())
 }
 
 pub async fn run_to_the_seal(world: &Arc<World>) {

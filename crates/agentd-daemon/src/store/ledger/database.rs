@@ -8,11 +8,11 @@ use std::str::FromStr;
 use agentd_host::file::optional;
 use anyhow::{Result, ensure};
 use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, Row};
+use rusqlite::{Connection, ErrorCode, Params, Row};
 use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
-const MIGRATIONS: [&str; 2] = [include_str!("schema-1.sql"), include_str!("schema-2.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 
 /// `None` if the file is missing or empty.
 pub fn open_existing(path: &Path) -> Result<Option<Connection>> {
@@ -34,6 +34,7 @@ fn set_up(mut connection: Connection) -> Result<Connection> {
     connection.pragma_update(None, "synchronous", "FULL")?;
     // In KiB. The kernel caches the file anyway.
     connection.pragma_update(None, "cache_size", -512)?;
+    connection.set_prepared_statement_cache_capacity(32);
     Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(&mut connection)?;
     Ok(connection)
 }
@@ -71,6 +72,13 @@ pub fn key_column<T: FromStr>(row: &Row, index: usize) -> rusqlite::Result<T> {
     text.parse().map_err(|_| {
         rusqlite::Error::FromSqlConversionFailure(index, Type::Text, "not a key".into())
     })
+}
+
+/// The first column of a query, as keys.
+pub fn keys<T: FromStr>(connection: &Connection, sql: &str, params: impl Params) -> Result<Vec<T>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let keys = statement.query_map(params, |row| key_column(row, 0))?;
+    Ok(keys.collect::<rusqlite::Result<_>>()?)
 }
 
 /// A column of JSON. The inner error is only this row's.

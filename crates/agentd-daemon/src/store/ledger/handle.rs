@@ -15,16 +15,17 @@ use chrono::{DateTime, NaiveDate, Utc};
 use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 use rusqlite::Connection;
 
+use super::change::Change;
 use super::entry::Entry;
 use super::outbox::{self, OutboxItem};
 use super::rebuild::{Known, Sources};
 use super::sessions::{self, Stored};
 use super::unreadable::{Reporter, UnreadableSession};
 use super::{database, fires, spending};
-use crate::clock::now;
+use crate::refusal::Refusal;
 use crate::store::state_dir::StateDir;
 
-const PAGE_ENTRIES: usize = 200;
+pub const PAGE_ENTRIES: usize = 200;
 
 type Rows<T> = Vec<Result<T, UnreadableSession>>;
 
@@ -39,25 +40,25 @@ pub struct Ledger {
 /// What needs no turn at the connection.
 struct Shared {
     sources: Sources,
-    reporter: Reporter,
-    /// Every entry that is not sealed, so that a rebuild under a running daemon loses none. It is
-    /// never locked for longer than a look or a change takes.
-    unfinished: Mutex<HashMap<SessionId, Entry>>,
+    reporter: Arc<Reporter>,
+    /// Every entry that has left the queue and is not sealed, so that a rebuild under a running
+    /// daemon loses none. It is never locked for longer than a look or a change takes.
+    started: Mutex<HashMap<SessionId, Entry>>,
     unreadable_unfinished: Vec<SessionId>,
 }
 
 impl Ledger {
     pub fn open(state: StateDir, audit: AuditRoot) -> Result<Self> {
         let sources = Sources { state, audit };
-        let reporter = Reporter::default();
+        let reporter = Arc::new(Reporter::default());
         let (connection, stored) = open_or_rebuild(&sources, &reporter)?;
 
-        let mut unfinished = HashMap::new();
+        let mut started = HashMap::new();
         let mut unreadable_unfinished = Vec::new();
         for session in stored {
             match session {
                 Ok(entry) => {
-                    unfinished.insert(entry.summary.session_id, entry);
+                    started.insert(entry.summary.session_id, entry);
                 }
                 Err(unreadable) => {
                     reporter.session(&unreadable);
@@ -66,16 +67,20 @@ impl Ledger {
             }
         }
 
-        let unfinished = Mutex::new(unfinished);
+        let started = Mutex::new(started);
         Ok(Self {
             connection: Arc::new(connection.into()),
-            shared: Arc::new(Shared { sources, reporter, unfinished, unreadable_unfinished }),
+            shared: Arc::new(Shared { sources, reporter, started, unreadable_unfinished }),
         })
     }
 
-    /// In the order of arrival.
-    pub async fn unfinished(&self) -> Result<Vec<Entry>> {
-        self.readable(sessions::unfinished).await
+    /// Every session that is not sealed, held ones too, in pages and in the order of arrival.
+    pub async fn unfinished(&self) -> Result<impl Stream<Item = Result<Vec<Entry>>> + use<>> {
+        Ok(self.in_pages(self.with(sessions::unfinished_ids).await?))
+    }
+
+    pub async fn count_unfinished(&self) -> Result<usize> {
+        self.with(sessions::count_unfinished).await
     }
 
     /// The sessions that are not sealed, and could not be read at start-up. Nothing drives them,
@@ -89,60 +94,54 @@ impl Ledger {
         self.shared.reporter.has_reported_session()
     }
 
-    /// The unfinished sessions that have left the queue.
+    /// The unfinished sessions that have left the queue, oldest first.
     pub fn started(&self) -> Vec<Entry> {
-        self.front(0)
+        let mut all: Vec<Entry> = self.shared.started.lock().unwrap().values().cloned().collect();
+        all.sort_by_key(|entry| entry.summary.queued_timestamp);
+        all
     }
 
-    /// Those that have [started](Self::started), then the first `queued` of the queue.
-    pub fn front(&self, queued: usize) -> Vec<Entry> {
-        let unfinished = self.shared.unfinished.lock().unwrap();
-        let mut all: Vec<&Entry> = unfinished.values().collect();
-        all.sort_by_key(|entry| (entry.phase == Phase::Queued, entry.summary.queued_timestamp));
-
-        let started = all.partition_point(|entry| entry.phase != Phase::Queued);
-        all.into_iter().take(started + queued).cloned().collect()
-    }
-
-    /// `None` once the session is sealed.
+    /// `None` while the session is in the queue, and once it is sealed.
     pub fn unfinished_entry(&self, id: SessionId) -> Option<Entry> {
-        self.shared.unfinished.lock().unwrap().get(&id).cloned()
+        self.shared.started.lock().unwrap().get(&id).cloned()
     }
 
-    /// Of every session that is not sealed.
+    /// The entry of a session that leaves the queue now.
+    pub async fn start(&self, id: SessionId) -> Result<Entry> {
+        let entry = self.get(id).await?.context("the session is gone from the ledger")?;
+        self.shared.started.lock().unwrap().insert(id, entry.clone());
+        Ok(entry)
+    }
+
+    /// Of the sessions that have [started](Self::started).
     pub fn states(&self) -> Vec<State> {
-        let unfinished = self.shared.unfinished.lock().unwrap();
-        unfinished.values().map(|entry| entry.phase.state()).collect()
+        let started = self.shared.started.lock().unwrap();
+        started.values().map(|entry| entry.phase.state()).collect()
     }
 
     /// Adds or replaces the entries, all or none.
     pub async fn put(&self, entries: Vec<Entry>) -> Result<()> {
-        self.put_with_notices(entries, Vec::new()).await
+        self.commit(Change::of(entries)).await
     }
 
-    /// The notices that tell of a change are stored with it, so that no crash loses them.
     pub async fn put_with_notices(
         &self,
         entries: Vec<Entry>,
         notices: Vec<OutboxItem>,
     ) -> Result<()> {
+        self.commit(Change { notices, ..Change::of(entries) }).await
+    }
+
+    pub async fn commit(&self, change: Change) -> Result<()> {
         let shared = Arc::clone(&self.shared);
         self.with(move |connection| {
-            let transaction = connection.unchecked_transaction()?;
-            for entry in &entries {
-                sessions::put(&transaction, entry)?;
-                outbox::note_recovery(&transaction, entry)?;
-            }
-            for notice in &notices {
-                outbox::add(&transaction, notice, now())?;
-            }
-            transaction.commit()?;
+            change.write(connection)?;
 
-            let mut unfinished = shared.unfinished.lock().unwrap();
-            for entry in &entries {
+            let mut started = shared.started.lock().unwrap();
+            for entry in &change.entries {
                 match entry.phase {
-                    Phase::Sealed => unfinished.remove(&entry.summary.session_id),
-                    _ => unfinished.insert(entry.summary.session_id, entry.clone()),
+                    Phase::Queued | Phase::Sealed => started.remove(&entry.summary.session_id),
+                    _ => started.insert(entry.summary.session_id, entry.clone()),
                 };
             }
             Ok(())
@@ -150,8 +149,27 @@ impl Ledger {
         .await
     }
 
+    /// Oldest first.
+    pub async fn get_all(&self, ids: Vec<SessionId>) -> Result<Vec<Entry>> {
+        self.readable(move |connection| sessions::with_ids(connection, &ids)).await
+    }
+
+    /// The session that a person means: by its id, a prefix of that, or `last`.
+    pub async fn named(&self, name: &str) -> Result<Entry, Refusal> {
+        let mut found = self.matching(name).await?;
+        match (found.pop(), found.is_empty()) {
+            (Some(entry), true) => Ok(entry),
+            (Some(_), false) => Err(Refusal::Invalid(format!(
+                "more than one session starts with {name}; give more of the id"
+            ))),
+            (None, _) => Err(Refusal::Unknown(format!(
+                "there is no session {name}; agentd ps --all lists them"
+            ))),
+        }
+    }
+
     /// Up to two entries whose id starts with `prefix`, or the newest for `last`.
-    pub async fn matching(&self, prefix: &str) -> Result<Vec<Entry>> {
+    async fn matching(&self, prefix: &str) -> Result<Vec<Entry>> {
         let found = self.find(prefix).await?;
         Ok(found.into_iter().collect::<Result<_, _>>()?)
     }
@@ -191,16 +209,22 @@ impl Ledger {
         filter: Filter,
     ) -> Result<impl Stream<Item = Result<Vec<Entry>>> + use<>> {
         let newest_first = self.with(move |connection| sessions::ids(connection, &filter)).await?;
+        Ok(self.in_pages(newest_first))
+    }
+
+    fn in_pages(
+        &self,
+        newest_first: Vec<SessionId>,
+    ) -> impl Stream<Item = Result<Vec<Entry>>> + use<> {
         let pages: Vec<Vec<SessionId>> =
             newest_first.chunks(PAGE_ENTRIES).rev().map(Vec::from).collect();
 
         let ledger = self.clone();
         let read_page = move |ids: Vec<SessionId>| {
             let ledger = ledger.clone();
-            let query = move |connection: &Connection| sessions::with_ids(connection, &ids);
-            async move { ledger.readable(query).await }
+            async move { ledger.get_all(ids).await }
         };
-        Ok(stream::iter(pages).then(read_page).try_filter(|page| future::ready(!page.is_empty())))
+        stream::iter(pages).then(read_page).try_filter(|page| future::ready(!page.is_empty()))
     }
 
     /// The commit of the last success with the same profile, repository and ref as `like`.
@@ -279,15 +303,19 @@ impl Ledger {
         self.reporting(query).await
     }
 
+    pub(super) fn reporter(&self) -> Arc<Reporter> {
+        Arc::clone(&self.shared.reporter)
+    }
+
     /// The rows of `query` that parse.
-    async fn readable<T: Send + 'static>(
+    pub(super) async fn readable<T: Send + 'static>(
         &self,
         query: impl Fn(&Connection) -> Result<Rows<T>> + Send + 'static,
     ) -> Result<Vec<T>> {
         Ok(self.reporting(query).await?.into_iter().flatten().collect())
     }
 
-    async fn reporting<T: Send + 'static>(
+    pub(super) async fn reporting<T: Send + 'static>(
         &self,
         query: impl Fn(&Connection) -> Result<Rows<T>> + Send + 'static,
     ) -> Result<Rows<T>> {
@@ -311,7 +339,7 @@ impl Ledger {
     }
 
     /// If `work` finds the database corrupt, that is rebuilt, and `work` done again.
-    async fn with<T: Send + 'static>(
+    pub(super) async fn with<T: Send + 'static>(
         &self,
         work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -333,19 +361,19 @@ impl Ledger {
 
 impl Shared {
     fn rebuild(&self) -> Result<Connection> {
-        let entries = self.unfinished.lock().unwrap().clone();
+        let entries = self.started.lock().unwrap().clone();
         let known = Known { entries, unreadable: &self.unreadable_unfinished };
         self.sources.rebuild(Some(known), &self.reporter)
     }
 }
 
-/// Also returns the unfinished sessions, since reading them may be what shows the damage.
+/// Also returns the started sessions, since reading them may be what shows the damage.
 fn open_or_rebuild(sources: &Sources, reporter: &Reporter) -> Result<(Connection, Vec<Stored>)> {
     let path = sources.state.ledger();
     let open = || -> Result<Option<(Connection, Vec<Stored>)>> {
         let Some(connection) = database::open_existing(&path)? else { return Ok(None) };
         sources.retry_placeholders(&connection, reporter)?;
-        let unfinished = sessions::unfinished(&connection)?;
+        let unfinished = sessions::started(&connection)?;
         Ok(Some((connection, unfinished)))
     };
 
@@ -356,7 +384,7 @@ fn open_or_rebuild(sources: &Sources, reporter: &Reporter) -> Result<(Connection
         }
         Ok(None) | Err(_) => {
             let connection = sources.rebuild(None, reporter)?;
-            let unfinished = sessions::unfinished(&connection)?;
+            let unfinished = sessions::started(&connection)?;
             Ok((connection, unfinished))
         }
     }

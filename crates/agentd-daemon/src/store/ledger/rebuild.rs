@@ -26,7 +26,7 @@ pub struct Sources {
     pub audit: AuditRoot,
 }
 
-/// The unfinished sessions, as a running daemon knows them.
+/// The sessions that have left the queue, as a running daemon knows them.
 pub struct Known<'a> {
     pub entries: HashMap<SessionId, Entry>,
     pub unreadable: &'a [SessionId],
@@ -45,6 +45,10 @@ impl Sources {
                 Ok(_) => true,
             });
             found.extend(known.entries.into_iter().map(|(id, entry)| (id, Ok(entry))));
+        } else {
+            for entry in found.values_mut().flatten() {
+                self.reopen_if_not_concluded(entry);
+            }
         }
 
         let mut found: Vec<Found> = found.into_values().collect();
@@ -88,7 +92,7 @@ impl Sources {
         for Damaged { session, profile, .. } in &placeholders {
             let holds_work = profile.is_some() && self.state.session(session.id).0.exists();
             match found.get(&session.id) {
-                Some(Ok(entry)) => sessions::replace_placeholder(connection, entry)?,
+                Some(Ok(entry)) => sessions::put(connection, entry)?,
                 Some(Err(damaged)) => reporter.session(&damaged.session),
                 None if holds_work => reporter.session(session),
                 // The operator has deleted the file.
@@ -96,6 +100,17 @@ impl Sources {
             }
         }
         Ok(())
+    }
+
+    /// A session's folder goes once its successor is stored. With the folder still there, that may
+    /// not have happened, and concluding it again does no harm.
+    fn reopen_if_not_concluded(&self, entry: &mut Entry) {
+        if let Some(result) = &entry.summary.result
+            && result.may_go_on()
+            && self.state.session(entry.summary.session_id).0.exists()
+        {
+            entry.phase = Phase::Ended(result.ending.clone());
+        }
     }
 
     fn queued_ids(&self) -> Result<Vec<SessionId>> {
@@ -182,14 +197,13 @@ impl Sources {
 
 fn from_record(profile: ProfileName, id: SessionId, finding: Finding) -> Found {
     let is_sealed = matches!(finding, Finding::Sealed(_));
-    let entry = |phase, summary| Entry { phase, summary, not_before: None, publication: None };
 
     match finding {
-        Finding::Sealed(Ok(summary)) => Ok(entry(Phase::Sealed, summary)),
+        Finding::Sealed(Ok(summary)) => Ok(Entry::new(Phase::Sealed, summary)),
         Finding::Unfinished(Ok(summary)) => {
             let phase = if summary.was_prepared() { Phase::Running } else { Phase::Preparing };
             // If it was in fact sealed, the chain finds that by the signature.
-            Ok(entry(phase, Summary { result: None, seal: None, ..summary }))
+            Ok(Entry::new(phase, Summary { result: None, seal: None, ..summary }))
         }
         Finding::Sealed(Err(damage)) | Finding::Unfinished(Err(damage)) => {
             let cause = format!(

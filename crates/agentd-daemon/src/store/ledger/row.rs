@@ -8,11 +8,12 @@
 use agentd_core::lifecycle::Phase;
 use agentd_core::outcome::Ending;
 use agentd_core::publish::Publication;
+use agentd_core::sequel::Hold;
 use agentd_core::summary::Summary;
 use agentd_core::units::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::entry::Entry;
+use super::entry::{Entry, Next};
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Entry")]
@@ -23,6 +24,10 @@ struct Row {
     summary: Summary,
     not_before: Option<Timestamp>,
     publication: Option<Publication>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hold: Option<Hold>,
+    #[serde(skip)]
+    next: Option<Next>,
 }
 
 #[derive(Serialize, Deserialize)]

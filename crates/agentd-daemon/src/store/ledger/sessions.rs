@@ -2,6 +2,7 @@
 
 use agentd_core::lifecycle::Phase;
 use agentd_core::names::{ProfileName, SessionId};
+use agentd_core::outcome::Outcome;
 use agentd_core::summary::Summary;
 use agentd_core::units::Timestamp;
 use agentd_protocol::api::Filter;
@@ -9,8 +10,9 @@ use anyhow::Result;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Params, Row, params, params_from_iter};
 
-use super::database::{json_column, key_column};
-use super::entry::Entry;
+use super::database::{json_column, key_column, keys};
+use super::entry::{Entry, Next};
+use super::holds::{self, NEVER};
 use super::row::Placeholder;
 use super::spending;
 use super::unreadable::UnreadableSession;
@@ -20,23 +22,54 @@ pub type Stored = Result<Entry, UnreadableSession>;
 /// `ended`, of a placeholder for a sealed session. Nothing tells when that really was.
 const UNKNOWN_END: i64 = 0;
 
+/// The opposite of [`Entry::is_hidden`].
+const VISIBLE: &str =
+    "position NOT IN (SELECT position FROM sessions WHERE held IS NOT NULL AND previous IS NOT NULL)";
+
+/// An entry's [`Next`], as a JSON array. A retry of a resume has that trigger too.
+const NEXT: &str = "(
+    SELECT json_array(
+        next.id,
+        next.entry ->> '$.summary.trigger' = 'resume' AND next.entry ->> '$.summary.attempt' = 1,
+        next.entry -> '$.hold'
+    ) FROM sessions AS next WHERE next.previous = sessions.id AND json_valid(next.entry)
+)";
+
 /// Adds or replaces the entry.
 pub fn put(connection: &Connection, entry: &Entry) -> Result<()> {
     let summary = &entry.summary;
     // A result counts only once it is sealed.
     let result = if entry.phase == Phase::Sealed { summary.result.as_ref() } else { None };
 
+    let id = summary.session_id.to_string();
+    let held = entry.hold.as_ref().map(|hold| hold.wait.until().map_or(NEVER, Timestamp::micros));
+
+    // A successor arrives when it is released.
     let mut statement = connection.prepare_cached(
-        "INSERT INTO sessions (id, profile, outcome, ended, entry) VALUES (?1, ?2, ?3, ?4, ?5)
-         ON CONFLICT (id) DO UPDATE SET outcome = ?3, ended = ?4, entry = ?5",
+        "INSERT INTO sessions
+             (id, profile, outcome, ended, entry, task, root, previous, work_unit, held)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+         ON CONFLICT (id) DO UPDATE SET
+             profile = ?2, outcome = ?3, ended = ?4, entry = ?5, task = ?6, root = ?7,
+             previous = ?8, work_unit = ?9, held = ?10,
+             position = CASE WHEN held IS NOT NULL AND previous IS NOT NULL
+                        THEN (SELECT max(position) + 1 FROM sessions) ELSE position END",
     )?;
     statement.execute(params![
-        summary.session_id.to_string(),
+        id,
         summary.profile.as_str(),
         result.map(|result| <&str>::from(result.ending.outcome)),
         result.map(|result| result.end_timestamp.micros()),
         serde_json::to_string(entry)?,
+        summary.task_id().to_string(),
+        summary.task.ancestors.first().map(SessionId::to_string),
+        summary.previous().map(|previous| previous.to_string()),
+        summary.work_unit,
+        held,
     ])?;
+    if entry.phase == Phase::Queued {
+        holds::put_awaited(connection, &id, entry.hold.as_ref())?;
+    }
 
     match result {
         Some(result) => spending::put(connection, summary, result),
@@ -55,23 +88,13 @@ pub struct Damaged {
 pub fn put_placeholder(connection: &Connection, damaged: &Damaged) -> Result<()> {
     let placeholder = Placeholder { unreadable: damaged.session.cause.clone() };
     connection.execute(
-        "INSERT INTO sessions (id, profile, ended, entry) VALUES (?, ?, ?, ?)",
+        "INSERT INTO sessions (id, task, profile, ended, entry) VALUES (?1, ?1, ?2, ?3, ?4)",
         params![
             damaged.session.id.to_string(),
             damaged.profile.as_ref().map_or("", ProfileName::as_str),
             damaged.is_sealed.then_some(UNKNOWN_END),
             serde_json::to_string(&placeholder)?,
         ],
-    )?;
-    Ok(())
-}
-
-/// The entry keeps the placeholder's position.
-pub fn replace_placeholder(connection: &Connection, entry: &Entry) -> Result<()> {
-    put(connection, entry)?;
-    connection.execute(
-        "UPDATE sessions SET profile = ? WHERE id = ?",
-        [entry.summary.profile.as_str(), &entry.summary.session_id.to_string()],
     )?;
     Ok(())
 }
@@ -94,13 +117,33 @@ pub fn placeholders(connection: &Connection) -> Result<Vec<Damaged>> {
     Ok(found)
 }
 
-/// In the order of arrival.
-pub fn unfinished(connection: &Connection) -> Result<Vec<Stored>> {
-    select(connection, "WHERE ended IS NULL ORDER BY position", [])
+/// Those that have left the queue and are not sealed, and any unsealed one that cannot be read.
+pub fn started(connection: &Connection) -> Result<Vec<Stored>> {
+    let mut statement = connection.prepare("SELECT id, entry FROM sessions WHERE ended IS NULL")?;
+    let mut rows = statement.query([])?;
+
+    let mut found = Vec::new();
+    while let Some(row) = rows.next()? {
+        match read_row(row)? {
+            Ok(entry) if entry.phase == Phase::Queued => {}
+            stored => found.push(stored),
+        }
+    }
+    Ok(found)
+}
+
+/// Of every session that is not sealed, held ones too. Newest first.
+pub fn unfinished_ids(connection: &Connection) -> Result<Vec<SessionId>> {
+    keys(connection, "SELECT id FROM sessions WHERE ended IS NULL ORDER BY position DESC", [])
+}
+
+pub fn count_unfinished(connection: &Connection) -> Result<usize> {
+    let sql = "SELECT count(*) FROM sessions WHERE ended IS NULL";
+    Ok(connection.query_row(sql, [], |row| row.get::<_, u32>(0))? as usize)
 }
 
 pub fn newest(connection: &Connection) -> Result<Vec<Stored>> {
-    select(connection, "ORDER BY position DESC LIMIT 1", [])
+    select(connection, &format!("WHERE {VISIBLE} ORDER BY position DESC LIMIT 1"), [])
 }
 
 /// At most two, which is enough to tell that a prefix is ambiguous.
@@ -146,7 +189,7 @@ pub fn ended_before(
 
 /// Newest first.
 pub fn ids(connection: &Connection, filter: &Filter) -> Result<Vec<SessionId>> {
-    let mut sql = String::from("SELECT id FROM sessions WHERE true");
+    let mut sql = format!("SELECT id FROM sessions WHERE {VISIBLE}");
     let mut values: Vec<Value> = Vec::new();
 
     if let Some(profile) = &filter.profile {
@@ -157,6 +200,16 @@ pub fn ids(connection: &Connection, filter: &Filter) -> Result<Vec<SessionId>> {
         sql += " AND outcome = ?";
         values.push(outcome.to_string().into());
     }
+    if filter.failed {
+        let is_failure = |name: &&&str| Outcome::parse(name).is_ok_and(Outcome::is_failure);
+        let failures: Vec<_> = Outcome::NAMES.iter().filter(is_failure).collect();
+        sql += " AND outcome IN (SELECT value FROM json_each(?))";
+        values.push(serde_json::to_string(&failures)?.into());
+    }
+    if let Some(work_unit) = &filter.work_unit {
+        sql += " AND work_unit = ?";
+        values.push(work_unit.clone().into());
+    }
     if let Some(since) = filter.since {
         sql += " AND position IN (SELECT position FROM sessions WHERE ended IS NULL OR ended >= ?)";
         values.push(since.micros().into());
@@ -165,31 +218,44 @@ pub fn ids(connection: &Connection, filter: &Filter) -> Result<Vec<SessionId>> {
         sql += " AND position < (SELECT position FROM sessions WHERE id = ?)";
         values.push(id.to_string().into());
     }
-    if !filter.all && filter.outcome.is_none() && filter.since.is_none() {
+    let wants_sealed = filter.all
+        || filter.failed
+        || filter.outcome.is_some()
+        || filter.work_unit.is_some()
+        || filter.since.is_some();
+    if !wants_sealed {
         sql += " AND ended IS NULL";
     }
     sql += &format!(" ORDER BY position DESC LIMIT {}", filter.limit.map_or(-1, i64::from));
 
-    let mut statement = connection.prepare_cached(&sql)?;
-    let ids = statement.query_map(params_from_iter(values), |row| key_column(row, 0))?;
-    Ok(ids.collect::<rusqlite::Result<_>>()?)
+    keys(connection, &sql, params_from_iter(values))
 }
 
 /// Their spending goes with them.
 pub fn delete(connection: &Connection, ids: &[SessionId]) -> Result<()> {
     let ids = serde_json::to_string(ids)?;
-    for table in ["sessions", "spending"] {
-        let sql = format!("DELETE FROM {table} WHERE id IN (SELECT value FROM json_each(?))");
+    for (table, column) in [("sessions", "id"), ("spending", "id"), ("awaited", "session")] {
+        let sql = format!("DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))");
         connection.execute(&sql, [&ids])?;
     }
     Ok(())
 }
 
-fn select(connection: &Connection, clauses: &str, params: impl Params) -> Result<Vec<Stored>> {
-    let sql = format!("SELECT id, entry FROM sessions {clauses}");
+pub fn select(connection: &Connection, clauses: &str, params: impl Params) -> Result<Vec<Stored>> {
+    let sql = format!("SELECT id, entry, {NEXT} FROM sessions {clauses}");
     let mut statement = connection.prepare_cached(&sql)?;
-    let rows = statement.query_map(params, read_row)?;
+    let rows = statement.query_map(params, |row| {
+        let next = read_next(row)?;
+        Ok(read_row(row)?.map(|entry| Entry { next, ..entry }))
+    })?;
     Ok(rows.collect::<rusqlite::Result<_>>()?)
+}
+
+/// A successor that cannot be read is reported when it is asked for itself.
+fn read_next(row: &Row) -> rusqlite::Result<Option<Next>> {
+    let json = row.get_ref(2)?.as_str_or_null()?;
+    let parsed = json.and_then(|json| serde_json::from_str::<(_, u8, _)>(json).ok());
+    Ok(parsed.map(|(id, is_resume, hold)| Next { id, is_resume: is_resume == 1, hold }))
 }
 
 /// Of the columns `id` and `entry`.

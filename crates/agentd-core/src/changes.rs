@@ -1,0 +1,60 @@
+//! A session's saved work.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::names::VariableName;
+use crate::publish::unfinished::Unfinished;
+
+/// The work that a session did in its clone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Changes {
+    /// The bundle's refs. The first is the one that `changes.patch` shows.
+    pub refs: Vec<SavedRef>,
+    /// The files in `changes.patch`.
+    pub files: usize,
+    /// The credentials whose values are in the bundle.
+    pub credentials_found: Vec<VariableName>,
+    pub kept_checkout: Option<KeptCheckout>,
+    /// What git was in the middle of, if anything. Such work is not published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
+    /// Why the work of another task, which this has taken, must not be published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
+    /// Whether this has taken work that may be published only after approval.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_approval: bool,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.refs.is_empty() && self.kept_checkout.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SavedRef {
+    /// The branch that `agentd apply` creates.
+    pub name: String,
+    pub commit: String,
+    /// Where the session had it: a full ref, `stash@{N}`, or a detached `HEAD`.
+    pub source: String,
+    pub checked_out: bool,
+    /// Whether agentd made the last commit, out of what the session had not committed.
+    pub snapshot: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct KeptCheckout {
+    pub path: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Masking {
+    Complete,
+    /// The session's files were searched without the very values that it was given.
+    Incomplete,
+}

@@ -1,0 +1,175 @@
+//! Serves the socket over which a session runs `agentd tell`, `ask`, `park`, `spawn` and the rest.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agentd_core::summary::Summary;
+use agentd_core::talk::{MAX_TEXT_BYTES, TalkEvent};
+use agentd_core::task::{TaskId, Wait};
+use agentd_host::net::Duplex;
+use agentd_protocol::talk::{Park, Reply, Request};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::task::JoinSet;
+use uuid::Uuid;
+
+use super::family::{Family, Spawn, WorkOfChild};
+use super::slot::Slot;
+use super::talk::Talk;
+
+const MOST_CONNECTIONS: usize = 128;
+const READ_DEADLINE: Duration = Duration::from_secs(10);
+
+/// A request has up to two texts, and JSON may spend six bytes on one.
+const MAX_REQUEST_BYTES: u64 = 13 * MAX_TEXT_BYTES as u64;
+
+const NO_QUESTION: &str = "The task has parked itself until it hears from you.";
+
+type Caller = Box<dyn Duplex>;
+
+pub struct Callers {
+    pub session: Summary,
+    pub talk: Arc<Talk>,
+    pub slot: Arc<Slot>,
+    pub family: Arc<dyn Family>,
+}
+
+impl Callers {
+    /// Returns once the session has ended.
+    pub async fn accept(self: Arc<Self>, mut callers: BoxStream<'static, Caller>) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(caller) = callers.next(), if connections.len() < MOST_CONNECTIONS => {
+                    connections.spawn(Arc::clone(&self).serve(caller));
+                }
+                Some(_) = connections.join_next() => {}
+                () = self.talk.closed() => return,
+            }
+        }
+    }
+
+    async fn serve(self: Arc<Self>, mut caller: Caller) -> io::Result<()> {
+        let mut line = String::new();
+        let mut reader = BufReader::new((&mut caller).take(MAX_REQUEST_BYTES));
+        tokio::time::timeout(READ_DEADLINE, reader.read_line(&mut line)).await??;
+
+        let mut attachments = Vec::new();
+        let reply = match serde_json::from_str(&line) {
+            Ok(Request::Tell(text)) => self.talk.tell(&text).map(|()| Vec::new()),
+            Ok(Request::Ask { id, text }) => self.ask(id, &text, &mut caller).await,
+            Ok(Request::Inbox) => self.talk.read_inbox(),
+            Ok(Request::Park(park)) => self.park(park).await.map(|()| Vec::new()),
+            Ok(Request::Spawn { id, profile, request, title }) => {
+                self.spawn(Spawn { id, profile, request, title }).await
+            }
+            Ok(Request::Wait { children, is_attentive }) => {
+                self.wait(&children, is_attentive, &mut caller).await
+            }
+            Ok(Request::Work { child }) => self.work(child, &mut attachments).await,
+            Ok(Request::Say { id, child, text }) => self.say(id, child, &text).await,
+            Ok(Request::Stop { child }) => self.stop(child).await,
+            Err(_) => Err("the request cannot be read".into()),
+        };
+
+        caller.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await?;
+        for file in attachments {
+            tokio::io::copy(&mut tokio::fs::File::from(file), &mut caller).await?;
+        }
+        Ok(())
+    }
+
+    async fn ask(&self, id: Uuid, text: &str, asker: &mut Caller) -> Reply {
+        self.talk.ask(id, text)?;
+        match self.rest_until(self.talk.answer_to(id), asker).await {
+            Some(answer) => Ok(answer.into_iter().collect()),
+            None => self.talk.withdraw(id).map(|()| Vec::new()),
+        }
+    }
+
+    /// The session may give up its slot meanwhile. `None` if the caller has gone first.
+    async fn rest_until<T>(&self, event: impl Future<Output = T>, caller: &mut Caller) -> Option<T> {
+        let resting = async {
+            let waiter = self.slot.begin_waiting();
+            let value = event.await;
+            waiter.finish().await;
+            value
+        };
+        tokio::select! {
+            value = resting => Some(value),
+            _ = caller.read_u8() => None,
+        }
+    }
+
+    async fn park(&self, park: Park) -> Result<(), String> {
+        let awaits = match park {
+            Park::Ask { id, text } => return self.talk.park_with_question(id, &text),
+            Park::Until(until) => Wait::Time { until },
+            Park::Children(names) if names.is_empty() => {
+                match self.family.open_children(&self.session).await? {
+                    tasks if tasks.is_empty() => Wait::Answer { question: NO_QUESTION.into() },
+                    tasks => Wait::Children { tasks },
+                }
+            }
+            Park::Children(names) => {
+                Wait::Children { tasks: self.family.find(&self.session, &names).await? }
+            }
+        };
+        self.talk.note(TalkEvent::Park { awaits })
+    }
+
+    async fn spawn(&self, spawn: Spawn) -> Reply {
+        let request = self.talk.checked(&spawn.request)?;
+        let title = spawn.title.as_deref().map(|title| self.talk.checked(title)).transpose()?;
+        let spawn = Spawn { request, title, ..spawn };
+        let child = self.family.spawn(&self.session, spawn, &self.talk.masker()).await?;
+
+        // The child exists, so its parent must hear of it even if the record cannot.
+        let task_id = child.task_id();
+        let _ = self.talk.note(TalkEvent::Spawned { task_id, profile: child.profile });
+        Ok(vec![task_id.to_string()])
+    }
+
+    async fn wait(&self, names: &[String], is_attentive: bool, caller: &mut Caller) -> Reply {
+        let children = self.family.find(&self.session, names).await?;
+        let waiting = self.family.wait(&self.session, &children, is_attentive);
+        let Some(waited) = self.rest_until(waiting, caller).await else { return Ok(Vec::new()) };
+        waited?;
+
+        let news = self.family.news(&self.session, &children, is_attentive).await?;
+        Ok(news.iter().map(to_json).collect())
+    }
+
+    async fn work(&self, name: String, attachments: &mut Vec<std::fs::File>) -> Reply {
+        let WorkOfChild { session_id, description, files } =
+            self.family.work(self.child(name).await?).await?;
+        // First, because it is what passes the reasons to withhold that work on to this session's.
+        self.talk.note(TalkEvent::TookWork { session_id })?;
+        attachments.extend(files);
+        Ok(vec![to_json(&description)])
+    }
+
+    async fn say(&self, id: Uuid, name: String, text: &str) -> Reply {
+        let task_id = self.child(name).await?;
+        let text = self.talk.checked(text)?;
+        self.talk.note(TalkEvent::ToldChild { task_id, text: text.clone() })?;
+        Ok(vec![self.family.say(&self.session, task_id, id, text).await?])
+    }
+
+    async fn stop(&self, name: String) -> Reply {
+        let task_id = self.child(name).await?;
+        self.talk.note(TalkEvent::StoppedChild { task_id })?;
+        self.family.stop(task_id).await?;
+        Ok(Vec::new())
+    }
+
+    async fn child(&self, name: String) -> Result<TaskId, String> {
+        Ok(self.family.find(&self.session, &[name]).await?[0])
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("it is plain data")
+}

@@ -1,0 +1,30 @@
+//! Tasks: how they stand, what is said to them, and what makes them go on.
+//!
+//! ```text
+//!                     ┌─ mailbox:  an answer, or any message ─┐
+//! sealed ─▶ held row ─┼─ waker:    its time, or other tasks ──┼─▶ the queue
+//!                     ├─ concerns: a child needs its parent ──┤
+//!                     └─ stopper:  to be sealed as cancelled ─┘
+//! ```
+//!
+//! Each of these reads the ledger and changes it in the intake's turn, so a wake happens once.
+
+mod backlog;
+mod children;
+mod concerns;
+mod history;
+mod mailbox;
+mod parts;
+mod restarter;
+mod spawner;
+mod stopper;
+mod views;
+mod waker;
+
+pub use backlog::Backlogs;
+pub use mailbox::Mailbox;
+pub use restarter::Restarter;
+pub use parts::TaskParts;
+pub use stopper::Stopper;
+pub use views::TaskViews;
+pub use waker::Waker;
