@@ -1,5 +1,6 @@
 //! Requests to the daemon.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
+use crate::arguments::Target;
 use crate::console::tell;
 use crate::failure::Failure;
 
@@ -78,6 +80,28 @@ impl Client {
 
     pub async fn session(&self, id: &str) -> Result<Session> {
         self.get(&["sessions", id], &()).await
+    }
+
+    /// The session that `target` has come to. One that is held back does not count yet.
+    pub async fn resolve(&self, target: &Target) -> Result<Session> {
+        if target.is_exact {
+            return self.session(&target.id).await;
+        }
+        self.get(&["sessions", &target.id, "latest"], &()).await
+    }
+
+    /// Passes the daemon's answer on unparsed, which keeps a long one quick.
+    pub async fn copy(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+        to: &mut impl Write,
+    ) -> Result<()> {
+        let mut response = self.stream(path, query).await?;
+        while let Some(bytes) = response.chunk().await.map_err(|error| self.lost(&error))? {
+            to.write_all(&bytes)?;
+        }
+        Ok(())
     }
 
     pub async fn stream(&self, path: &[&str], query: &impl Serialize) -> Result<Response> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use agentd_core::network::HostTraffic;
 use agentd_core::summary::{LeftOut, SessionResult, Summary};
+use agentd_core::task::{Wait, Wake};
 use agentd_core::text::{count, printable, shorten};
 use agentd_core::units::show_size;
 use agentd_protocol::api::Session;
@@ -19,14 +20,22 @@ pub fn describe(session: &Session) -> String {
     // A row without a value is not shown.
     let rows = [
         ("Session", Some(summary.session_id.to_string())),
+        ("Task", Some(summary.task_id().to_string())),
+        ("Title", summary.task.title.clone()),
         ("Profile", Some(summary.profile.to_string())),
         ("State", Some(state(session))),
-        ("Waiting", if result.is_none() { list(&session.waiting) } else { None }),
+        ("Waiting", waiting(session)),
         ("Outcome", result.map(|_| render::ending(summary))),
+        ("Awaits", result.and_then(|result| result.awaits.as_ref()).map(awaited)),
         ("Trigger", Some(summary.trigger.to_string())),
-        ("Resumes", summary.parent.map(|id| id.to_string())),
+        ("Woken by", summary.task.wake.as_ref().map(wake)),
+        ("Spawned by", summary.task.spawned_by().map(|id| id.to_string())),
+        ("After", list(&summary.task.after)),
+        ("Conflicts", list(&summary.task.conflicts).as_deref().map(excerpt)),
+        ("Resumes", summary.parent.filter(|_| summary.retry_of.is_none()).map(|id| id.to_string())),
         ("Retry of", retry_of(summary)),
         ("Retried as", result.and_then(|result| result.retried_as).map(|id| id.to_string())),
+        ("Successor", session.successor.or(session.continues_as).map(|id| id.to_string())),
         ("Work unit", summary.work_unit.clone()),
         ("Request", summary.request.as_deref().map(excerpt)),
         ("Model", model(summary)),
@@ -71,6 +80,29 @@ fn excerpt(text: &str) -> String {
 
 fn state(Session { state, stalled, .. }: &Session) -> String {
     if *stalled { format!("{state}, and stalled") } else { state.to_string() }
+}
+
+fn waiting(session: &Session) -> Option<String> {
+    if session.summary.result.is_some() {
+        return None;
+    }
+    list(&session.waiting).or_else(|| session.waits_for.as_ref().map(render::waits_for))
+}
+
+/// What the task was left to wait for when the session ended. That may have come since.
+fn awaited(wait: &Wait) -> String {
+    match wait {
+        Wait::Answer { question } => format!("an answer to: {}", excerpt(question)),
+        Wait::Time { until } => local_time(*until),
+        Wait::Children { tasks } | Wait::Predecessors { tasks } => {
+            format!("the tasks {}", comma_list(tasks.iter().copied().map(render::short_id)))
+        }
+        Wait::Outage(outage) => format!("the end of an outage: {}", excerpt(&outage.cause)),
+    }
+}
+
+fn wake(Wake { cause, text, .. }: &Wake) -> String {
+    format!("{cause}: {}", excerpt(text.trim()))
 }
 
 fn retry_of(summary: &Summary) -> Option<String> {

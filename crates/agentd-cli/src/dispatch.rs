@@ -12,7 +12,10 @@ use tokio::runtime::{Builder, Runtime};
 use crate::arguments::{Arguments, Command, Service};
 use crate::client::Client;
 use crate::failure::fail;
-use crate::{audit, checks, demo, init, operator, ps, report, service, sessions, shell, work};
+use crate::{
+    audit, backlog, checks, demo, init, operator, ps, report, retry, search, service, sessions,
+    shell, tasks, work,
+};
 
 pub fn main() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
@@ -58,19 +61,29 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         }
         Command::Run(run) => return sessions::run(&client()?, run).await,
         Command::Resume(resume) => return sessions::resume(&client()?, resume).await,
-        Command::Wait { id, format } => return sessions::wait(&client()?, &id, format).await,
-        Command::Stop { id, format } => sessions::stop(&client()?, &id, format).await?,
+        Command::Wait { target, format } => {
+            return sessions::wait(&client()?, &target, format).await;
+        }
+        Command::Stop { target, format } => sessions::stop(&client()?, &target, format).await?,
+        Command::Add { file, format } => backlog::add(&client()?, &file, format).await?,
+        Command::Tasks(options) => tasks::list(&client()?, options).await?,
+        Command::Search(options) => search::list(&client()?, options).await?,
+        Command::Retry(options) => return retry::retry(&client()?, options).await,
         Command::Ps(options) => ps::list(&client()?, options).await?,
         Command::Show { id, format } => sessions::show(&client()?, &id, format).await?,
         Command::Logs { id, follow } => sessions::logs(&client()?, &id, follow).await?,
-        Command::Diff { id } => work::diff(&client()?, &file.load_daemon_table()?, &id).await?,
-        Command::Apply { id } => work::apply(&client()?, &file.load_daemon_table()?, &id).await?,
+        Command::Diff { target, stat } => {
+            work::diff(&client()?, &file.load_daemon_table()?, &target, stat).await?
+        }
+        Command::Apply { target, branch } => {
+            work::apply(&client()?, &file.load_daemon_table()?, &target, branch).await?
+        }
         Command::Approvals { format } => operator::approvals(&client()?, format).await?,
         Command::Approve { number } => operator::approve(&client()?, number).await?,
         Command::Deny { number } => operator::deny(&client()?, number).await?,
-        Command::Say { id, text } => operator::say(&client()?, &id, text.join(" ")).await?,
+        Command::Say { target, text } => operator::say(&client()?, &target, text.join(" ")).await?,
         Command::Shell { id, command } => return shell::open(&client()?, &id, command).await,
-        Command::Publish { id } => operator::publish(&client()?, &id).await?,
+        Command::Publish(target) => work::publish(&client()?, &target).await?,
         Command::Report { since, format } => {
             report::print_report(&client()?, since, format).await?
         }

@@ -16,8 +16,8 @@ use crate::failure::Failure;
 
 /// Where a session's output goes.
 pub struct Terminal {
-    stdout: Box<dyn Write>,
-    stderr: Box<dyn Write>,
+    stdout: Box<dyn Write + Send>,
+    stderr: Box<dyn Write + Send>,
     /// Whether stderr's last line is unfinished, so that ours would be glued to it.
     is_mid_line: bool,
     /// Whether a closed stdout ends the command.
@@ -72,8 +72,8 @@ impl Terminal {
 
 /// A session must not steer the operator's terminal. A pipe or a file gets the exact bytes.
 fn without_escapes(
-    stream: impl anstream::stream::RawStream + anstream::stream::AsLockedWrite + 'static,
-) -> Box<dyn Write> {
+    stream: impl anstream::stream::RawStream + anstream::stream::AsLockedWrite + Send + 'static,
+) -> Box<dyn Write + Send> {
     if stream.is_terminal() {
         Box::new(anstream::StripStream::new(stream))
     } else {

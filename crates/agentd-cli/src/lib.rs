@@ -2,6 +2,7 @@
 
 mod arguments;
 mod audit;
+mod backlog;
 mod checks;
 mod client;
 mod clock;
@@ -10,18 +11,25 @@ mod demo;
 mod description;
 mod dispatch;
 mod failure;
+mod files;
 mod follow;
+mod history;
 pub mod in_session;
 mod init;
 mod mcp;
 mod operator;
+mod outcome;
 mod own_daemon;
 mod ps;
 mod render;
 mod report;
+mod retry;
+mod search;
 mod service;
 mod sessions;
 mod shell;
+mod stat;
+mod tasks;
 mod trial;
 mod work;
 

@@ -7,8 +7,9 @@ use agentd_protocol::api::{
     Approval, ApprovalSubject, PauseRequest, Paused, Reloaded, Said, Session, WebAccess,
 };
 use anyhow::{Context, Result, ensure};
+use uuid::Uuid;
 
-use crate::arguments::Format;
+use crate::arguments::{Format, Target};
 use crate::client::Client;
 use crate::clock::now;
 use crate::console::{print, print_json, tell};
@@ -36,7 +37,7 @@ fn approval_row(Approval { number, session_id, profile, subject }: &Approval) ->
     };
     [
         number.to_string(),
-        format!("{:.8}", session_id.to_string()),
+        render::short_id(*session_id),
         profile.to_string(),
         subject.to_string(),
         time_left,
@@ -60,11 +61,7 @@ pub async fn deny(client: &Client, number: u64) -> Result<()> {
     print(format!("Session {session_id} may not {subject}."))
 }
 
-pub async fn publish(client: &Client, id: &str) -> Result<()> {
-    report_push(&client.post_once(&["sessions", id, "publish"], &()).await?)
-}
-
-fn report_push(Session { summary, publication, .. }: &Session) -> Result<()> {
+pub fn report_push(Session { summary, publication, .. }: &Session) -> Result<()> {
     let publication = publication.as_ref().context("the session has nothing to publish")?;
     let sentence = publication.sentence(summary);
     ensure!(
@@ -74,13 +71,24 @@ fn report_push(Session { summary, publication, .. }: &Session) -> Result<()> {
     print(format!("Session {}: {}.", summary.short_id(), printable(&sentence)))
 }
 
-pub async fn say(client: &Client, id: &str, text: String) -> Result<()> {
-    let message = Say { text, ..Say::default() };
-    let said: Said = client.post_once(&["sessions", id, "say"], &message).await?;
-    match said.answers {
-        Some(question) => print(format!("Answered: {}", printable(&shorten(&question, 200)))),
-        None => print("No question waits, so it is in the session's inbox."),
-    }
+pub async fn say(client: &Client, target: &Target, text: String) -> Result<()> {
+    print(printable(&deliver(client, target, text).await?))
+}
+
+/// Returns a sentence about what became of the text.
+pub async fn deliver(client: &Client, target: &Target, text: String) -> Result<String> {
+    // By the time of a repeat, `last` may mean another.
+    let id = client.session(&target.id).await?.summary.session_id.to_string();
+    let message = Say { text, message_id: Some(Uuid::new_v4()), ..Say::default() };
+    let Said { answers, woke } = client.post(&[target.collection(), &id, "say"], &message).await?;
+
+    let answered = answers.map(|question| format!("Answered: {}", shorten(&question, 200)));
+    Ok(match (answered, woke) {
+        (Some(answered), Some(next)) => format!("{answered} (the task goes on as session {next})"),
+        (Some(answered), None) => answered,
+        (None, Some(next)) => format!("Woke the task, which goes on as session {next}."),
+        (None, None) => "No question waits, so it is in the task's inbox.".into(),
+    })
 }
 
 pub async fn reload(client: &Client) -> Result<()> {

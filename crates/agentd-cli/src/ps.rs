@@ -1,6 +1,6 @@
 //! `agentd ps`.
 
-use std::io::{self, Write};
+use std::io;
 
 use agentd_core::text::{count, shorten};
 use agentd_protocol::api::{Filter, Session, SkippedFire};
@@ -21,8 +21,8 @@ pub async fn list(client: &Client, options: Ps) -> Result<()> {
     }
 
     let filter = Filter {
-        failed: false,
-        work_unit: None,
+        failed: options.failed,
+        work_unit: options.work_unit.clone(),
         all: options.all,
         profile: options.profile.clone(),
         outcome: options.outcome,
@@ -31,11 +31,13 @@ pub async fn list(client: &Client, options: Ps) -> Result<()> {
         limit: options.limit,
     };
     if options.format.json {
-        return copy_json(client, &filter).await;
+        client.copy(&["sessions"], &filter, &mut io::stdout()).await?;
+        return print("");
     }
 
     let sessions: Vec<Session> = client.get(&["sessions"], &filter).await?;
-    let is_history = options.all || options.since.is_some() || options.outcome.is_some();
+    let picks_sessions = options.outcome.is_some() || options.failed || options.work_unit.is_some();
+    let is_history = options.all || options.since.is_some() || picks_sessions;
     if !sessions.is_empty() {
         print(sessions_table(&sessions))?;
     } else if is_history {
@@ -49,19 +51,10 @@ pub async fn list(client: &Client, options: Ps) -> Result<()> {
         print(sentence)?;
     }
 
-    if is_history && options.outcome.is_none() {
+    if is_history && !picks_sessions {
         mention_skipped_fires(client, &options).await?;
     }
     Ok(())
-}
-
-/// Passes the daemon's answer on unparsed, which keeps a long history quick.
-async fn copy_json(client: &Client, filter: &Filter) -> Result<()> {
-    let mut response = client.stream(&["sessions"], filter).await?;
-    while let Some(bytes) = response.chunk().await.map_err(|error| client.lost(&error))? {
-        io::stdout().write_all(&bytes)?;
-    }
-    print("")
 }
 
 async fn list_skipped_fires(client: &Client, options: &Ps) -> Result<()> {
@@ -111,8 +104,8 @@ fn sessions_table(sessions: &[Session]) -> String {
     let header = ["ID", "PROFILE", "STATUS", "TRIGGER", "STARTED", "TIME", "TASK"];
     let rows = sessions.iter().map(|session| {
         let summary = &session.summary;
-        let task =
-            session.waiting.first().or(summary.work_unit.as_ref()).or(summary.request.as_ref());
+        let waits_for = session.waits_for.as_ref().map(render::waits_for);
+        let task = session.waiting.first().or(waits_for.as_ref()).or(render::subject(summary));
         [
             summary.short_id(),
             summary.profile.to_string(),

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use agentd_core::metering::Usage;
+use agentd_core::names::SessionId;
 use agentd_core::summary::{Masking, Summary};
+use agentd_core::task::{TaskId, WaitKind};
 use agentd_core::text::{count, printable, shorten};
-use agentd_protocol::api::{Paused, Session};
+use agentd_protocol::api::{Paused, Session, WaitsFor};
 use comfy_table::{Table, presets};
 
 use crate::clock::now;
@@ -44,10 +46,35 @@ pub fn time_taken(summary: &Summary) -> Option<String> {
 pub fn status(session: &Session) -> String {
     match &session.summary.result {
         Some(result) => result.ending.outcome.to_string(),
-        None if !session.waiting.is_empty() => "waiting".into(),
+        None if !session.waiting.is_empty() || session.waits_for.is_some() => "waiting".into(),
         None if session.stalled => "stalled".into(),
         None => session.state.to_string(),
     }
+}
+
+/// Enough of the id to name it in a command.
+pub fn short_id(id: SessionId) -> String {
+    format!("{:.8}", id.to_string())
+}
+
+pub fn title(title: &str) -> String {
+    shorten(title, 60).into()
+}
+
+/// What a session is about.
+pub fn subject(summary: &Summary) -> Option<&String> {
+    summary.task.title.as_ref().or(summary.work_unit.as_ref()).or(summary.request.as_ref())
+}
+
+pub fn waits_for(WaitsFor { kind, text, .. }: &WaitsFor) -> String {
+    match kind {
+        WaitKind::Answer => format!("asks: {text}"),
+        _ => text.clone(),
+    }
+}
+
+pub fn how_to_answer(task: TaskId) -> String {
+    format!("agentd say {} TEXT answers", short_id(task))
 }
 
 pub fn paused(Paused { all, profiles }: &Paused) -> Option<String> {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use agentd_core::names::SessionId;
 use agentd_core::publish::Status;
+use agentd_core::task::{TaskId, WaitKind};
 use agentd_core::text::{count, shorten};
 use agentd_core::units::Timestamp;
-use agentd_protocol::api::{Filter, Paused, Session, SkippedFire};
+use agentd_protocol::api::{Paused, Session, SkippedFire, Task};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -13,6 +15,7 @@ use crate::arguments::Format;
 use crate::client::Client;
 use crate::clock::local_time;
 use crate::console::{print, print_json};
+use crate::history::History;
 use crate::render;
 
 /// A longer section is cut, but not in JSON.
@@ -21,7 +24,11 @@ const MAX_ROWS: usize = 30;
 #[derive(Default, Serialize)]
 struct Report {
     profiles: BTreeMap<String, Totals>,
+    tasks: usize,
+    /// For the operator.
     waiting: Vec<Item>,
+    /// For what will come by itself.
+    on_hold: Vec<Item>,
     failed: Vec<Item>,
     changed: Vec<Item>,
     /// Refusals by host and port.
@@ -41,23 +48,33 @@ struct Totals {
 
 #[derive(Serialize)]
 struct Item {
-    session_id: String,
+    task_id: TaskId,
+    title: String,
+    session_id: SessionId,
     profile: String,
     text: String,
 }
 
 pub async fn print_report(client: &Client, since: Timestamp, format: Format) -> Result<()> {
-    let filter = Filter { since: Some(since), ..Filter::default() };
-    let sessions: Vec<Session> = client.get(&["sessions"], &filter).await?;
+    let history = History::since(client, since).await?;
     let unpublished: Vec<Session> = client.get(&["unpublished"], &()).await?;
     let skipped: Vec<SkippedFire> = client.get(&["skipped-fires"], &()).await?;
     let paused = client.get(&["pause"], &()).await?;
 
     let skipped_fires = skipped.iter().filter(|fire| fire.timestamp >= since).count();
-    let mut report = Report { skipped_fires, paused, ..Report::default() };
-    for session in &sessions {
+    let tasks = history.tasks.len();
+    let mut report = Report { tasks, skipped_fires, paused, ..Report::default() };
+    for session in history.sessions.values() {
         report.add_to_totals(session);
-        report.add_to_lists(session);
+    }
+    for task in &history.tasks {
+        report.add_waits(task, history.sessions_of(task).next_back());
+        report.add_changes(task, history.sessions_of(task));
+    }
+    for task in history.failures() {
+        if let Some(last) = history.sessions_of(task).next_back() {
+            report.failed.push(item(task, Some(last), render::ending(&last.summary)));
+        }
     }
     for session in &unpublished {
         report.add_unpublished(session, since);
@@ -66,8 +83,16 @@ pub async fn print_report(client: &Client, since: Timestamp, format: Format) -> 
     if format.json { print_json(&report) } else { print(report.text(since)) }
 }
 
-fn item(Session { summary, .. }: &Session, text: String) -> Item {
-    Item { session_id: summary.session_id.to_string(), profile: summary.profile.to_string(), text }
+/// Without a `session`, it is about the task's newest.
+fn item(task: &Task, session: Option<&Session>, text: String) -> Item {
+    let newest = task.sessions.last().copied().unwrap_or(task.task_id);
+    Item {
+        task_id: task.task_id,
+        title: task.title.clone(),
+        session_id: session.map_or(newest, |session| session.summary.session_id),
+        profile: task.profile.to_string(),
+        text,
+    }
 }
 
 impl Report {
@@ -86,22 +111,43 @@ impl Report {
         }
     }
 
-    fn add_to_lists(&mut self, session: &Session) {
-        let Some(result) = &session.summary.result else {
-            for text in &session.waiting {
-                self.waiting.push(item(session, text.clone()));
-            }
+    fn add_waits(&mut self, task: &Task, last: Option<&Session>) {
+        let mut needs = Vec::new();
+        if let Some(session) = last.filter(|session| session.summary.result.is_none()) {
+            needs.extend(session.waiting.iter().cloned());
             if session.stalled {
-                self.waiting.push(item(session, "has stalled".to_owned()));
+                needs.push("has stalled".to_owned());
             }
-            return;
-        };
-
-        if result.ending.outcome.is_failure() {
-            self.failed.push(item(session, render::ending(&session.summary)));
         }
-        if !result.changes.is_empty() {
-            self.changed.push(item(session, describe_changes(session)));
+
+        if let Some(waits_for) = &task.waits_for {
+            let text = render::waits_for(waits_for);
+            needs.retain(|need| *need != text);
+            if !waits_for.needs_operator {
+                self.on_hold.push(item(task, None, text));
+            } else if waits_for.kind == WaitKind::Answer {
+                let remedy = render::how_to_answer(task.task_id);
+                needs.insert(0, format!("{text} ({remedy})"));
+            } else {
+                needs.insert(0, text);
+            }
+        }
+        self.waiting.extend(needs.into_iter().map(|need| item(task, None, need)));
+    }
+
+    /// Each session starts from the work of the one before, so the last that saved any has it all.
+    fn add_changes<'a>(
+        &mut self,
+        task: &Task,
+        sessions: impl DoubleEndedIterator<Item = &'a Session>,
+    ) {
+        let mut ran = sessions.rev().filter(|session| session.summary.was_prepared());
+        let last = ran.find_map(|session| Some((session, session.summary.result.as_ref()?)));
+
+        if let Some((session, result)) = last
+            && !result.changes.is_empty()
+        {
+            self.changed.push(item(task, Some(session), describe_changes(session)));
         }
     }
 
@@ -112,15 +158,22 @@ impl Report {
         let summary = &session.summary;
         let is_recent = summary.result.as_ref().is_some_and(|result| result.end_timestamp >= since);
         if is_recent || !session.waiting.is_empty() {
-            self.waiting.push(item(session, publication.sentence(summary)));
+            self.waiting.push(Item {
+                task_id: summary.task_id(),
+                title: render::subject(summary).cloned().unwrap_or_default(),
+                session_id: summary.session_id,
+                profile: summary.profile.to_string(),
+                text: publication.sentence(summary),
+            });
         }
     }
 
     fn text(&self, since: Timestamp) -> String {
         let sessions = self.profiles.values().flat_map(|totals| totals.sessions.values()).sum();
         let mut parts = vec![format!(
-            "Since {}: {}, {}.",
+            "Since {}: {}, {}, {}.",
             local_time(since),
+            count(self.tasks, "task"),
             count(sessions, "session"),
             count(self.skipped_fires, "skipped fire")
         )];
@@ -130,6 +183,7 @@ impl Report {
             parts.push(self.totals_table());
         }
         parts.extend(item_section("Waiting for you", &self.waiting));
+        parts.extend(item_section("Waiting for something else", &self.on_hold));
         parts.extend(item_section("Failed", &self.failed));
         parts.extend(item_section("Changed", &self.changed));
         parts.extend(self.refusals_section());
@@ -168,8 +222,9 @@ fn describe_changes(Session { summary, publication, .. }: &Session) -> String {
 }
 
 fn item_section(title: &str, items: &[Item]) -> Option<String> {
-    let rows = items.iter().map(|Item { session_id, profile, text }| {
-        [format!("  {session_id:.8}"), profile.clone(), shorten(text, 300).into()]
+    let rows = items.iter().map(|item| {
+        let id = format!("  {}", render::short_id(item.task_id));
+        [id, item.profile.clone(), shorten(&item.title, 40).into(), shorten(&item.text, 300).into()]
     });
     section(title, rows.collect())
 }

@@ -70,6 +70,18 @@ pub fn config_home() -> PathBuf {
     folder_in("XDG_CONFIG_HOME").unwrap_or_else(|| home().join(".config"))
 }
 
+/// This machine, for a file in `folder`.
+pub fn host_at(folder: PathBuf) -> Host {
+    Host {
+        folder,
+        home: home(),
+        state_home: state_home(),
+        runtime_dir: runtime_dir(),
+        real_path: |path| path.canonicalize().ok(),
+        is_folder: Path::is_dir,
+    }
+}
+
 fn user_file() -> PathBuf {
     config_home().join("agentd/agentd.toml")
 }
@@ -92,14 +104,7 @@ impl ConfigFile {
     }
 
     pub fn host(&self) -> Host {
-        Host {
-            folder: self.path.parent().unwrap_or(Path::new("/")).to_owned(),
-            home: home(),
-            state_home: state_home(),
-            runtime_dir: runtime_dir(),
-            real_path: |path| path.canonicalize().ok(),
-            is_folder: Path::is_dir,
-        }
+        host_at(self.path.parent().unwrap_or(Path::new("/")).to_owned())
     }
 
     pub fn load(&self) -> Result<Config> {

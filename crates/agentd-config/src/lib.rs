@@ -3,6 +3,7 @@
 //! `file.rs` finds the file, and `config.rs` reads it. Each of its tables has a module, which
 //! asks `reader/` for its keys.
 
+mod backlog;
 mod config;
 mod cross_checks;
 mod daemon;
@@ -20,9 +21,10 @@ mod source;
 mod tests;
 mod variables;
 
+pub use backlog::parse_backlog;
 pub use config::Config;
 pub use daemon::{DaemonConfig, PodmanSockets};
-pub use file::{ConfigError, ConfigFile, MAX_BYTES, config_home, state_home};
+pub use file::{ConfigError, ConfigFile, MAX_BYTES, config_home, host_at, state_home};
 pub use host::Host;
 pub use inbox::Inbox;
 pub use mail_server::{Encryption, MailServer};

@@ -59,8 +59,8 @@ async fn create_branches(folder: &Path, refs: &[SavedRef]) -> Result<()> {
             commands += &format!("create {branch} {commit}\n");
         } else if existing != *commit {
             bail!(
-                "the branch {name} exists and has moved; rename or delete it to apply the session \
-                 again"
+                "the branch {name} exists and has moved, or holds other work; rename or delete it, \
+                 or choose another name with --branch"
             );
         }
     }

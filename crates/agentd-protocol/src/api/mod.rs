@@ -6,6 +6,7 @@ mod operator;
 mod overview;
 mod refusal;
 mod run;
+mod search;
 mod session;
 mod summary;
 mod task;
@@ -20,6 +21,7 @@ pub use refusal::{ErrorBody, Ignored};
 pub use run::{
     Input, MAX_INPUT_BYTES, MAX_REQUEST_BYTES, ResumeRequest, RunRequest, check_input_size,
 };
+pub use search::{FoundTask, SearchQuery};
 pub use session::{Filter, Session};
 pub use task::{
     AddedTask, Backlog, BacklogTask, PullRequest, RetryRequest, Task, TaskFilter, WaitsFor,

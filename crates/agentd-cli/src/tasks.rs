@@ -1,0 +1,96 @@
+//! `agentd tasks`.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+
+use agentd_core::task::{TaskId, TaskState};
+use agentd_core::text::shorten;
+use agentd_protocol::api::{Task, TaskFilter};
+use anyhow::Result;
+
+use crate::arguments::Tasks;
+use crate::client::Client;
+use crate::console::print;
+use crate::render;
+
+pub async fn list(client: &Client, options: Tasks) -> Result<()> {
+    let Tasks { all, profile, failed, since, format } = options;
+    let filter = TaskFilter { all, failed, profile, since };
+    if format.json {
+        client.copy(&["tasks"], &filter, &mut io::stdout()).await?;
+        return print("");
+    }
+
+    let tasks: Vec<Task> = client.get(&["tasks"], &filter).await?;
+    if !tasks.is_empty() {
+        let header = ["ID", "PROFILE", "STATE", "TITLE", "WHY"];
+        print(render::table_with_header(header, Tree::of(&tasks).rows()))
+    } else if all || failed || since.is_some() {
+        print("No task matches.")
+    } else {
+        print("No task is open. agentd tasks --all lists ended ones too.")
+    }
+}
+
+struct Tree<'a> {
+    /// With those whose parent is not listed.
+    roots: Vec<&'a Task>,
+    children: HashMap<TaskId, Vec<&'a Task>>,
+}
+
+impl<'a> Tree<'a> {
+    fn of(tasks: &'a [Task]) -> Self {
+        let listed: HashSet<TaskId> = tasks.iter().map(|task| task.task_id).collect();
+        let mut tree = Self { roots: Vec::new(), children: HashMap::new() };
+        for task in tasks {
+            match task.spawned_by.filter(|parent| listed.contains(parent)) {
+                Some(parent) => tree.children.entry(parent).or_default().push(task),
+                None => tree.roots.push(task),
+            }
+        }
+        tree
+    }
+
+    fn rows(&self) -> Vec<[String; 5]> {
+        let mut rows = Vec::new();
+        for root in &self.roots {
+            rows.push(row(root, ""));
+            self.add_children(root, "", &mut rows);
+        }
+        rows
+    }
+
+    fn add_children(&self, parent: &Task, indent: &str, rows: &mut Vec<[String; 5]>) {
+        let Some(children) = self.children.get(&parent.task_id) else { return };
+
+        for (index, child) in children.iter().enumerate() {
+            let is_last = index + 1 == children.len();
+            let (branch, below) = if is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
+            rows.push(row(child, &format!("{indent}{branch}")));
+            self.add_children(child, &format!("{indent}{below}"), rows);
+        }
+    }
+}
+
+fn row(task: &Task, indent: &str) -> [String; 5] {
+    [
+        format!("{indent}{}", render::short_id(task.task_id)),
+        task.profile.to_string(),
+        task.state.to_string(),
+        render::title(&task.title),
+        shorten(&why(task).unwrap_or_default(), 200).into(),
+    ]
+}
+
+/// What the task waits for, or what it failed of.
+fn why(task: &Task) -> Option<String> {
+    if let Some(waits_for) = &task.waits_for {
+        return Some(render::waits_for(waits_for));
+    }
+    if task.state != TaskState::Failed {
+        return None;
+    }
+
+    let ending = task.ending.as_ref()?;
+    Some(ending.reason.clone().unwrap_or_else(|| ending.outcome.to_string()))
+}
