@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{SessionId, derived_id};
+use crate::notice::Occasion;
 use crate::outcome::Outcome;
 use crate::summary::Summary;
-use crate::notice::Occasion;
 use crate::task::TaskId;
 use crate::units::Timestamp;
 
@@ -129,7 +129,16 @@ mod tests {
     fn concern(occasion: Occasion, stage: Stage) -> Concern {
         let id = SessionId::nil();
         let text = String::new();
-        Concern { id, parent: id, child: id, session_id: id, occasion, text, raised: start(), stage }
+        Concern {
+            id,
+            parent: id,
+            child: id,
+            session_id: id,
+            occasion,
+            text,
+            raised: start(),
+            stage,
+        }
     }
 
     fn action(stage: Stage, parent: ParentIs) -> Action {

@@ -86,7 +86,7 @@ impl Document {
         for event in talk {
             match event {
                 TalkEvent::Question { text, .. } => texts.push((Field::Question, Some(text))),
-                TalkEvent::Message { text, .. } => texts.push((Field::Message, Some(text))),
+                TalkEvent::Message(message) => texts.push((Field::Message, Some(message.text))),
                 _ => {}
             }
         }

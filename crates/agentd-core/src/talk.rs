@@ -67,7 +67,9 @@ pub enum TalkEvent {
         id: Uuid,
     },
     /// The session will park with this question, which it has been waiting in.
-    QuestionKept { id: Uuid },
+    QuestionKept {
+        id: Uuid,
+    },
     Message(Message),
     InboxRead,
     Stalled,
@@ -79,8 +81,13 @@ pub enum TalkEvent {
         task_id: TaskId,
         profile: ProfileName,
     },
-    ToldChild { task_id: TaskId, text: String },
-    StoppedChild { task_id: TaskId },
+    ToldChild {
+        task_id: TaskId,
+        text: String,
+    },
+    StoppedChild {
+        task_id: TaskId,
+    },
     /// The session has been given the work of this session of a child.
     TookWork {
         session_id: SessionId,
@@ -173,7 +180,10 @@ impl Conversation {
                     self.unread_before = self.unread.len();
                 }
             }
-            TalkEvent::Spawned { .. } | TalkEvent::ToldChild { .. } | TalkEvent::StoppedChild { .. } | TalkEvent::TookWork { .. } => {}
+            TalkEvent::Spawned { .. }
+            | TalkEvent::ToldChild { .. }
+            | TalkEvent::StoppedChild { .. }
+            | TalkEvent::TookWork { .. } => {}
         }
     }
 
@@ -206,7 +216,8 @@ impl Conversation {
 
     /// `waits` is whether the session has ended to wait for something that a message cuts short.
     pub fn leftovers(mut self, waits: bool) -> Leftovers {
-        self.unread_before -= self.unread[..self.unread_before].iter().filter(|it| it.is_aside).count();
+        self.unread_before -=
+            self.unread[..self.unread_before].iter().filter(|it| it.is_aside).count();
         self.unread.retain(|message| !message.is_aside);
         if !waits || !self.is_parking {
             return Leftovers { unread: self.unread, ..Leftovers::default() };

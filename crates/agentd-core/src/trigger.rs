@@ -19,4 +19,3 @@ pub enum Trigger {
     Spawn,
     Mail,
 }
-

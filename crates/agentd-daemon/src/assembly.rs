@@ -23,13 +23,15 @@ use crate::publish::Publisher;
 use crate::queue::{Intake, Queue, Recovery};
 use crate::reload::Reloader;
 use crate::session::Ports;
-use crate::session::local::{LocalBookkeeper, LocalCapacity, LocalFactory, MountCheck, Sequels, Snapshots, Workspaces};
+use crate::session::local::{
+    LocalBookkeeper, LocalCapacity, LocalFactory, MountCheck, Sequels, Snapshots, Workspaces,
+};
 use crate::store::ledger::Ledger;
+use crate::store::mailboxes::Mailboxes;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
 use crate::store::requests::Requests;
 use crate::store::state_dir::StateDir;
-use crate::store::mailboxes::Mailboxes;
 use crate::tasks::{TaskParts, Waker};
 use crate::triggers::{Scheduler, Webhooks};
 
@@ -54,7 +56,8 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let port = Port::open(&first.daemon, &state).await?.map(Arc::new);
     let records = Arc::new(Records::open(&first.daemon)?);
     let ledger = Ledger::open(state.clone(), records.root.clone())?;
-    let requests = Arc::new(Requests { state: state.clone(), records: records.clone(), turn: Arc::default() });
+    let requests =
+        Arc::new(Requests { state: state.clone(), records: records.clone(), turn: Arc::default() });
     let mailboxes = Arc::new(Mailboxes::at(state.mailboxes()));
     let pauses = Arc::new(Pauses::recall(state.paused()));
     let cache = Arc::new(Cache::open(state.cache())?);
@@ -130,8 +133,11 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
 
     // Sessions.
     let family = Arc::new(OnceLock::new());
-    let snapshots =
-        Arc::new(Snapshots { state: state.clone(), records: records.clone(), ledger: ledger.clone() });
+    let snapshots = Arc::new(Snapshots {
+        state: state.clone(),
+        records: records.clone(),
+        ledger: ledger.clone(),
+    });
     let ports = Ports {
         engine: engine.clone(),
         bookkeeper: Arc::new(LocalBookkeeper {
@@ -255,7 +261,17 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         metrics,
         port,
     };
-    Ok(Daemon { api, recovery, scheduler, waker: tasks.waker, courier, disk_watch, engine_upkeep, engine, cache })
+    Ok(Daemon {
+        api,
+        recovery,
+        scheduler,
+        waker: tasks.waker,
+        courier,
+        disk_watch,
+        engine_upkeep,
+        engine,
+        cache,
+    })
 }
 
 /// Behind a proxy that ends TLS itself, tunnelled connections need its authority too.

@@ -21,7 +21,10 @@ pub fn describe_awaited<'a>(
         let id = format!("{:.8}", id.to_string());
         let Some(Awaited { title, state }) = task else {
             if must_succeed {
-                return (format!("task {id}, whose records are gone; agentd stop ends the wait"), true);
+                return (
+                    format!("task {id}, whose records are gone; agentd stop ends the wait"),
+                    true,
+                );
             }
             continue;
         };
@@ -50,7 +53,8 @@ mod tests {
     use super::*;
 
     fn describe(states: &[TaskState], must_succeed: bool) -> (String, bool) {
-        let tasks: Vec<_> = states.iter().map(|&state| Awaited { title: "t".into(), state }).collect();
+        let tasks: Vec<_> =
+            states.iter().map(|&state| Awaited { title: "t".into(), state }).collect();
         describe_awaited(tasks.iter().map(|task| (TaskId::nil(), Some(task))), must_succeed)
     }
 

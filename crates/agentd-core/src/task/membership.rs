@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::wake::Wake;
-use crate::names::SessionId;
 use crate::changes::{Changes, Masking};
+use crate::names::SessionId;
 use crate::trigger::Trigger;
 use crate::units::Timestamp;
 

@@ -7,7 +7,7 @@ use super::gitea::{self, Issue, Sighting, TimelineEntry};
 use super::labels::{self, LabelChange};
 use super::proof::{self, Headers};
 use super::{payload, vocabulary};
-use crate::names::{derived_id, ProfileName, SessionId};
+use crate::names::{ProfileName, SessionId, derived_id};
 use crate::repo::RepoUrl;
 use crate::units::Timestamp;
 

@@ -18,8 +18,8 @@ use crate::clock::now;
 use crate::config::CurrentConfig;
 use crate::store::ledger::{Entry, Ledger, TaskIndex};
 use crate::store::mailboxes::Mailboxes;
-use crate::store::requests::Requests;
 use crate::store::records::Records;
+use crate::store::requests::Requests;
 use crate::store::state_dir::StateDir;
 
 const PERIOD: Duration = Duration::from_secs(3600);

@@ -13,11 +13,11 @@ use crate::metrics::Metrics;
 use crate::publish::Publisher;
 use crate::queue::{Intake, Queue};
 use crate::reload::Reloader;
+use crate::session::local::Snapshots;
 use crate::store::ledger::Ledger;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
 use crate::store::state_dir::StateDir;
-use crate::session::local::Snapshots;
 use crate::tasks::{Backlogs, Mailbox, Restarter, Stopper, TaskViews};
 use crate::triggers::Webhooks;
 

@@ -90,7 +90,11 @@ impl Callers {
     }
 
     /// The session may give up its slot meanwhile. `None` if the caller has gone first.
-    async fn rest_until<T>(&self, event: impl Future<Output = T>, caller: &mut Caller) -> Option<T> {
+    async fn rest_until<T>(
+        &self,
+        event: impl Future<Output = T>,
+        caller: &mut Caller,
+    ) -> Option<T> {
         let resting = async {
             let waiter = self.slot.begin_waiting();
             let value = event.await;

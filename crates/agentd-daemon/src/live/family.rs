@@ -31,7 +31,12 @@ pub struct WorkOfChild {
 #[async_trait]
 pub trait Family: Send + Sync {
     /// Returns the child's first session.
-    async fn spawn(&self, parent: &Summary, spawn: Spawn, masker: &Masker) -> Result<Summary, Refusal>;
+    async fn spawn(
+        &self,
+        parent: &Summary,
+        spawn: Spawn,
+        masker: &Masker,
+    ) -> Result<Summary, Refusal>;
 
     /// By their ids, or prefixes of those. Without any, all of its children.
     async fn find(&self, parent: &Summary, names: &[String]) -> Result<Vec<TaskId>, Refusal>;
@@ -40,15 +45,31 @@ pub trait Family: Send + Sync {
     async fn open_children(&self, parent: &Summary) -> Result<Vec<TaskId>, Refusal>;
 
     /// Returns once there is news that ends a wait for `children`.
-    async fn wait(&self, parent: &Summary, children: &[TaskId], is_attentive: bool) -> Result<(), Refusal>;
+    async fn wait(
+        &self,
+        parent: &Summary,
+        children: &[TaskId],
+        is_attentive: bool,
+    ) -> Result<(), Refusal>;
 
     /// The parent counts as told of what this returns.
-    async fn news(&self, parent: &Summary, children: &[TaskId], is_attentive: bool) -> Result<Vec<ChildNews>, Refusal>;
+    async fn news(
+        &self,
+        parent: &Summary,
+        children: &[TaskId],
+        is_attentive: bool,
+    ) -> Result<Vec<ChildNews>, Refusal>;
 
     async fn work(&self, child: TaskId) -> Result<WorkOfChild, Refusal>;
 
     /// Returns a sentence about what the text has done.
-    async fn say(&self, parent: &Summary, child: TaskId, id: Uuid, text: String) -> Result<String, Refusal>;
+    async fn say(
+        &self,
+        parent: &Summary,
+        child: TaskId,
+        id: Uuid,
+        text: String,
+    ) -> Result<String, Refusal>;
 
     async fn stop(&self, child: TaskId) -> Result<(), Refusal>;
 }

@@ -133,7 +133,8 @@ impl Talk {
     }
 
     pub async fn answer_to(&self, id: Uuid) -> Option<String> {
-        let answer_in = |now: &Option<Conversation>| Some(now.as_ref()?.answers.get(&id)?.text.clone());
+        let answer_in =
+            |now: &Option<Conversation>| Some(now.as_ref()?.answers.get(&id)?.text.clone());
         let mut conversation = self.conversation.subscribe();
         let answered = conversation.wait_for(|now| answer_in(now).is_some()).await.ok()?;
         answer_in(&answered)

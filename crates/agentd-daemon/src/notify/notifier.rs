@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use agentd_core::names::SessionId;
 use agentd_core::concern::Concern;
+use agentd_core::names::SessionId;
 use agentd_core::notice::{Occasion, question_notice};
-use agentd_core::sequel::Hold;
 use agentd_core::publish::Status;
+use agentd_core::sequel::Hold;
 use agentd_core::summary::SessionResult;
 use agentd_protocol::notice::Notice;
 use anyhow::{Context, Result};

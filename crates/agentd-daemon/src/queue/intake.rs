@@ -129,7 +129,12 @@ impl Intake {
         to_the_end(turn, async move { intake.store(requests, change, "task.released").await }).await
     }
 
-    async fn store(&self, requests: Vec<Request>, change: Change, event: &str) -> Result<Vec<Entry>> {
+    async fn store(
+        &self,
+        requests: Vec<Request>,
+        change: Change,
+        event: &str,
+    ) -> Result<Vec<Entry>> {
         let entries = self.requests.stage(requests).await?;
         let dropped = change.dropped.clone();
         self.ledger.commit(Change { entries: entries.clone(), ..change }).await?;

@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use agentd_core::lifecycle::Phase;
-use agentd_gateway::Gateway;
 use agentd_core::names::SessionId;
+use agentd_gateway::Gateway;
 use anyhow::Result;
 use futures_util::TryStreamExt;
 

@@ -62,7 +62,8 @@ impl Mailboxes {
     pub fn read(&self, task: TaskId) -> Result<Vec<Message>> {
         let path = self.path(task);
         let Some(json) = file::optional(fs::read(&path))? else { return Ok(Vec::new()) };
-        let unreadable = || format!("{} cannot be read; upgrade agentd, or delete it", path.display());
+        let unreadable =
+            || format!("{} cannot be read; upgrade agentd, or delete it", path.display());
 
         let stored: Stored = serde_json::from_slice(&json).with_context(unreadable)?;
         ensure!(stored.version == VERSION, unreadable());

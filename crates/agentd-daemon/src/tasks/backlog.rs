@@ -76,7 +76,8 @@ impl Backlogs {
         histories.extend(entered.into_iter().map(History::of));
         let views = self.views.present(&histories).await?;
         let mut views: HashMap<_, _> = views.into_iter().map(|task| (task.task_id, task)).collect();
-        let added = |it: &Planned| Some(AddedTask { task: views.remove(&it.id)?, is_new: it.is_new });
+        let added =
+            |it: &Planned| Some(AddedTask { task: views.remove(&it.id)?, is_new: it.is_new });
         Ok(plan.iter().filter_map(added).collect())
     }
 
@@ -107,7 +108,11 @@ struct Planned {
 }
 
 /// `runs` are what `tasks` would become, and `earlier` the sessions with their keys, oldest first.
-fn plan(tasks: &[BacklogTask], runs: &[Summary], earlier: &[Summary]) -> Result<Vec<Planned>, String> {
+fn plan(
+    tasks: &[BacklogTask],
+    runs: &[Summary],
+    earlier: &[Summary],
+) -> Result<Vec<Planned>, String> {
     let known: HashMap<Key, &Summary> = earlier.iter().rev().map(|it| (Key::of(it), it)).collect();
     let mut places: HashMap<&str, Vec<usize>> = HashMap::new();
     let mut plan = Vec::new();
@@ -124,7 +129,10 @@ fn plan(tasks: &[BacklogTask], runs: &[Summary], earlier: &[Summary]) -> Result<
     let mut order = vec![Vec::new(); runs.len()];
     for (place, (task, run)) in tasks.iter().zip(runs).enumerate() {
         if task.after.len() > MAX_PREDECESSORS {
-            return Err(about(&task.key, format!("it may follow at most {MAX_PREDECESSORS} others")));
+            return Err(about(
+                &task.key,
+                format!("it may follow at most {MAX_PREDECESSORS} others"),
+            ));
         }
         for name in &task.after {
             let key = Key::beside(run, name.trim());
@@ -138,7 +146,8 @@ fn plan(tasks: &[BacklogTask], runs: &[Summary], earlier: &[Summary]) -> Result<
                 (None, [], Some(earlier)) => earlier.task_id(),
                 (None, [], None) => return Err(about(&task.key, unknown_key(key.key, tasks))),
                 (None, ..) => {
-                    let problem = format!("several tasks have the key {name:?} of after; rename one");
+                    let problem =
+                        format!("several tasks have the key {name:?} of after; rename one");
                     return Err(about(&task.key, problem));
                 }
             };
@@ -151,7 +160,10 @@ fn plan(tasks: &[BacklogTask], runs: &[Summary], earlier: &[Summary]) -> Result<
     if let Some(cycle) = find_cycle(&order) {
         let keys: Vec<&str> = cycle.into_iter().map(|place| tasks[place].key.trim()).collect();
         let cycle = keys.join(" after ");
-        return Err(format!("the backlog has a cycle: {}; take one out of after", shorten(&cycle, 1000)));
+        return Err(format!(
+            "the backlog has a cycle: {}; take one out of after",
+            shorten(&cycle, 1000)
+        ));
     }
     Ok(plan)
 }

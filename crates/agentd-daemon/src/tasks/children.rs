@@ -45,12 +45,18 @@ impl Children {
 
 #[async_trait]
 impl Family for Children {
-    async fn spawn(&self, parent: &Summary, spawn: Spawn, masker: &Masker) -> Result<Summary, Refusal> {
+    async fn spawn(
+        &self,
+        parent: &Summary,
+        spawn: Spawn,
+        masker: &Masker,
+    ) -> Result<Summary, Refusal> {
         self.spawner.spawn(parent, spawn, masker).await
     }
 
     async fn find(&self, parent: &Summary, names: &[String]) -> Result<Vec<TaskId>, Refusal> {
-        let all: Vec<TaskId> = self.of(parent).await?.iter().map(|it| it.summary.task_id()).collect();
+        let all: Vec<TaskId> =
+            self.of(parent).await?.iter().map(|it| it.summary.task_id()).collect();
         if names.is_empty() {
             return Ok(all);
         }
@@ -69,7 +75,12 @@ impl Family for Children {
         Ok(open.map(|entry| entry.summary.task_id()).collect())
     }
 
-    async fn wait(&self, parent: &Summary, children: &[TaskId], is_attentive: bool) -> Result<(), Refusal> {
+    async fn wait(
+        &self,
+        parent: &Summary,
+        children: &[TaskId],
+        is_attentive: bool,
+    ) -> Result<(), Refusal> {
         // A plain wait ends at `blocked`, as `run` does. An attentive one has that as news, once.
         let is_settled = |child: &History| {
             let is_blocked = child.result().is_some_and(|it| it.ending.outcome == Outcome::Blocked);
@@ -87,7 +98,12 @@ impl Family for Children {
         }
     }
 
-    async fn news(&self, parent: &Summary, children: &[TaskId], is_attentive: bool) -> Result<Vec<ChildNews>, Refusal> {
+    async fn news(
+        &self,
+        parent: &Summary,
+        children: &[TaskId],
+        is_attentive: bool,
+    ) -> Result<Vec<ChildNews>, Refusal> {
         Ok(self.concerns.show(parent.task_id(), children, is_attentive).await?)
     }
 
@@ -100,10 +116,18 @@ impl Family for Children {
         Ok(WorkOfChild { session_id: summary.session_id, description: work, files: [pack, index] })
     }
 
-    async fn say(&self, parent: &Summary, child: TaskId, id: Uuid, text: String) -> Result<String, Refusal> {
+    async fn say(
+        &self,
+        parent: &Summary,
+        child: TaskId,
+        id: Uuid,
+        text: String,
+    ) -> Result<String, Refusal> {
         let say = Say { text, message_id: Some(id), ..Say::default() };
         Ok(match self.mailbox.say_as_parent(child, say, parent.task_id()).await? {
-            Said { answers: Some(question), .. } => format!("Answered: {}", shorten(&question, 200)),
+            Said { answers: Some(question), .. } => {
+                format!("Answered: {}", shorten(&question, 200))
+            }
             Said { woke: Some(_), .. } => "The child has been woken with it.".into(),
             Said { .. } => "No question waits, so it is in the child's inbox.".into(),
         })
@@ -116,7 +140,8 @@ impl Family for Children {
 
 fn named(name: &str, children: &[TaskId]) -> Result<TaskId, Refusal> {
     let prefix = name.trim().trim_start_matches("agentd/").to_lowercase();
-    let mut found = children.iter().filter(|id| !prefix.is_empty() && id.to_string().starts_with(&prefix));
+    let mut found =
+        children.iter().filter(|id| !prefix.is_empty() && id.to_string().starts_with(&prefix));
     let problem = match (found.next(), found.next()) {
         (Some(id), None) => return Ok(*id),
         (Some(_), Some(_)) => "starts the ids of several children; give more of one",

@@ -44,8 +44,11 @@ impl Concerns {
         loop {
             let turn = self.intake.turn().await;
             let parent = TaskIndex(&self.ledger).latest(concern.parent).await?;
-            let action =
-                concern.action(self.still_holds(&concern).await?, self.situation(parent.as_ref()), now());
+            let action = concern.action(
+                self.still_holds(&concern).await?,
+                self.situation(parent.as_ref()),
+                now(),
+            );
 
             match (action, parent) {
                 (Action::Wait(deadline), _) => return Ok(deadline),
@@ -62,7 +65,9 @@ impl Concerns {
                     concern.stage = Stage::Woken;
                     self.intake.release(turn, vec![parent], storing(&concern)).await?;
                 }
-                (Action::Forget, _) => return self.ledger.commit(settling(&concern)).await.map(|()| None),
+                (Action::Forget, _) => {
+                    return self.ledger.commit(settling(&concern)).await.map(|()| None);
+                }
                 _ => return self.tell_operator(&concern).await.map(|()| None),
             }
         }
@@ -84,24 +89,32 @@ impl Concerns {
 
     /// How `children` stand, for their parent. One that is attentive also hears of any other child
     /// that needs it.
-    pub async fn show(&self, parent: TaskId, children: &[TaskId], is_attentive: bool) -> Result<Vec<ChildNews>> {
+    pub async fn show(
+        &self,
+        parent: TaskId,
+        children: &[TaskId],
+        is_attentive: bool,
+    ) -> Result<Vec<ChildNews>> {
         let _deciding = self.deciding.lock().await;
         let mut concerns = self.open(parent).await?;
-        concerns.retain(|it| it.stage < Stage::Shown && (is_attentive || children.contains(&it.child)));
+        concerns
+            .retain(|it| it.stage < Stage::Shown && (is_attentive || children.contains(&it.child)));
 
         let mut children = children.to_vec();
         children.extend(concerns.iter().map(|concern| concern.child));
         let news = self.news(&children).await?;
 
         if !concerns.is_empty() {
-            let shown = concerns.into_iter().map(|concern| Concern { stage: Stage::Shown, ..concern });
+            let shown =
+                concerns.into_iter().map(|concern| Concern { stage: Stage::Shown, ..concern });
             self.ledger.commit(Change { concerns: shown.collect(), ..Change::default() }).await?;
         }
         Ok(news)
     }
 
     pub async fn wake_about(&self, children: &[TaskId]) -> Result<Wake> {
-        let lines: Vec<String> = self.news(children).await?.iter().map(ChildNews::headline).collect();
+        let lines: Vec<String> =
+            self.news(children).await?.iter().map(ChildNews::headline).collect();
         let advice = "agentd wait ID gives a child's answer, and its work as the branch agentd/ID.";
         Ok(Wake::new(Cause::Tasks, format!("{}\n{advice}", lines.join("\n"))))
     }
@@ -117,7 +130,8 @@ impl Concerns {
         let result = child.result();
 
         let with_work = child.sessions().iter().rfind(|entry| entry.summary.was_prepared());
-        let changes = with_work.and_then(|entry| entry.summary.result.as_ref()).map(|it| &it.changes);
+        let changes =
+            with_work.and_then(|entry| entry.summary.result.as_ref()).map(|it| &it.changes);
         let has_changes = changes.is_some_and(|changes| !changes.refs.is_empty());
         ChildNews {
             task_id: summary.task_id(),
@@ -145,7 +159,8 @@ impl Concerns {
         let Some(entry) = self.ledger.get(concern.session_id).await? else { return Ok(false) };
         let has_successor = entry.next.is_some();
         // Until it has been adopted, nothing says that it no longer asks.
-        let is_unknown = entry.phase != Phase::Sealed && !self.presenter.live.is_connected(concern.session_id);
+        let is_unknown =
+            entry.phase != Phase::Sealed && !self.presenter.live.is_connected(concern.session_id);
 
         let session = self.presenter.present(entry);
         Ok(match concern.occasion {

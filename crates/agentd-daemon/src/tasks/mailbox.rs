@@ -58,7 +58,12 @@ impl Mailbox {
         self.send(task, &say, message_of(&say, uid, None)).await
     }
 
-    pub async fn say_as_parent(&self, task: TaskId, say: Say, parent: TaskId) -> Result<Said, Refusal> {
+    pub async fn say_as_parent(
+        &self,
+        task: TaskId,
+        say: Say,
+        parent: TaskId,
+    ) -> Result<Said, Refusal> {
         self.send(task, &say, message_of(&say, own_uid(), Some(parent))).await
     }
 
@@ -123,7 +128,12 @@ impl Mailbox {
         Ok(Attempt::Done(said))
     }
 
-    fn pass_to_session(&self, entry: &Entry, say: &Say, message: Message) -> Result<Attempt, Refusal> {
+    fn pass_to_session(
+        &self,
+        entry: &Entry,
+        say: &Say,
+        message: Message,
+    ) -> Result<Attempt, Refusal> {
         // Without one, it has been sealed this moment.
         let live = self.live.get(entry.summary.session_id).unwrap_or_else(Live::sealed);
         let Some(talk) = live.status().talk else { return Ok(Attempt::NotNow(live)) };
@@ -144,7 +154,8 @@ impl Mailbox {
         }
         self.mailboxes.add(task, vec![message])?;
 
-        if let Some(talk) = self.live.get(entry.summary.session_id).and_then(|it| it.status().talk) {
+        if let Some(talk) = self.live.get(entry.summary.session_id).and_then(|it| it.status().talk)
+        {
             talk.collect_mail(&self.mailboxes);
         }
         Ok(Said { answers: None, woke: None })
@@ -170,7 +181,12 @@ impl Mailbox {
         Ok(Said { answers: question, woke })
     }
 
-    async fn wake_ended(&self, turn: Turn, history: &History, message: Message) -> Result<Said, Refusal> {
+    async fn wake_ended(
+        &self,
+        turn: Turn,
+        history: &History,
+        message: Message,
+    ) -> Result<Said, Refusal> {
         let mut summary = sequel::next(&history.latest().summary, SessionId::new_v4(), now());
         match message.from {
             None => sequel::start_afresh(&mut summary, now()),
@@ -193,7 +209,8 @@ impl Mailbox {
 
         let records: Vec<_> =
             summaries.rev().take(SESSIONS_SEARCHED).map(|it| self.records.of(it)).collect();
-        let has_it = move || records.iter().any(|it| Conversation::recall(it.logged()).has_message(id));
+        let has_it =
+            move || records.iter().any(|it| Conversation::recall(it.logged()).has_message(id));
         blocking(has_it).await.then_some(Said { answers: None, woke: None })
     }
 

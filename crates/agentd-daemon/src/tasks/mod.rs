@@ -23,8 +23,8 @@ mod waker;
 
 pub use backlog::Backlogs;
 pub use mailbox::Mailbox;
-pub use restarter::Restarter;
 pub use parts::TaskParts;
+pub use restarter::Restarter;
 pub use stopper::Stopper;
 pub use views::TaskViews;
 pub use waker::Waker;

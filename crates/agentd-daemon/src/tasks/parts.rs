@@ -39,8 +39,11 @@ impl TaskParts {
         let Queue { live, events, .. } = &**queue;
 
         let views = Arc::new(TaskViews { ledger: ledger.clone(), presenter: presenter.clone() });
-        let backlogs =
-            Arc::new(Backlogs { ledger: ledger.clone(), intake: intake.clone(), views: views.clone() });
+        let backlogs = Arc::new(Backlogs {
+            ledger: ledger.clone(),
+            intake: intake.clone(),
+            views: views.clone(),
+        });
         let restarter = Arc::new(Restarter {
             ledger: ledger.clone(),
             requests: requests.clone(),

@@ -54,7 +54,8 @@ impl Restarter {
             return Ok(repeated);
         }
 
-        let Entry { summary: parent, phase, next, .. } = self.ledger.named(&parent.to_string()).await?;
+        let Entry { summary: parent, phase, next, .. } =
+            self.ledger.named(&parent.to_string()).await?;
         if phase != Phase::Sealed {
             let id = parent.session_id;
             let problem = format!("session {id} has not ended; wait for it, or stop it");
@@ -93,7 +94,12 @@ impl Restarter {
     }
 
     /// Queues `next` as the successor of the latest session of `history`, which is sealed.
-    pub async fn carry_on(&self, turn: Turn, history: &History, next: Summary) -> Result<Entry, Refusal> {
+    pub async fn carry_on(
+        &self,
+        turn: Turn,
+        history: &History,
+        next: Summary,
+    ) -> Result<Entry, Refusal> {
         self.intake.config.get().profile(next.profile.as_str()).map_err(Refusal::Unknown)?;
         let inputs = self.requests.inputs_of(&history.latest().summary).await?;
         let request = Request { entry: entry_for(next, history.has_run()), inputs };

@@ -24,7 +24,12 @@ pub struct Spawner {
 }
 
 impl Spawner {
-    pub async fn spawn(&self, parent: &Summary, spawn: Spawn, masker: &Masker) -> Result<Summary, Refusal> {
+    pub async fn spawn(
+        &self,
+        parent: &Summary,
+        spawn: Spawn,
+        masker: &Masker,
+    ) -> Result<Summary, Refusal> {
         // The session does not get to choose an id, and a repeat by a later one finds the child.
         let id = derived_id(&[*parent.task_id().as_bytes(), *spawn.id.as_bytes()].concat());
         if let Some(repeated) = self.ledger.get(id).await? {
@@ -38,7 +43,8 @@ impl Spawner {
         if child.repo_url == parent.repo_url {
             child.git_ref = parent.git_ref.clone();
             let config = self.config.get();
-            child.task.handover = Some(self.snapshots.hand_over(parent, id, masker, &config).await?);
+            child.task.handover =
+                Some(self.snapshots.hand_over(parent, id, masker, &config).await?);
         }
 
         let turn = self.intake.turn().await;
@@ -77,7 +83,8 @@ impl Spawner {
     }
 
     async fn check_room(&self, parent: &Summary) -> Result<(), Refusal> {
-        let is_stopping = self.live.get(parent.session_id).is_none_or(|it| it.stopped_by().is_some());
+        let is_stopping =
+            self.live.get(parent.session_id).is_none_or(|it| it.stopped_by().is_some());
         let tasks = 1 + TaskIndex(&self.ledger).below(parent.root()).await?.len();
 
         let problem = if is_stopping {

@@ -37,7 +37,11 @@ impl Waker {
                 Ok(next_look) => next_look,
                 Err(error) => {
                     let cause = format!("{error:#}");
-                    tracing::error!(event = "task.not_woken", cause, "cannot wake tasks; trying again");
+                    tracing::error!(
+                        event = "task.not_woken",
+                        cause,
+                        "cannot wake tasks; trying again"
+                    );
                     tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                     changed = None;
                     continue;

@@ -16,9 +16,9 @@ use tokio::sync::watch;
 use crate::http::state::Api;
 use crate::live::{Live, LiveSessions, Status, Trouble};
 use crate::queue::Queue;
-use crate::tasks::TaskViews;
 use crate::store::ledger::{Entry, Ledger};
 use crate::store::records::Records;
+use crate::tasks::TaskViews;
 
 /// What feeds are made from.
 #[derive(Clone)]

@@ -14,8 +14,8 @@ use crate::http::requests::{Body, Caller, Named, Query};
 use crate::http::state::Part;
 use crate::live::Presenter;
 use crate::queue::Intake;
-use crate::tasks::{Restarter, Stopper, TaskViews};
 use crate::store::ledger::{Entry, Ledger, Next};
+use crate::tasks::{Restarter, Stopper, TaskViews};
 
 fn accepted(
     presenter: &Presenter,
@@ -65,7 +65,12 @@ pub async fn resume(
     if caller.is_remote {
         require_profiles_repo(&config, parent.summary.profile.as_str(), &parent.summary.repo_url)?;
     }
-    accepted(&presenter, "resume", caller, restarter.resume(parent.summary.session_id, request).await?)
+    accepted(
+        &presenter,
+        "resume",
+        caller,
+        restarter.resume(parent.summary.session_id, request).await?,
+    )
 }
 
 pub async fn stop(
@@ -85,7 +90,8 @@ pub async fn list(
     State(presenter): Part<Presenter>,
     Query(filter): Query<Filter>,
 ) -> Result<Streamed<Vec<Session>>, ApiError> {
-    let present = move |page: Vec<Entry>| page.into_iter().map(|it| presenter.present(it)).collect();
+    let present =
+        move |page: Vec<Entry>| page.into_iter().map(|it| presenter.present(it)).collect();
     Ok(Streamed::array(ledger.pages(filter).await?.map_ok(present)))
 }
 

@@ -9,7 +9,6 @@ use axum::extract::State;
 use axum::{Extension, Json};
 
 use crate::config::CurrentConfig;
-use crate::tasks::{Mailbox, TaskViews};
 use crate::http::replies::Answer;
 use crate::http::requests::{Body, Caller, Named};
 use crate::http::state::Part;
@@ -17,6 +16,7 @@ use crate::live::{LiveSessions, Talk};
 use crate::refusal::Refusal;
 use crate::store::ledger::Entry;
 use crate::store::state_dir::StateDir;
+use crate::tasks::{Mailbox, TaskViews};
 
 /// How long to wait for a session that is about to start.
 const START_PATIENCE: Duration = Duration::from_secs(10);

@@ -30,7 +30,9 @@ pub async fn add(
     Body(backlog): Body<Backlog>,
 ) -> Answer<Vec<AddedTask>> {
     for task in &backlog.tasks {
-        if caller.is_remote && let Some(repo) = &task.repo {
+        if caller.is_remote
+            && let Some(repo) = &task.repo
+        {
             require_profiles_repo(&config, task.profile.trim(), repo)?;
         }
     }

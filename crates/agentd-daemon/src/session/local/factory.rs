@@ -10,10 +10,10 @@ use super::recorder::LocalRecorder;
 use super::workspace::{LocalWorkspace, Workspaces};
 use crate::config::CurrentConfig;
 use crate::live::{Family, Presenter};
-use crate::store::mailboxes::Mailboxes;
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
 use crate::session::ports::{Factory, Network, Owner, Recorder, Workspace};
+use crate::store::mailboxes::Mailboxes;
 
 pub struct LocalFactory {
     pub workspaces: Arc<Workspaces>,

@@ -39,7 +39,9 @@ impl Idleness {
         self.live.note_sign_of_life();
         loop {
             let waits_in_a_call = *self.live.slot.waiters().borrow() > 0;
-            if waits_in_a_call || !self.live.status().waits(self.id, &self.gateway.approvals).is_empty() {
+            if waits_in_a_call
+                || !self.live.status().waits(self.id, &self.gateway.approvals).is_empty()
+            {
                 self.live.note_sign_of_life();
             }
             let idle = self.live.idle_for();

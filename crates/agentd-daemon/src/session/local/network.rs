@@ -24,11 +24,11 @@ use crate::clock::now;
 use crate::config::CurrentConfig;
 use crate::credentials;
 use crate::live::{Callers, Family, Live, Presenter, Talk};
-use crate::store::ledger::Ledger;
-use crate::store::mailboxes::Mailboxes;
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
 use crate::session::ports::{Network, Owner};
+use crate::store::ledger::Ledger;
+use crate::store::mailboxes::Mailboxes;
 
 /// A client that keeps trying, or tries many hosts, must not flood the operator.
 const MOST_ANNOUNCED: usize = 20;

@@ -63,7 +63,8 @@ impl TreeBudget {
 impl SharedBudget for TreeBudget {
     fn objection(&self) -> BoxFuture<'_, Option<String>> {
         Box::pin(async {
-            let tree = match keep_trying(|| TaskIndex(&self.ledger).tree(self.session.root())).await {
+            let tree = match keep_trying(|| TaskIndex(&self.ledger).tree(self.session.root())).await
+            {
                 Ok(tree) => tree,
                 Err(error) => return Some(format!("the budget cannot be enforced: {error:#}")),
             };

@@ -32,7 +32,13 @@ impl Snapshots {
         bail!("not built yet")
     }
 
-    pub async fn hand_over(&self, _: &Summary, _: SessionId, _: &Masker, _: &Config) -> Result<Handover> {
+    pub async fn hand_over(
+        &self,
+        _: &Summary,
+        _: SessionId,
+        _: &Masker,
+        _: &Config,
+    ) -> Result<Handover> {
         bail!("not built yet")
     }
 

@@ -23,8 +23,7 @@ pub type Stored = Result<Entry, UnreadableSession>;
 const UNKNOWN_END: i64 = 0;
 
 /// The opposite of [`Entry::is_hidden`].
-const VISIBLE: &str =
-    "position NOT IN (SELECT position FROM sessions WHERE held IS NOT NULL AND previous IS NOT NULL)";
+const VISIBLE: &str = "position NOT IN (SELECT position FROM sessions WHERE held IS NOT NULL AND previous IS NOT NULL)";
 
 /// An entry's [`Next`], as a JSON array. A retry of a resume has that trigger too.
 const NEXT: &str = "(

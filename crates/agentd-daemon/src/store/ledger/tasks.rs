@@ -117,7 +117,11 @@ impl TaskIndex<'_> {
 
     /// The held sessions whose time has come or whose tasks have come far enough. With `changed`,
     /// only those tasks are taken to have changed.
-    pub async fn ready(self, changed: Option<Vec<TaskId>>, now: Timestamp) -> Result<Vec<SessionId>> {
+    pub async fn ready(
+        self,
+        changed: Option<Vec<TaskId>>,
+        now: Timestamp,
+    ) -> Result<Vec<SessionId>> {
         let query = move |connection: &Connection| {
             let due = holds::due(connection, now)?;
             Ok([due, holds::ready(connection, changed.as_deref())?].concat())

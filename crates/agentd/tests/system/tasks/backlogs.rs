@@ -10,7 +10,9 @@ use super::{restart_without_ledger, task, tasks};
 /// Each task is its key, its request and the keys that it follows.
 fn add(rig: &Rig, backlog: &[(&str, &str, &[&str])]) -> Output {
     let table = |(key, request, after): &(&str, &str, &[&str])| {
-        format!("[[tasks]]\nkey = {key:?}\nprofile = \"dev\"\nrequest = {request:?}\nafter = {after:?}\n")
+        format!(
+            "[[tasks]]\nkey = {key:?}\nprofile = \"dev\"\nrequest = {request:?}\nafter = {after:?}\n"
+        )
     };
     fs::write(rig.dir.join("backlog.toml"), backlog.iter().map(table).collect::<String>()).unwrap();
     rig.cli(&["add", "backlog.toml", "--json"])
@@ -56,10 +58,16 @@ fn followers_wait_for_a_failed_predecessors_retry_and_start_from_all_the_work() 
 fn a_backlog_with_a_fault_is_refused_whole() {
     let rig = Rig::with(Image::Busybox, "");
     let good = ("good", "true", &[][..]);
-    add(&rig, &[good, ("a", "true", &["b"]), ("b", "true", &["a"])]).exits(2).says("a after b after a");
-    add(&rig, &[good, ("a", "true", &["goood"])]).exits(2).says("unknown key \"goood\"; did you mean good?");
+    add(&rig, &[good, ("a", "true", &["b"]), ("b", "true", &["a"])])
+        .exits(2)
+        .says("a after b after a");
+    add(&rig, &[good, ("a", "true", &["goood"])])
+        .exits(2)
+        .says("unknown key \"goood\"; did you mean good?");
     add(&rig, &[good, good]).exits(2).says("twice");
-    rig.cli(&["run", "dev", "--after", "12345678", "--detach"]).exits(2).says("no session 12345678");
+    rig.cli(&["run", "dev", "--after", "12345678", "--detach"])
+        .exits(2)
+        .says("no session 12345678");
     assert_eq!(tasks(&rig).len(), 0);
 
     add(&rig, &[good]).exits(0);
@@ -71,7 +79,8 @@ fn a_backlog_with_a_fault_is_refused_whole() {
 fn a_follower_that_is_stopped_and_retried_still_waits() {
     let rig = Rig::with(Image::Busybox, "");
     let first = rig.paused("dev", "pause; echo done > first");
-    let id = rig.cli(&["run", "dev", "--detach", "--after", &first.id, "--request", "cat first"]).text();
+    let id =
+        rig.cli(&["run", "dev", "--detach", "--after", &first.id, "--request", "cat first"]).text();
     rig.session(&["stop", &id]).ended("cancelled");
 
     rig.cli(&["retry", &id]).exits(0);

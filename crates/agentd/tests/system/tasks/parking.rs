@@ -53,7 +53,10 @@ fn a_time_wakes_a_task_on_what_is_left_of_its_timeout_and_a_person_on_all_of_it(
 
     rig.cli(&["say", &woken.id, "once more"]).exits(0);
     let again = rig.wait(&woken.id).ended("success");
-    assert_eq!((again.output().as_str(), &again.json["timeout_seconds"]), ("message\n", &json!(100.0)));
+    assert_eq!(
+        (again.output().as_str(), &again.json["timeout_seconds"]),
+        ("message\n", &json!(100.0))
+    );
 }
 
 #[test]
@@ -76,9 +79,12 @@ fn a_message_that_comes_while_a_session_parks_wakes_it_and_an_older_one_stays_in
 #[test]
 fn blocked_ends_run_and_stays_a_question_until_the_task_is_stopped() {
     let mut rig = rig_with_notices("");
-    let blocked = rig.session(&["run", "dev", "--request", "echo I need the URL; exit 3"]).ended("blocked");
+    let blocked =
+        rig.session(&["run", "dev", "--request", "echo I need the URL; exit 3"]).ended("blocked");
     assert_eq!(task(&rig, &blocked.id)["waits_for"]["kind"], "answer");
-    until("the notice", || notices(&rig).iter().any(|it| it.starts_with("question") && it.contains("the URL")));
+    until("the notice", || {
+        notices(&rig).iter().any(|it| it.starts_with("question") && it.contains("the URL"))
+    });
 
     rig.cli(&["stop", &blocked.id]).exits(0);
     restart_without_ledger(&mut rig);
@@ -114,6 +120,9 @@ fn verify_talks_back_and_a_retry_starts_from_the_last_attempt() {
 
     rig.cli(&["retry", &failed.id]).exits(0);
     let patch = rig.wait(&failed.id).ended("success").read("agentd/changes.patch");
-    assert!(patch.ends_with("+first \n+retry \n+verify only 2 lines\n+verify only 3 lines\n"), "{patch}");
+    assert!(
+        patch.ends_with("+first \n+retry \n+verify only 2 lines\n+verify only 3 lines\n"),
+        "{patch}"
+    );
     assert_eq!(notices(&rig).len(), 1, "{:?}", notices(&rig));
 }

@@ -16,7 +16,8 @@ fn child_of(rig: &Rig, parent: &str) -> String {
 
 #[test]
 fn a_child_takes_its_waiting_parents_slot_and_its_question_reaches_the_operator() {
-    let mut rig = rig_with_notices(&format!("{SPAWNS_ITSELF}\nmax_sessions = 1\npublish = \"branch\""));
+    let mut rig =
+        rig_with_notices(&format!("{SPAWNS_ITSELF}\nmax_sessions = 1\npublish = \"branch\""));
     let script = r#"
         echo begun > work
         child=$(agentd spawn dev --title Helper --request 'cat work; agentd ask "Which?" > answer')
@@ -30,7 +31,10 @@ fn a_child_takes_its_waiting_parents_slot_and_its_question_reaches_the_operator(
     rig.wait(&parent).ended("success");
     assert_eq!(rig.wait(&child).output(), "begun\n");
     assert_eq!(task(&rig, &child)["title"], "Helper");
-    assert_eq!(rig.sh("git -C origin branch --list 'agentd/*'").text().trim(), format!("agentd/dev/{parent}"));
+    assert_eq!(
+        rig.sh("git -C origin branch --list 'agentd/*'").text().trim(),
+        format!("agentd/dev/{parent}")
+    );
     assert_eq!(notices(&rig).len(), 1, "{:?}", notices(&rig));
 }
 
@@ -78,7 +82,11 @@ fn a_tree_keeps_to_its_profiles_its_depth_and_its_size() {
     rig.profile("dev", Image::Busybox, SPAWNS_ITSELF).start();
 
     let refused = rig.session(&["run", "dev", "--request", "agentd spawn other --request true"]);
-    assert!(refused.output().contains("profile dev may not spawn \"other\""), "{}", refused.output());
+    assert!(
+        refused.output().contains("profile dev may not spawn \"other\""),
+        "{}",
+        refused.output()
+    );
 
     let deeper = r#"agentd wait "$(agentd spawn dev --request "$AGENTD_REQUEST" || echo none)""#;
     rig.session(&["run", "dev", "--request", deeper]).ended("generic_failure");
@@ -88,7 +96,11 @@ fn a_tree_keeps_to_its_profiles_its_depth_and_its_size() {
     // The first takes the profile's one place, so that the others only wait.
     let wider = "n=0; while agentd spawn other --request 'sleep 600' > /dev/null; do n=$((n+1)); done; echo $n";
     let wide = rig.session(&["run", "wide", "--request", wider]).ended("success");
-    assert!(wide.output().contains("at most 100 tasks") && wide.output().contains("99\n"), "{}", wide.output());
+    assert!(
+        wide.output().contains("at most 100 tasks") && wide.output().contains("99\n"),
+        "{}",
+        wide.output()
+    );
     rig.cli(&["stop", &wide.id]).exits(0);
 }
 
@@ -96,13 +108,23 @@ fn a_tree_keeps_to_its_profiles_its_depth_and_its_size() {
 fn a_childs_calls_draw_on_its_parents_budget() {
     let server = Server::start(model(|_| Turn::say("More.")), None);
     let mut rig = Rig::default();
-    let agent = format!("[profiles.agent]\nbase_url = \"http://localhost:{}/v1\"\nmodel = \"m\"", server.port);
+    let agent = format!(
+        "[profiles.agent]\nbase_url = \"http://localhost:{}/v1\"\nmodel = \"m\"",
+        server.port
+    );
     rig.profile("worker", Image::Busybox, &format!("network.mode = \"allowlist\"\n{agent}"));
     let key = "credentials = [{ name = \"OPENAI_API_KEY\", source = \"PATH\" }]";
-    rig.profile("dev", Image::Busybox, &format!("spawn = [\"worker\"]\nbudget.tokens = 1\n{key}")).start();
+    rig.profile("dev", Image::Busybox, &format!("spawn = [\"worker\"]\nbudget.tokens = 1\n{key}"))
+        .start();
 
-    let parent = rig.session(&["run", "dev", "--request", "agentd wait $(agentd spawn worker --request Work)"]);
+    let parent = rig.session(&[
+        "run",
+        "dev",
+        "--request",
+        "agentd wait $(agentd spawn worker --request Work)",
+    ]);
     assert_eq!(parent.json["exit_code"], json!(7), "{}", parent.output());
-    let child = rig.wait(&child_of(&rig, &parent.id)).ended("budget_exceeded").because("above this one");
+    let child =
+        rig.wait(&child_of(&rig, &parent.id)).ended("budget_exceeded").because("above this one");
     assert_eq!(child.json["usage"]["calls"], 1);
 }
