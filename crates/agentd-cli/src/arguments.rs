@@ -169,6 +169,8 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Offer run, tasks, wait, diff and say as an MCP server on stdio
+    Mcp,
     /// Run an example session; needs no registry, account or key
     Demo,
 }

@@ -13,8 +13,8 @@ use crate::arguments::{Arguments, Command, Service};
 use crate::client::Client;
 use crate::failure::fail;
 use crate::{
-    audit, backlog, checks, demo, init, operator, ps, report, retry, search, service, sessions,
-    shell, tasks, work,
+    audit, backlog, checks, demo, init, mcp, operator, ps, report, retry, search, service,
+    sessions, shell, tasks, work,
 };
 
 pub fn main() -> ExitCode {
@@ -107,6 +107,7 @@ async fn execute(command: Command, file: &ConfigFile) -> Result<ExitCode> {
         Command::Check { format } => checks::check(file, format)?,
         Command::Schedule(schedule) => checks::schedule(&file.load()?, schedule)?,
         Command::Doctor { format } => return checks::doctor(file, format).await,
+        Command::Mcp => mcp::serve_host(file.load_daemon_table()?).await?,
         Command::Demo => return demo::run().await,
     }
     Ok(ExitCode::SUCCESS)

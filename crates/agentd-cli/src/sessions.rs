@@ -66,7 +66,7 @@ fn request_text(options: &Start) -> Result<Option<String>, Failure> {
     }
 }
 
-fn parse_repo(text: &str) -> Result<RepoUrl, Failure> {
+pub fn parse_repo(text: &str) -> Result<RepoUrl, Failure> {
     let absolute = |path: &str| std::path::absolute(path).unwrap_or_default();
     RepoUrl::parse(text, absolute)
         .map_err(|problem| Failure::usage(format!("REPO is not usable: {problem}")))
@@ -113,20 +113,24 @@ async fn submit(
     request: &impl serde::Serialize,
 ) -> Result<Session> {
     let session: Session = client.post(path, request).await?;
-    if session.summary.parent.is_none() {
-        mention_uncommitted_edits(&session.summary).await;
+    if session.summary.parent.is_none()
+        && let Some(warning) = uncommitted_edits_warning(&session.summary).await
+    {
+        tell(&warning);
     }
     Ok(session)
 }
 
-async fn mention_uncommitted_edits(Summary { repo_url, git_ref, .. }: &Summary) {
+pub async fn uncommitted_edits_warning(
+    Summary { repo_url, git_ref, .. }: &Summary,
+) -> Option<String> {
     let has_edits = agentd_git::has_uncommitted_edits(repo_url, git_ref.as_ref()).await;
-    if has_edits.unwrap_or(false) {
-        tell(&format!(
+    has_edits.unwrap_or(false).then(|| {
+        format!(
             "warning: {repo_url} has uncommitted changes, which the session does not get; commit \
              them if it needs them"
-        ));
-    }
+        )
+    })
 }
 
 /// Returns at the second Ctrl-C.

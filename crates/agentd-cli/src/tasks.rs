@@ -83,7 +83,7 @@ fn row(task: &Task, indent: &str) -> [String; 5] {
 }
 
 /// What the task waits for, or what it failed of.
-fn why(task: &Task) -> Option<String> {
+pub fn why(task: &Task) -> Option<String> {
     if let Some(waits_for) = &task.waits_for {
         return Some(render::waits_for(waits_for));
     }

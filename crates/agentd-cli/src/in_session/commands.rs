@@ -1,14 +1,9 @@
 //! Carries out a session's commands.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
 use std::process::ExitCode;
 
-use agentd_core::talk::MAX_TEXT_BYTES;
 use agentd_core::units::Timestamp;
 use agentd_guest::talk::{self, Child, Patience};
-use agentd_host::file::read_at_most;
 use agentd_protocol::talk::Park;
 use anyhow::Result;
 use uuid::Uuid;
@@ -16,6 +11,7 @@ use uuid::Uuid;
 use super::arguments::{self, Command, Request};
 use crate::console::{print, print_json};
 use crate::failure::{Failure, fail};
+use crate::files::read_request;
 use crate::mcp;
 
 /// `words` are those after the program's name.
@@ -55,18 +51,10 @@ fn what_to_await(until: Option<Timestamp>, question: Option<String>) -> Park {
 }
 
 fn request_text(Request { request, request_file }: Request) -> Result<String, Failure> {
-    let Some(path) = request_file else { return Ok(request.unwrap_or_default()) };
-    read_text(&path).map_err(|error| {
-        Failure::usage(format!("cannot read the request from {}: {error}", path.display()))
-    })
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = match path.to_str() {
-        Some("-") => read_at_most(io::stdin(), MAX_TEXT_BYTES as u64)?,
-        _ => read_at_most(File::open(path)?, MAX_TEXT_BYTES as u64)?,
-    };
-    Ok(String::from_utf8(bytes)?.trim_start_matches('\u{feff}').to_owned())
+    match request_file {
+        Some(path) => read_request(&path),
+        None => Ok(request.unwrap_or_default()),
+    }
 }
 
 fn wait(children: &[String], json: bool) -> Result<ExitCode> {
