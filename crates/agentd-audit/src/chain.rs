@@ -1,19 +1,21 @@
 //! The chain of seals, as the daemon extends and prunes it.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use agentd_core::names::SessionId;
 use agentd_core::summary::{Seal, Summary};
 use agentd_core::units::Timestamp;
 use agentd_host::{file, tree};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 use crate::key::Key;
 use crate::link::Link;
-use crate::record::{Record, SIGNATURE, SUMMARY};
+use crate::record::{Record, SIGNATURE, SUMMARY, SUMS};
 use crate::root::AuditRoot;
 use crate::seal_log::{self, SealLog};
 use crate::{markers, seal, summary_v1, sums};
@@ -23,6 +25,8 @@ pub struct Chain {
     root: AuditRoot,
     state_dir: PathBuf,
     log: Mutex<SealLog>,
+    /// The records whose sums have been begun, and are not written yet.
+    summing: Mutex<HashSet<PathBuf>>,
 }
 
 /// A record that lacks only its signature, or not even that.
@@ -38,7 +42,13 @@ impl Chain {
     pub fn open(state_dir: &Path, root: AuditRoot) -> Result<Self> {
         let key = Key::load_or_create(state_dir)?;
         let log = SealLog::open(state_dir, || surviving_links(&root, &key))?;
-        Ok(Self { key, root, state_dir: state_dir.into(), log: Mutex::new(log) })
+        Ok(Self {
+            key,
+            root,
+            state_dir: state_dir.into(),
+            log: Mutex::new(log),
+            summing: Mutex::default(),
+        })
     }
 
     pub fn links(&self) -> io::Result<Vec<Link>> {
@@ -60,12 +70,31 @@ impl Chain {
         Ok(Some(record.summary()?))
     }
 
+    /// Copies `bundle` into the record, unless its seal has been begun.
+    pub fn add_child_bundle(&self, record: &Record, child: SessionId, bundle: &Path) -> Result<()> {
+        let summing = self.summing.lock().unwrap();
+        let is_closed = summing.contains(record.path()) || record.path().join(SUMS).try_exists()?;
+        ensure!(!is_closed, "the session has ended");
+
+        // Here a seal removes what a killed daemon has left of it.
+        let draft = record.own("child.draft");
+        fs::copy(bundle, &draft)?;
+        file::sync(&draft)?;
+
+        fs::create_dir_all(record.child_bundles())?;
+        fs::rename(draft, record.child_bundle(child))?;
+        file::sync(&record.child_bundles())?;
+        Ok(file::sync(&record.own(""))?)
+    }
+
     /// The slow half of a seal. Nothing may write to the record from here on.
     pub fn sum(&self, record: &Record) -> Result<Summed> {
+        self.summing.lock().unwrap().insert(record.path().to_owned());
         let progress = match self.recover(record)? {
             Some(sealed) => Progress::Sealed(Box::new(sealed)),
             None => Progress::Sums { digest: seal::write_sums(record)? },
         };
+        self.summing.lock().unwrap().remove(record.path());
         Ok(Summed(progress))
     }
 

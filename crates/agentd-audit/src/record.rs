@@ -58,6 +58,15 @@ impl Record {
         self.own("changes.bundle")
     }
 
+    pub fn child_bundles(&self) -> PathBuf {
+        self.own("children")
+    }
+
+    /// The session's work as it was when it spawned `child`.
+    pub fn child_bundle(&self, child: SessionId) -> PathBuf {
+        self.child_bundles().join(format!("{child}.bundle"))
+    }
+
     /// A file that agentd writes, and the session cannot.
     pub(crate) fn own(&self, name: &str) -> PathBuf {
         self.0.join("agentd").join(name)

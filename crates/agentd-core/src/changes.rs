@@ -43,12 +43,18 @@ pub struct SavedRef {
     pub checked_out: bool,
     /// Whether agentd made the last commit, out of what the session had not committed.
     pub snapshot: bool,
+    /// Whether it is a child's or a subagent's branch, which the session did not make its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub set_aside: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct KeptCheckout {
     pub path: String,
     pub reason: String,
+    /// The paths in it that hold all that the bundle lacks. Without them, that may be anywhere.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -42,9 +42,7 @@ async fn fetch_dropped(folder: &Path, mirror: &Mirror, base: &str) -> Result<()>
          to a clone of the session's repository"
     );
 
-    let words = ["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-    let fetch = git(folder, &words).setting("protocol.version", "2");
-    fetch.args([mirror.folder()]).args([base]).run().await
+    mirror.lend(git(folder, &[]), base).await
 }
 
 /// All of them or none.

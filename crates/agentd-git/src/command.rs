@@ -112,6 +112,11 @@ impl Git {
             .setting("core.fsync", "none")
     }
 
+    /// For a commit of our own.
+    pub fn by_agentd(self) -> Self {
+        self.setting("user.name", "agentd").setting("user.email", "agentd@agentd.invalid")
+    }
+
     pub fn in_tree(self, tree: &Path) -> Self {
         self.in_folder(tree).env("GIT_WORK_TREE", tree)
     }
@@ -268,6 +273,13 @@ fn failure(status: ExitStatus, said: &str) -> anyhow::Error {
 /// A value for a config file.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+/// For a list of paths. Unlike a config file, that takes any byte in octal.
+pub fn quoted_path(path: &Path) -> String {
+    let bytes = path.as_os_str().as_encoded_bytes().iter();
+    let escaped: String = bytes.map(|byte| format!("\\{byte:03o}")).collect();
+    format!("\"{escaped}\"")
 }
 
 /// The installed git's major and minor version.

@@ -1,6 +1,6 @@
 //! What git's index lists.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -18,7 +18,8 @@ const SKIP_WORKTREE: &str = "S";
 pub struct Index {
     /// A submodule comes with its commit.
     pub paths: BTreeMap<OsString, Option<String>>,
-    pub has_conflicts: bool,
+    /// The paths that are not merged.
+    pub conflicts: BTreeSet<OsString>,
     listing: Vec<u8>,
 }
 
@@ -32,7 +33,7 @@ impl Index {
 
     /// Reads the output of [`Self::LIST`].
     pub fn parse(listing: Vec<u8>) -> Result<Self> {
-        let mut has_conflicts = false;
+        let mut conflicts = BTreeSet::new();
         let mut paths = Vec::new();
         for line in lines(&listing) {
             let (fields, path) = split(line).context("git lists its index in an unknown way")?;
@@ -40,11 +41,13 @@ impl Index {
             let [tag, mode, id, stage] = std::array::from_fn(|_| fields.next());
 
             ensure!(tag != Some(SKIP_WORKTREE), "the clone is a sparse checkout");
-            has_conflicts |= stage != Some("0");
+            if stage != Some("0") {
+                conflicts.insert(path.as_os_str().to_owned());
+            }
             let commit = if mode == Some(SUBMODULE_MODE) { id.map(str::to_owned) } else { None };
             paths.push((path.as_os_str().to_owned(), commit));
         }
-        Ok(Self { paths: paths.into_iter().collect(), has_conflicts, listing })
+        Ok(Self { paths: paths.into_iter().collect(), conflicts, listing })
     }
 
     pub fn has(&self, path: &Path) -> bool {
@@ -71,12 +74,18 @@ impl Index {
     }
 }
 
-fn lines(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// A path as git reads it with `-z`.
+pub fn terminated(path: &Path) -> impl Iterator<Item = u8> {
+    path.as_os_str().as_bytes().iter().copied().chain([0])
+}
+
+/// Of what git prints with `-z`.
+pub fn lines(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|byte| *byte == 0).filter(|line| !line.is_empty())
 }
 
-/// A line is `TAG MODE ID STAGE`, a tab, and the path.
-fn split(line: &[u8]) -> Option<(&str, &Path)> {
+/// A line is fields, such as `TAG MODE ID STAGE`, a tab, and the path.
+pub fn split(line: &[u8]) -> Option<(&str, &Path)> {
     let tab = line.iter().position(|byte| *byte == b'\t')?;
     let fields = str::from_utf8(&line[..tab]).ok()?;
     let path = Path::new(OsStr::from_bytes(&line[tab + 1..]));

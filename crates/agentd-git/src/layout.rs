@@ -1,9 +1,10 @@
 //! Where the parts of a workspace are: a checkout, and beside it our own record of how it began.
 //!
 //! ```text
-//! repo/     the clone that the session gets; it shares no inode with anything
-//! base/     a bare repository with the same objects, the start's index, and every file's stamp
-//! scratch/  what a save writes on its way
+//! repo/        the clone that the session gets; it shares no inode with anything
+//! base/        a bare repository with the same objects, the start's index, and every file's stamp
+//! scratch/     what a save writes on its way
+//! boundaries/  how the clone stood between the session's steps
 //! ```
 
 use std::fs;
@@ -37,6 +38,10 @@ impl Layout {
 
     pub fn scratch(&self) -> PathBuf {
         self.root.join("scratch")
+    }
+
+    pub fn boundaries(&self) -> PathBuf {
+        self.root.join("boundaries")
     }
 
     pub fn stamps_file(&self) -> PathBuf {

@@ -6,7 +6,7 @@
 //! - `cache/` keeps a mirror and spare checkouts of each repository, and hands them to runs.
 //! - `checkout/` makes a session's clone.
 //! - `save/` turns what the session did there into a bundle and a patch.
-//! - `apply.rs` brings such a bundle into the user's own clone.
+//! - `apply.rs` brings such a bundle into the user's own clone, and `stored.rs` to another task.
 
 mod apply;
 mod away;
@@ -25,15 +25,18 @@ mod save;
 mod shortage;
 mod stamps;
 mod stderr;
+mod stored;
 mod workspace;
 
 pub use apply::apply;
 pub use away::Away;
 pub use cache::{Cache, Checkout, Lease, SpareOrder, Upkeep};
+pub use checkout::kept::{is_restorable, misplaced_runa};
 pub use command::version;
 pub use local::has_uncommitted_edits;
 pub use refs::Target;
 pub use remote::{Remote, Token};
-pub use save::{SaveRequest, Saved};
+pub use save::{SaveRequest, Saved, Scope};
 pub use shortage::Shortage;
+pub use stored::{Pack, StoredWork};
 pub use workspace::Workspace;

@@ -105,7 +105,29 @@ impl Mirror {
         self.git().args(words).text().await.is_ok_and(|own| !own.is_empty())
     }
 
+    /// Has `git` fetch `commit` from here, though no ref may lead to it.
+    pub async fn lend(&self, git: Git, commit: &str) -> Result<()> {
+        let options =
+            ["--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
+        let fetch = git.setting("protocol.version", "2").args(["fetch", "-q"]).args(options);
+        fetch.args([&self.folder]).args([commit]).run().await
+    }
+
+    /// Takes `commit` from another profile's mirror of the same remote, unless it is here.
+    pub async fn borrow_from(&self, lender: &Self, commit: &str) -> Result<()> {
+        if self.git().args(["cat-file", "-e", commit]).run().await.is_ok() {
+            return Ok(());
+        }
+        lender.lend(self.git().setting("fetch.unpackLimit", "1"), commit).await
+    }
+
     /// The work goes into `scratch`, so that no later session finds it in the mirror.
+    pub async fn unbundle_beside(&self, scratch: &Path, bundle: &Path, commit: &str) -> Result<()> {
+        let object_format = if commit.len() == 64 { "sha256" } else { "sha1" };
+        init_borrowing(scratch, &self.folder, object_format).await?;
+        Git::isolated(scratch).args(["bundle", "unbundle"]).args([bundle]).run().await
+    }
+
     pub async fn push(
         &self,
         remote: &Remote,
@@ -114,9 +136,7 @@ impl Mirror {
         commit: &str,
         branch: &str,
     ) -> Result<()> {
-        let object_format = if commit.len() == 64 { "sha256" } else { "sha1" };
-        init_borrowing(scratch, &self.folder, object_format).await?;
-        Git::isolated(scratch).args(["bundle", "unbundle"]).args([bundle]).run().await?;
+        self.unbundle_beside(scratch, bundle, commit).await?;
 
         let words = [
             "push",

@@ -12,7 +12,7 @@ use std::time::Duration;
 use agentd_host::tree;
 
 /// The inode and the time of its last change. A process can set neither.
-type Stamp = [u8; 16];
+pub type Stamp = [u8; 16];
 
 pub struct Stamps(HashMap<OsString, Stamp>);
 
@@ -20,7 +20,7 @@ fn changed_at(metadata: &Metadata) -> i64 {
     metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec())
 }
 
-fn stamp(metadata: &Metadata) -> Stamp {
+pub fn stamp(metadata: &Metadata) -> Stamp {
     let inode = u128::from(metadata.ino());
     let time = u128::from(changed_at(metadata) as u64);
     (inode << 64 | time).to_le_bytes()

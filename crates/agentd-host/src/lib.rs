@@ -4,11 +4,13 @@
 compile_error!("agentd runs on Linux only: it needs user namespaces and rootless Podman.");
 
 pub mod child;
+pub mod confined;
 pub mod escrow;
 pub mod file;
 pub mod memory;
 pub mod mounts;
 pub mod net;
+pub mod overlay;
 pub mod selinux;
 pub mod tree;
 

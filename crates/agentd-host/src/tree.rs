@@ -1,9 +1,10 @@
 //! Folder trees of any depth and any modes. Links are never followed.
 //!
 //! Working by path is safe here because nothing else writes to these trees: a session's are
-//! touched only before its first process and after its last.
+//! touched only before its first process and after its last. In between there is
+//! [`crate::confined`].
 
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{self, DirEntry, Metadata, ReadDir};
 use std::io;
 use std::os::unix::fs::{MetadataExt, lchown, symlink};
 use std::path::{Path, PathBuf};
@@ -32,12 +33,21 @@ pub struct Entry {
 
 /// Visits everything under `root`, parents first. `visit` says whether to enter a folder.
 pub fn walk(root: &Path, visit: impl FnMut(Entry) -> io::Result<bool>) -> io::Result<()> {
-    walk_by(root, 1, |batch| batch.iter().map(look_at).collect(), visit)
+    let list = |folder: &Path| fs::read_dir(root.join(folder)).map(Some);
+    walk_by(list, 1, |batch| batch.iter().map(look_at).collect(), visit)
 }
 
 /// Like [`walk`]. Not for init, which must have no thread that keeps its capabilities.
 pub fn walk_on_all_cores(
     root: &Path,
+    visit: impl FnMut(Entry) -> io::Result<bool>,
+) -> io::Result<()> {
+    walk_listings(|folder| fs::read_dir(root.join(folder)).map(Some), visit)
+}
+
+/// `list` opens a folder by its path from the root, unless that is gone.
+pub(crate) fn walk_listings(
+    list: impl Fn(&Path) -> io::Result<Option<ReadDir>>,
     visit: impl FnMut(Entry) -> io::Result<bool>,
 ) -> io::Result<()> {
     // In the common pool, each batch would wait for another session's large files to be hashed.
@@ -53,7 +63,7 @@ pub fn walk_on_all_cores(
         }
         batch.iter().map(look_at).collect()
     };
-    walk_by(root, OPEN_FOLDERS, look_at_all, visit)
+    walk_by(list, OPEN_FOLDERS, look_at_all, visit)
 }
 
 /// An entry of a folder, with the folder's path from the root.
@@ -65,7 +75,7 @@ fn look_at((folder, entry): &Listed) -> io::Result<Option<Entry>> {
 }
 
 fn walk_by(
-    root: &Path,
+    list: impl Fn(&Path) -> io::Result<Option<ReadDir>>,
     open_folders: usize,
     look_at_all: impl Fn(&[Listed]) -> Vec<io::Result<Option<Entry>>>,
     mut visit: impl FnMut(Entry) -> io::Result<bool>,
@@ -75,7 +85,7 @@ fn walk_by(
         let mut listings = Vec::new();
         let first_to_open = folders.len().saturating_sub(open_folders);
         for folder in folders.drain(first_to_open..).map(Arc::new) {
-            let listing = fs::read_dir(root.join(&*folder))?;
+            let Some(listing) = list(&folder)? else { continue };
             listings.push(listing.map(move |entry| Ok((Arc::clone(&folder), entry?))));
         }
 

@@ -14,11 +14,15 @@ const SHORTEST_INSIDE_A_LABEL: usize = 12;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Masker(Arc<Patterns>);
+pub struct Masker(Arc<Patterns>, Arc<[NamedSecret]>);
 
 impl Masker {
     pub fn new(secrets: &[NamedSecret]) -> Self {
-        Self(Arc::new(Patterns::new(secrets)))
+        Self(Arc::new(Patterns::new(secrets)), secrets.into())
+    }
+
+    pub fn with(&self, more: &[NamedSecret]) -> Self {
+        if more.is_empty() { self.clone() } else { Self::new(&[&self.1, more].concat()) }
     }
 
     pub fn is_empty(&self) -> bool {

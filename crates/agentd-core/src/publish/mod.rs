@@ -1,9 +1,13 @@
 //! Whether a session's work is pushed, and how that stands.
 
+mod inheritance;
 pub(crate) mod mode;
 mod publication;
 pub(crate) mod unfinished;
+mod work;
 
+pub use inheritance::{Giver, Inheritance};
 pub use mode::Publish;
 pub use publication::{Delay, Publication, Status};
 pub use unfinished::Unfinished;
+pub use work::{TakenRefs, work_for_parent};

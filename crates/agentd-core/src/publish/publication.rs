@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::mode::Publish;
 use crate::outcome::Outcome;
 use crate::summary::{Masking, SessionResult, Summary};
 use crate::units::Timestamp;
@@ -49,16 +50,12 @@ impl Publication {
     /// The push for a session that succeeded with work to show, and otherwise `None`.
     pub fn of(summary: &Summary) -> Option<Self> {
         let result = summary.result.as_ref()?;
-        if result.ending.outcome != Outcome::Success {
+        // A child's work goes to its parent.
+        if result.ending.outcome != Outcome::Success || summary.task.handover.is_some() {
             return None;
         }
 
-        let saved = result.changes.refs.first()?;
-        // A stash is what the session chose to leave out.
-        if saved.source.starts_with("stash") {
-            return None;
-        }
-
+        let saved = result.changes.work()?;
         let status = match reason_to_withhold(result) {
             Some(reason) => Status::Withheld { reason },
             None => Status::Pushing,
@@ -72,10 +69,17 @@ impl Publication {
         })
     }
 
+    /// By the session's own profile, or by that of work which it has taken.
+    pub fn needs_approval(summary: &Summary) -> bool {
+        let is_inherited = summary.result.as_ref().is_some_and(|it| it.changes.needs_approval);
+        summary.publish == Publish::Approve || is_inherited
+    }
+
     pub fn sentence(&self, summary: &Summary) -> String {
         let branch = &self.branch;
         let id = summary.short_id();
-        let saved_refs = summary.result.as_ref().map_or(0, |result| result.changes.refs.len());
+        let refs = summary.result.iter().flat_map(|result| &result.changes.refs);
+        let saved_refs = refs.filter(|saved| !saved.set_aside).count();
 
         match &self.status {
             Status::Waiting { number } => format!(
@@ -114,5 +118,5 @@ fn reason_to_withhold(SessionResult { changes, masking, .. }: &SessionResult) ->
     if let Some(kept) = &changes.kept_checkout {
         return Some(format!("only a part of it is in the record: {}", kept.reason));
     }
-    changes.unfinished.map(|unfinished| unfinished.to_string())
+    changes.unfinished.map(|unfinished| unfinished.to_string()).or_else(|| changes.withheld.clone())
 }

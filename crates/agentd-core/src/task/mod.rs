@@ -4,12 +4,14 @@
 //! waits for has come.
 
 mod awaited;
+mod conflict;
 mod membership;
 mod state;
 mod wait;
 mod wake;
 
 pub use awaited::{Awaited, describe_awaited};
+pub use conflict::Conflict;
 pub use membership::{Allowance, Handover, MAX_DEPTH, MAX_TREE_TASKS, Membership, TaskId};
 pub use state::TaskState;
 pub use wait::{Wait, WaitKind};

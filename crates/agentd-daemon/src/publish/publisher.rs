@@ -54,7 +54,7 @@ impl Publisher {
             return None;
         }
         let mut publication = Publication::of(summary)?;
-        if summary.publish == Publish::Approve && publication.status == Status::Pushing {
+        if Publication::needs_approval(summary) && publication.status == Status::Pushing {
             let number = self.gateway.approvals.next_number().await;
             publication.status = Status::Waiting { number };
         }

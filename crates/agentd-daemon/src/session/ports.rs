@@ -15,6 +15,7 @@ use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{
     Activity, Changes, KeptCheckout, LeftOut, Masking, OutputSize, Summary,
 };
+use agentd_core::task::Wake;
 use agentd_engine::{Engine, Incoming, VolumeMount};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -146,6 +147,10 @@ pub struct StartingPoint {
     pub commit: Option<String>,
     pub branch: Option<String>,
     pub methodology_digest: Option<String>,
+    pub merged: Vec<SessionId>,
+    pub conflicts: Vec<String>,
+    /// The session's own, with word of any conflicts.
+    pub wake: Option<Wake>,
 }
 
 /// The values to mask.

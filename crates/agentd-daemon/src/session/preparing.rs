@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_config::Profile;
-use agentd_core::container::Image;
 use agentd_core::lifecycle::{Event, Phase};
 use agentd_core::network::Mode;
 use agentd_core::secret::NamedSecret;
+use agentd_core::summary::Summary;
 use agentd_engine::{self as engine, Container, Link, Plan, Progress};
 use agentd_git::Shortage;
 use agentd_protocol::link::ToInit;
@@ -203,11 +203,13 @@ impl Preparing {
         let (mut link, starting_point) = side_by_side(connecting, filling).await?;
         started.deliver().await?;
 
+        note_starting_point(&mut session.entry.summary, starting_point);
         let job = job(session.summary(), profile, image.clone(), held.clone());
         link.send(ToInit::SetUp(Box::new(job)));
         let sent = link.flush().await.map_err(engine::Error::from);
         sent.context("cannot reach the container's init")?;
-        note_starting_point(session, starting_point, image)?;
+        session.entry.summary.image_digest = Some(image.digest);
+        session.record.update(session.summary()).context("cannot write the record")?;
 
         let (container, network) = container.take().zip(network.take()).expect("both were set");
         Ok(Ready { container, network, link, credentials: held })
@@ -282,11 +284,11 @@ async fn side_by_side(
     }
 }
 
-fn note_starting_point(session: &mut Session, start: StartingPoint, image: Image) -> Result<()> {
-    let summary = &mut session.entry.summary;
+fn note_starting_point(summary: &mut Summary, start: StartingPoint) {
     summary.commit = start.commit;
     summary.branch = start.branch;
     summary.methodology_digest = start.methodology_digest;
-    summary.image_digest = Some(image.digest);
-    session.record.update(summary).context("cannot write the record")
+    summary.task.merged = start.merged;
+    summary.task.conflicts = start.conflicts;
+    summary.task.wake = start.wake;
 }

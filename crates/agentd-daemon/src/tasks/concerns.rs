@@ -5,6 +5,7 @@ use std::sync::Arc;
 use agentd_core::concern::{Action, Concern, ParentIs, Stage};
 use agentd_core::lifecycle::Phase;
 use agentd_core::notice::Occasion;
+use agentd_core::publish::work_for_parent;
 use agentd_core::task::{Cause, TaskId, Wait, WaitKind, Wake};
 use agentd_core::units::Timestamp;
 use agentd_protocol::talk::ChildNews;
@@ -130,9 +131,7 @@ impl Concerns {
         let result = child.result();
 
         let with_work = child.sessions().iter().rfind(|entry| entry.summary.was_prepared());
-        let changes =
-            with_work.and_then(|entry| entry.summary.result.as_ref()).map(|it| &it.changes);
-        let has_changes = changes.is_some_and(|changes| !changes.refs.is_empty());
+        let work = with_work.and_then(|entry| work_for_parent(&entry.summary));
         ChildNews {
             task_id: summary.task_id(),
             title: summary.title(),
@@ -141,7 +140,7 @@ impl Concerns {
             answer: result.and_then(|result| result.answer.clone()),
             question: session.questions.first().cloned(),
             is_stalled: session.stalled,
-            has_work: result.is_some() && summary.task.handover.is_some() && has_changes,
+            has_work: result.is_some() && work.is_some(),
         }
     }
 

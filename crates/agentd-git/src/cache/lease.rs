@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
 use super::entry::Entry;
-use super::folder::{MIRROR, new_draft_in};
+use super::folder::{MIRROR, folder_name, mirror_in, new_draft_in};
 use crate::checkout::{extras, files};
 use crate::layout::{Layout, remove_folder};
 use crate::origin::{Description, Origin};
@@ -32,6 +32,8 @@ pub struct Checkout<'a> {
     pub wanted: Option<&'a GitRef>,
     /// The local branch for a `wanted` that is a commit id.
     pub branch: Option<&'a str>,
+    /// The profile whose mirror has that commit, in case the remote has dropped it.
+    pub lender: Option<&'a ProfileName>,
     pub owner: Option<(u32, u32)>,
     pub submodules: bool,
 }
@@ -60,7 +62,7 @@ impl Lease {
 
     /// Asks the remote which commit `wanted` is now.
     pub async fn resolve(&self, wanted: Option<&GitRef>) -> Result<Target> {
-        Ok(self.fetch_origin(wanted).await?.target)
+        Ok(self.fetch_origin(wanted, None).await?.target)
     }
 
     /// Makes the claimed workspace a fresh clone, and orders the next spare.
@@ -90,7 +92,7 @@ impl Lease {
         commit: &str,
         branch: &str,
     ) -> Result<()> {
-        self.fetch_origin(base).await?;
+        self.fetch_origin(base, None).await?;
 
         let scratch = new_draft_in(&self.entry.folder);
         let mirror = self.entry.mirror.read().await;
@@ -109,7 +111,7 @@ impl Lease {
     ) -> Result<Description> {
         let mut is_last_try = false;
         loop {
-            let mut origin = self.fetch_origin(checkout.wanted).await?;
+            let mut origin = self.fetch_origin(checkout.wanted, checkout.lender).await?;
             if let Some(branch) = checkout.branch {
                 origin.target.branch = Some(branch.to_owned());
             }
@@ -141,7 +143,11 @@ impl Lease {
     }
 
     /// Finds out what `wanted` is now, and makes sure that the mirror has it.
-    async fn fetch_origin(&self, wanted: Option<&GitRef>) -> Result<Origin> {
+    async fn fetch_origin(
+        &self,
+        wanted: Option<&GitRef>,
+        lender: Option<&ProfileName>,
+    ) -> Result<Origin> {
         let advertised = self.entry.list_refs(&self.remote).await?;
         // A wrong name fails before anything is fetched.
         advertised.choose(wanted)?;
@@ -150,7 +156,14 @@ impl Lease {
         let target = match refs.choose(wanted)? {
             Choice::Found(target) => target,
             Choice::Other(name) => {
-                let commit = self.entry.mirror.write().await.find(&self.remote, &name).await?;
+                let mirror = self.entry.mirror.write().await;
+                if let Some(lender) = lender {
+                    let folder =
+                        self.entry.folder.with_file_name(folder_name(lender, &self.remote.url));
+                    // Failing that, the remote is asked.
+                    let _ = mirror.borrow_from(&mirror_in(&folder), &name).await;
+                }
+                let commit = mirror.find(&self.remote, &name).await?;
                 Target { commit: Some(commit), branch: None }
             }
         };

@@ -26,6 +26,8 @@ pub struct Upkeep {
     unswept: Vec<PathBuf>,
     /// The commits that must stay, by the name of their folder.
     needed: HashMap<PathBuf, HashSet<String>>,
+    /// What children start from, and their parents merge onto. Any profile's mirror may be the one that has it.
+    handed_over: HashSet<String>,
 }
 
 impl Upkeep {
@@ -41,6 +43,9 @@ impl Upkeep {
         {
             let name = folder_name(&summary.profile, &summary.repo_url);
             self.needed.entry(name).or_default().insert(commit.clone());
+        }
+        if let Some(handover) = &summary.task.handover {
+            self.handed_over.extend(handover.commit.clone());
         }
     }
 
@@ -95,6 +100,7 @@ impl Upkeep {
             let entry = entries.get(folder);
             let mirror = entry.mirror.write().await;
             let mut kept = entries.starts.commits_in(folder);
+            kept.extend(self.handed_over.iter().cloned());
             if let Some(needed) = self.needed_in(folder) {
                 kept.extend(needed.iter().cloned());
             }

@@ -2,5 +2,7 @@
 
 pub mod extras;
 pub mod files;
+pub mod kept;
+pub mod merge;
 mod repositories;
 pub mod restore;

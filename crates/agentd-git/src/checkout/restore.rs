@@ -3,18 +3,12 @@
 use std::path::Path;
 
 use agentd_core::summary::SavedRef;
-use agentd_host::{blocking, tree};
 use anyhow::Result;
 
 use crate::command::Git;
 use crate::layout::Layout;
 
-pub async fn restore(
-    layout: &Layout,
-    bundle: &Path,
-    refs: &[SavedRef],
-    owner: Option<(u32, u32)>,
-) -> Result<()> {
+pub async fn restore(layout: &Layout, bundle: &Path, refs: &[SavedRef]) -> Result<()> {
     // LFS files were saved as they are, and unchanged ones are already in place.
     git(layout, &["bundle", "unbundle"]).args([bundle]).run().await?;
 
@@ -28,14 +22,9 @@ pub async fn restore(
     }
 
     if let Some(first) = refs.first()
-        && !first.source.starts_with("stash")
+        && first.is_own_branch()
     {
         switch_to(layout, first).await?;
-    }
-
-    if let Some((uid, gid)) = owner {
-        let repo = layout.repo();
-        blocking(move || tree::chown(&repo, uid, gid)).await?;
     }
     Ok(())
 }

@@ -1,8 +1,10 @@
 //! Copies the session's own commits out of its object files, and has git verify every one.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use agentd_core::publish::{TakenRefs, Unfinished};
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::context::SaveContext;
 use super::git_folder::{GitFolder, checked_name};
@@ -11,6 +13,16 @@ use crate::refs::is_object_id;
 
 const MAX_REFS: usize = 1000;
 
+/// The commits that go into the bundle.
+#[derive(Serialize, Deserialize)]
+pub struct Tips {
+    /// The checked-out work, if there is any.
+    pub head: Option<Tip>,
+    pub others: Vec<Tip>,
+    pub unfinished: Option<Unfinished>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Tip {
     pub source: String,
     pub commit: String,
@@ -19,8 +31,12 @@ pub struct Tip {
 }
 
 impl Tip {
-    fn new(source: String, commit: &str) -> Self {
+    pub fn new(source: String, commit: &str) -> Self {
         Self { source, commit: commit.to_owned(), is_snapshot: false }
+    }
+
+    pub fn snapshot(source: String, commit: String) -> Self {
+        Self { source, commit, is_snapshot: true }
     }
 }
 
@@ -33,7 +49,7 @@ pub struct Head {
 pub struct Commits {
     pub head: Head,
     /// Branches, tags, commits that were left behind, and stashes, in that order. Each has commits
-    /// that neither the remote nor `head` has.
+    /// that neither the remote nor `head` has. Then other tasks' branches, merged or not.
     pub others: Vec<Tip>,
 }
 
@@ -56,12 +72,21 @@ pub fn is_known(origin: &Origin, id: &str) -> bool {
     known(origin).any(|known| known == id)
 }
 
-pub async fn import(context: &SaveContext, folder: &GitFolder) -> Result<Commits> {
+/// The refs in `no_work` are left out while they have these values.
+pub async fn import(
+    context: &SaveContext,
+    folder: &GitFolder,
+    taken: &TakenRefs,
+    no_work: &BTreeMap<String, String>,
+) -> Result<Commits> {
     let head = read_head(&context.origin, folder)?;
     let old: HashSet<&String> = known(&context.origin).collect();
 
     let mut others = all_tips(folder);
-    others.retain(|tip| !old.contains(&tip.commit) && Some(&tip.commit) != head.commit.as_ref());
+    others
+        .retain(|tip| !old.contains(&tip.commit) && no_work.get(&tip.source) != Some(&tip.commit));
+    let is_taken = |tip: &Tip| tip.source != head.source && taken.has(&tip.source, &tip.commit);
+    others.retain(|tip| is_taken(tip) || Some(&tip.commit) != head.commit.as_ref());
     ensure!(
         others.len() <= MAX_REFS,
         "there are more than {MAX_REFS} new branches, tags and stashes"
@@ -78,12 +103,14 @@ pub async fn import(context: &SaveContext, folder: &GitFolder) -> Result<Commits
     if let Some(commit) = &head.commit {
         excluded += &format!("^{commit}\n");
     }
-    let others = with_own_commits(context, others, excluded).await?;
-    let others = without_recovered(context, folder, others).await?;
+    let (taken, own): (Vec<_>, _) = others.into_iter().partition(is_taken);
+    let own = with_own_commits(context, own, excluded).await?;
+    let mut others = without_recovered(context, folder, own).await?;
+    others.extend(taken);
     Ok(Commits { head, others })
 }
 
-fn read_head(origin: &Origin, folder: &GitFolder) -> Result<Head> {
+pub fn read_head(origin: &Origin, folder: &GitFolder) -> Result<Head> {
     let Some(content) = &folder.main.head else { return Ok(Commits::none(origin).head) };
 
     if let Some(name) = content.strip_prefix("ref: ") {
@@ -144,9 +171,7 @@ async fn without_recovered(
 
 /// A session can name an object file falsely. `index-pack` names each by its content.
 async fn copy_objects(context: &SaveContext, revisions: String) -> Result<()> {
-    for folder in ["unverified/pack", "objects/pack"] {
-        std::fs::create_dir_all(context.scratch(folder))?;
-    }
+    std::fs::create_dir_all(context.scratch("unverified/pack"))?;
 
     let prefix = context.scratch("incoming");
     let pack = context

@@ -88,7 +88,7 @@ impl Export<'_> {
     fn append(&self, mut file: &File, bytes: &[u8]) -> Result<()> {
         let length = bytes.len() as u64;
         let total = self.written.fetch_add(length, Ordering::Relaxed) + length;
-        ensure!(total <= self.request.budget, "it is larger than limits.record allows");
+        ensure!(total <= self.request.scope.budget, "it is larger than limits.record allows");
         Ok(file.write_all(bytes)?)
     }
 
@@ -110,14 +110,8 @@ impl Export<'_> {
         let file = File::create(&self.request.bundle)?;
         self.append(&file, header.as_bytes())?;
 
-        let mut revisions: String =
-            refs.iter().map(|saved| format!("{}\n", saved.commit)).collect();
-        if let Some(base) = self.base() {
-            revisions += &format!("^{base}\n");
-        }
-        let words =
-            ["pack-objects", "-q", "--revs", "--stdout", "--delta-base-offset", "--threads=1"];
-        self.context.git(&words).input(revisions).stream(|bytes| self.append(&file, bytes)).await?;
+        let commits = refs.iter().map(|saved| saved.commit.as_str());
+        self.context.pack(commits).stream(|bytes| self.append(&file, bytes)).await?;
         Ok(())
     }
 
@@ -143,7 +137,11 @@ impl Export<'_> {
     /// All that the main patch does not show.
     async fn other_sections(&self, refs: &[SavedRef]) -> Result<Vec<Section>> {
         let mut sections = Vec::new();
-        for (index, SavedRef { source, commit, .. }) in refs.iter().enumerate() {
+        for (index, SavedRef { source, commit, set_aside, .. }) in refs.iter().enumerate() {
+            if *set_aside && self.is_part_of(commit, &refs[0].commit).await? {
+                continue;
+            }
+
             let is_stash = source.starts_with("stash");
             if index > 0 {
                 let from = if is_stash {
@@ -164,6 +162,11 @@ impl Export<'_> {
         Ok(sections)
     }
 
+    async fn is_part_of(&self, commit: &str, other: &str) -> Result<bool> {
+        let own = self.context.git(&["rev-list", "-1", commit, "--not", other]).text().await?;
+        Ok(own.is_empty())
+    }
+
     async fn exists(&self, revision: &str) -> Result<bool> {
         let lookup = self.context.git(&["rev-parse", "-q", "--verify", revision]);
         Ok(!lookup.allow_exit(1).text().await?.is_empty())
@@ -171,10 +174,7 @@ impl Export<'_> {
 
     /// Appends a masked patch.
     async fn diff(&self, file: &File, from: Option<&str>, to: &str) -> Result<Patch> {
-        let from = match from {
-            Some(from) => from.to_owned(),
-            None => self.context.git(&["hash-object", "-t", "tree", "/dev/null"]).text().await?,
-        };
+        let from = self.context.or_empty_tree(from).await?;
         let git = self
             .context
             .git(&["diff-tree", "-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv"])
@@ -205,7 +205,7 @@ impl Export<'_> {
         let words = ["cat-file", "--batch", "--batch-all-objects", "--unordered", "--buffer"];
         let git = self.context.git(&words).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", "");
 
-        let max_bytes = self.request.budget.saturating_mul(16);
+        let max_bytes = self.request.scope.budget.saturating_mul(16);
         let mut read = 0;
         let mut masked = self.request.masker.stream();
         git.stream(|bytes| {

@@ -2,26 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use agentd_core::names::GitRef;
 use agentd_core::publish::Unfinished;
 use agentd_core::repo::session_git::{self, MAX_RULES_BYTES, SNAPSHOT_FILE};
-use agentd_host::{file, tree};
+use agentd_host::tree::Entry;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::context::SaveContext;
 use super::limits::{MAX_ENTRIES, is_too_deep};
-use super::omissions::{IN_SUBMODULE, Omissions};
+use super::omissions::Omissions;
 use super::reflog;
-use crate::layout::create_parent;
+use super::source::Source;
 use crate::refs::is_object_id;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_WORKTREES: usize = 100;
+
+const OBJECTS: &str = "objects";
 
 #[derive(Default)]
 pub struct GitFolder {
@@ -79,7 +81,7 @@ impl GitFolder {
 pub struct TreeState {
     /// The content of `HEAD`: `ref: NAME`, or a commit id.
     pub head: Option<String>,
-    /// Our link to its index, unless that is still the start's.
+    /// Our name for its index, unless that is still the start's.
     pub index: Option<PathBuf>,
     pub unfinished: Option<Unfinished>,
     gitdir: String,
@@ -97,36 +99,30 @@ pub struct LinkedWorktree {
     pub snapshot: Option<String>,
 }
 
-/// Also links the session's new object files into `scratch/unverified`.
+/// Also puts the session's new object files into `scratch/unverified`.
 pub fn read(context: &SaveContext) -> Result<GitFolder> {
-    let root = context.layout.repo().join(".git");
-    let metadata = fs::symlink_metadata(&root)?;
+    let (source, root) = (&*context.source, Path::new(".git"));
+    let metadata = source.metadata(root)?;
     ensure!(metadata.is_dir(), "it is no longer a folder");
-    tree::make_accessible(&root, &metadata)?;
+    source.make_accessible(root, &metadata)?;
 
     let mut reader = Reader::default();
-    // The walk takes only I/O errors, so ours waits here.
-    let mut failure = None;
-    let walked = tree::walk(&root, |tree::Entry { path, metadata }| {
-        let entry = GitEntry { full: root.join(&path), path, metadata };
-        failure = reader.visit(context, &entry).err();
-        if failure.is_some() { Err(std::io::ErrorKind::Other.into()) } else { Ok(true) }
-    });
-    if let Some(error) = failure {
-        return Err(error);
+    // git writes an object before the ref that leads to it, so this order misses none.
+    reader.walk(context, Path::new(""))?;
+    if reader.has_objects {
+        reader.walk(context, Path::new(OBJECTS))?;
     }
-    walked?;
     Ok(reader.finish(context))
 }
 
 /// An entry of `.git`.
-struct GitEntry {
+struct GitEntry<'a> {
+    source: &'a Source,
     path: PathBuf,
-    full: PathBuf,
     metadata: Metadata,
 }
 
-impl GitEntry {
+impl GitEntry<'_> {
     fn in_clone(&self) -> PathBuf {
         Path::new(".git").join(&self.path)
     }
@@ -140,7 +136,7 @@ impl GitEntry {
 
     fn text(&self, max_bytes: u64) -> Result<String> {
         self.check(max_bytes)?;
-        let bytes = file::open_regular(&self.full).and_then(|it| file::read_at_most(it, max_bytes));
+        let bytes = self.source.read(&self.in_clone(), max_bytes);
         let bytes = bytes.with_context(|| format!("cannot read {}", self.path.display()))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -149,9 +145,8 @@ impl GitEntry {
         Ok(self.text(MAX_LINE_BYTES)?.trim().to_owned())
     }
 
-    fn link_to(&self, link: &Path) -> Result<()> {
-        create_parent(link)?;
-        Ok(fs::hard_link(&self.full, link)?)
+    fn fetch(&self, target: &Path) -> Result<()> {
+        Ok(self.source.fetch(&self.in_clone(), target)?)
     }
 }
 
@@ -163,17 +158,34 @@ struct Reader {
     packed: BTreeMap<String, String>,
     autostashes: Vec<String>,
     entries: usize,
+    has_objects: bool,
 }
 
 impl Reader {
+    /// `folder` is in `.git`. The objects are left for a walk of their own.
+    fn walk(&mut self, context: &SaveContext, folder: &Path) -> Result<()> {
+        let source = &*context.source;
+        // The walk takes only I/O errors, so ours waits here.
+        let mut failure = None;
+        let walked = source.walk(&Path::new(".git").join(folder), |Entry { path, metadata }| {
+            let entry = GitEntry { source, path: folder.join(path), metadata };
+            let is_objects = entry.path == Path::new(OBJECTS) && entry.metadata.is_dir();
+            self.has_objects |= is_objects;
+
+            failure = self.visit(context, &entry).err();
+            if failure.is_some() { Err(std::io::ErrorKind::Other.into()) } else { Ok(!is_objects) }
+        });
+        failure.map_or(walked.map_err(Into::into), Err)
+    }
+
     fn visit(&mut self, context: &SaveContext, entry: &GitEntry) -> Result<()> {
-        let GitEntry { path, full, metadata } = entry;
+        let GitEntry { source, path, metadata } = entry;
         self.entries += 1;
         ensure!(
             self.entries <= MAX_ENTRIES && !is_too_deep(path),
             "it has too many files or levels"
         );
-        tree::make_accessible(full, metadata)?;
+        source.make_accessible(&entry.in_clone(), metadata)?;
 
         let parts: Vec<&[u8]> = path.iter().map(OsStrExt::as_bytes).collect();
         match parts[..] {
@@ -206,7 +218,7 @@ impl Reader {
             [b"index"] if !context.stamps.is_unchanged(&entry.in_clone(), &entry.metadata) => {
                 entry.check(MAX_FILE_BYTES)?;
                 let link = context.scratch(&format!("session-index-{}", self.entries));
-                entry.link_to(&link)?;
+                entry.fetch(&link)?;
                 state.index = Some(link);
             }
             [b"logs", b"HEAD"] => {
@@ -252,8 +264,7 @@ impl Reader {
             _ if context.stamps.is_unchanged(&in_clone, &entry.metadata) => {}
             [b"objects", group, name] if is_object_file(group, name) => {
                 entry.check(u64::MAX)?;
-                entry
-                    .link_to(&context.scratch("unverified").join(path.strip_prefix("objects")?))?;
+                entry.fetch(&context.scratch("unverified").join(path.strip_prefix(OBJECTS)?))?;
             }
             // An object's name is its content's hash, so an old name holds no new work.
             _ if context.stamps.has(&in_clone) => {}
@@ -261,7 +272,7 @@ impl Reader {
                 self.folder.omissions.leave_out(&in_clone, "a bundle cannot hold new LFS objects")
             }
             [b"modules", ..] if parts.contains(&&b"objects"[..]) => {
-                self.folder.omissions.keep_checkout(IN_SUBMODULE)
+                self.folder.omissions.keep_submodule_repositories()
             }
             _ => {}
         }

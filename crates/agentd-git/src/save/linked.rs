@@ -1,19 +1,19 @@
 //! Saves what the session had not committed in its linked worktrees, each on top of its branch.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_core::names::SessionId;
 use agentd_core::publish::Unfinished;
 use agentd_core::repo::session_git;
-use agentd_host::{file, tree};
+use agentd_host::file;
 use anyhow::Result;
 
 use super::commits::Tip;
 use super::git_folder::LinkedWorktree;
 use super::omissions::Omissions;
 use super::snapshot::{self, Parent, Snapshot, Tree};
+use super::source::Source;
 use super::work_tree::WorkTree;
 use crate::index::Index;
 
@@ -32,7 +32,7 @@ pub async fn save(
     let unfinished = snapshot::unfinished(&worktree.state, &tracked);
 
     let snapshot = match session_git::in_clone(&top.context.origin.profile, &worktree.folder) {
-        Some(folder) if is_there(&top.root(), folder)? => {
+        Some(folder) if is_there(&top.context.source, folder)? => {
             take_snapshot(&top.inner(folder), worktree, tracked, id, omissions).await?
         }
         Some(_) => None,
@@ -48,7 +48,7 @@ pub async fn save(
 
     if let Some(commit) = snapshot {
         tips.retain(|tip| tip.source != worktree.branch);
-        tips.insert(0, Tip { source: worktree.branch.clone(), commit, is_snapshot: true });
+        tips.insert(0, Tip::snapshot(worktree.branch.clone(), commit));
     }
     Ok(unfinished)
 }
@@ -69,7 +69,7 @@ async fn take_snapshot(
     }
     let start = Index::read(work_tree.git(&[])).await?;
 
-    let snapshot = Snapshot::take(work_tree, &start, tracked).await?;
+    let snapshot = Snapshot::take(work_tree, &start, tracked, None).await?;
     omissions.merge(snapshot.omissions);
     if matches!(snapshot.tree, Tree::Untouched) {
         return Ok(None);
@@ -79,17 +79,17 @@ async fn take_snapshot(
     snapshot::commit(&work_tree.context, snapshot.tree, parent, id).await
 }
 
-/// Whether `path` leads from `root` to a worktree, and through no link.
-fn is_there(root: &Path, path: &Path) -> Result<bool> {
-    let mut folder = root.to_owned();
+/// Whether `path` leads to a worktree, and through no link.
+fn is_there(source: &Source, path: &Path) -> Result<bool> {
+    let mut folder = PathBuf::new();
     for name in path {
         folder.push(name);
-        match file::optional(fs::symlink_metadata(&folder))? {
-            Some(metadata) if metadata.is_dir() => tree::make_accessible(&folder, &metadata)?,
+        match file::optional(source.metadata(&folder))? {
+            Some(metadata) if metadata.is_dir() => source.make_accessible(&folder, &metadata)?,
             _ => return Ok(false),
         }
     }
 
-    let pointer = file::optional(folder.join(".git").symlink_metadata())?;
-    Ok(pointer.is_some_and(|pointer| pointer.is_file()))
+    let pointer = file::optional(source.metadata(&folder.join(".git")))?;
+    Ok(pointer.is_some_and(|pointer| pointer.is_file()) && source.show_git_folder(path)?)
 }

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_core::repo::session_git::MAX_RULES_BYTES;
-use agentd_host::tree::{self, Entry};
+use agentd_host::tree::Entry;
 use agentd_host::{blocking, file};
 use anyhow::Result;
 
 use super::limits::{MAX_ENTRIES, is_too_deep};
-use super::omissions::{IN_SUBMODULE, Omissions};
+use super::omissions::Omissions;
 use super::touched;
 use super::work_tree::WorkTree;
 use crate::index::Index;
@@ -24,7 +24,7 @@ const RULE_FILES: [&str; 2] = [".gitignore", ".gitattributes"];
 
 const MAX_HASHED_BYTES: u64 = 8 << 30;
 
-const NESTED_CLONE: &str = "a bundle cannot hold a nested clone";
+pub const NESTED_CLONE: &str = "a bundle cannot hold a nested clone";
 
 /// Sorts by size.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,8 @@ pub struct Scan {
     pub changed: Vec<ChangedFile>,
     /// Files and links that git is not to remove.
     pub present: HashSet<OsString>,
+    /// The `.git` of each clone within the tree.
+    pub nested: Vec<PathBuf>,
     /// What git has yet to be asked about.
     untracked: Vec<Entry>,
     /// The submodules in which some file's stamp differs.
@@ -66,8 +68,9 @@ impl Scan {
 
         for path in std::mem::take(&mut scan.suspect_submodules) {
             let submodule = work_tree.submodule(&path);
-            if Box::pin(has_changed(&submodule)).await? {
-                scan.omissions.leave_out(&submodule.folder, IN_SUBMODULE);
+            let is_there = work_tree.context.source.show_git_folder(&submodule.folder)?;
+            if is_there && Box::pin(has_changed(&submodule)).await? {
+                scan.omissions.leave_out_submodule(&submodule.folder);
             }
         }
         Ok(scan)
@@ -81,6 +84,7 @@ impl Scan {
             entries: 0,
             changed: Vec::new(),
             present,
+            nested: Vec::new(),
             untracked: Vec::new(),
             suspect_submodules: Vec::new(),
             omissions: Omissions::default(),
@@ -119,8 +123,8 @@ impl Scan {
     }
 
     fn enter(&mut self, folder: &Path) -> io::Result<()> {
-        let root = self.work_tree.root().join(folder);
-        tree::walk_on_all_cores(&root, |Entry { path, metadata }| {
+        let source = Arc::clone(&self.work_tree.context.source);
+        source.walk(&self.work_tree.folder.join(folder), |Entry { path, metadata }| {
             self.visit(Entry { path: folder.join(path), metadata })
         })
     }
@@ -145,7 +149,7 @@ impl Scan {
             return Ok(false);
         }
         if name == ".git" {
-            self.omissions.leave_out(&self.work_tree.in_clone(path), NESTED_CLONE);
+            self.nested.push(entry.path);
             return Ok(false);
         }
 
@@ -153,7 +157,7 @@ impl Scan {
             && !metadata.is_dir()
             && !metadata.is_symlink()
         {
-            self.make_harmless(&entry)?;
+            self.show_git_rules(&entry)?;
         }
 
         match self.tracked.paths.get(path.as_os_str()) {
@@ -172,7 +176,8 @@ impl Scan {
 
     /// A worktree that was deleted by hand stays on git's list, and its path may be used again.
     fn is_other_worktree(&self, path: &Path) -> bool {
-        let pointer = || self.work_tree.root().join(path).join(".git").symlink_metadata();
+        let source = &self.work_tree.context.source;
+        let pointer = || source.metadata(&self.work_tree.in_clone(path).join(".git"));
         self.work_tree.is_worktree(path) && pointer().is_ok_and(|pointer| pointer.is_file())
     }
 
@@ -186,15 +191,17 @@ impl Scan {
     }
 
     /// git would wait for ever on a FIFO here, and load a huge file.
-    fn make_harmless(&self, Entry { path, metadata }: &Entry) -> io::Result<()> {
-        let full = self.work_tree.root().join(path);
+    fn show_git_rules(&self, Entry { path, metadata }: &Entry) -> io::Result<()> {
+        let (source, in_clone) = (&self.work_tree.context.source, self.work_tree.in_clone(path));
         if !metadata.is_file() {
-            fs::remove_file(full)
-        } else if metadata.len() > MAX_RULES_BYTES {
-            Err(io::Error::other(format!("{} is too large", path.display())))
-        } else {
-            tree::make_accessible(&full, metadata)
+            return source.hide_from_git(&in_clone);
         }
+        if metadata.len() > MAX_RULES_BYTES {
+            return Err(io::Error::other(format!("{} is too large", path.display())));
+        }
+
+        source.make_accessible(&in_clone, metadata)?;
+        source.show_git(&in_clone).map(drop)
     }
 
     /// Counts the entry as part of the work. Says whether it is a folder to enter.
@@ -205,7 +212,7 @@ impl Scan {
         } else if is_too_deep(&in_clone) {
             self.omissions.leave_out(&in_clone, "a path is too deep or too long");
         } else if metadata.is_dir() || metadata.is_file() || metadata.is_symlink() {
-            tree::make_accessible(&self.work_tree.root().join(&path), &metadata)?;
+            self.work_tree.context.source.make_accessible(&in_clone, &metadata)?;
             if metadata.is_dir() {
                 return Ok(true);
             }
@@ -218,14 +225,14 @@ impl Scan {
 
     /// By the stamps alone, which settles most submodules without a process.
     fn compare_submodule(&mut self, Entry { path: submodule, metadata }: &Entry) -> io::Result<()> {
-        let root = self.work_tree.root().join(submodule);
+        let source = Arc::clone(&self.work_tree.context.source);
         let folder = self.work_tree.in_clone(submodule);
         let stamps = Arc::clone(&self.work_tree.context.stamps);
-        tree::make_accessible(&root, metadata)?;
+        source.make_accessible(&folder, metadata)?;
 
         let mut files = 0;
         let mut differs = false;
-        tree::walk(&root, |Entry { path, metadata }| {
+        source.walk(&folder, |Entry { path, metadata }| {
             self.count()?;
             if !metadata.is_dir() {
                 files += 1;
@@ -234,7 +241,7 @@ impl Scan {
             differs |= is_too_deep(&path);
 
             if !differs {
-                tree::make_accessible(&root.join(path), &metadata)?;
+                source.make_accessible(&folder.join(path), &metadata)?;
             }
             Ok(!differs)
         })?;
@@ -258,5 +265,6 @@ async fn has_changed(submodule: &WorkTree) -> Result<bool> {
 
     let mut files = start.paths.iter().filter(|(_, commit)| commit.is_none());
     let lacks_a_file = files.any(|(path, _)| !scan.present.contains(path));
-    Ok(lacks_a_file || !scan.changed.is_empty() || !scan.omissions.reasons_to_keep.is_empty())
+    let has_more = !scan.changed.is_empty() || !scan.nested.is_empty();
+    Ok(lacks_a_file || has_more || !scan.omissions.reasons_to_keep.is_empty())
 }

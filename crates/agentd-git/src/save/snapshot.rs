@@ -1,6 +1,6 @@
 //! A working tree's files as they are now, as a tree and a commit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_core::names::SessionId;
@@ -9,10 +9,11 @@ use anyhow::Result;
 
 use super::context::SaveContext;
 use super::git_folder::TreeState;
+use super::leavings::Leavings;
 use super::omissions::Omissions;
-use super::scan::{ChangedFile, Scan};
-use super::work_tree::{WorkTree, terminated};
-use crate::index::{Index, SUBMODULE_MODE};
+use super::scan::{ChangedFile, NESTED_CLONE, Scan};
+use super::work_tree::WorkTree;
+use crate::index::{Index, SUBMODULE_MODE, terminated};
 
 /// git holds a file in memory several times over to make a patch of it.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -32,15 +33,30 @@ pub enum Tree {
 }
 
 pub fn unfinished(state: &TreeState, tracked: &Index) -> Option<Unfinished> {
-    state.unfinished.or(tracked.has_conflicts.then_some(Unfinished::Conflicts))
+    state.unfinished.or((!tracked.conflicts.is_empty()).then_some(Unfinished::Conflicts))
 }
 
 impl Snapshot {
     /// `start` lists our own index for `work_tree`, and `tracked` the session's.
-    pub async fn take(work_tree: &WorkTree, start: &Index, tracked: Arc<Index>) -> Result<Self> {
+    pub async fn take(
+        work_tree: &WorkTree,
+        start: &Index,
+        tracked: Arc<Index>,
+        leavings: Option<&Leavings>,
+    ) -> Result<Self> {
         let mut scan = Scan::of(work_tree, start, Arc::clone(&tracked)).await?;
-        let added = files_to_add(work_tree, start, &mut scan);
-        let edits = index_edits(&work_tree.context, start, &tracked, &scan);
+        let originals = match leavings {
+            Some(leavings) => leavings.set_aside(&work_tree.context, &mut scan).await?,
+            None => Vec::new(),
+        };
+        for path in &scan.nested {
+            scan.omissions.leave_out(&work_tree.in_clone(path), NESTED_CLONE);
+        }
+
+        let files = work_tree.show_git(files_to_add(work_tree, start, &mut scan)).await?;
+        let added: Vec<u8> = files.iter().flat_map(|path| terminated(path)).collect();
+        scan.present.extend(files.into_iter().map(PathBuf::into_os_string));
+        let edits = [index_edits(&work_tree.context, start, &tracked, &scan), originals].concat();
 
         let mut omissions = scan.omissions;
         if edits.is_empty() && added.is_empty() {
@@ -54,8 +70,8 @@ impl Snapshot {
     }
 }
 
-/// The changed files that are within the budget, as input for `update-index --stdin`.
-fn files_to_add(work_tree: &WorkTree, start: &Index, scan: &mut Scan) -> Vec<u8> {
+/// The changed files that are within the budget.
+fn files_to_add(work_tree: &WorkTree, start: &Index, scan: &mut Scan) -> Vec<PathBuf> {
     // The files of a submodule that has become a plain folder are untouched, and yet new to git.
     let mut files = std::mem::take(&mut scan.changed);
     let adopted = scan.present.iter().filter(|path| !start.paths.contains_key(*path));
@@ -66,12 +82,12 @@ fn files_to_add(work_tree: &WorkTree, start: &Index, scan: &mut Scan) -> Vec<u8>
     let mut added = Vec::new();
     for ChangedFile { size, path } in files {
         if size <= MAX_FILE_BYTES && work_tree.context.reserve(size) {
-            added.extend(terminated(&path));
+            added.push(path);
         } else {
             let reason = "a file is too large for the record";
             scan.omissions.leave_out(&work_tree.in_clone(&path), reason);
+            scan.present.insert(path.into_os_string());
         }
-        scan.present.insert(path.into_os_string());
     }
     added
 }
@@ -155,10 +171,7 @@ pub async fn commit(
     }
 
     let message = format!("Save what session {id} had not committed");
-    let mut git = context
-        .git(&["commit-tree", "-m", &message, &tree])
-        .setting("user.name", "agentd")
-        .setting("user.email", "agentd@agentd.invalid");
+    let mut git = context.git(&["commit-tree", "-m", &message, &tree]).by_agentd();
     if let Some(head) = head {
         git = git.args(["-p", head]);
     }

@@ -10,16 +10,17 @@ use agentd_core::repo::lfs::Pointer;
 use agentd_host::{blocking, file};
 use anyhow::Result;
 
-use super::work_tree::{WorkTree, terminated};
-use crate::index::Index;
+use super::work_tree::WorkTree;
+use crate::index::{Index, terminated};
 use crate::layout::create_parent;
 
 /// Those of `paths` that still have the content and the mode that `start` lists.
 pub async fn merely_touched(
     work_tree: &WorkTree,
     start: &Index,
-    mut paths: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
 ) -> Result<HashSet<PathBuf>> {
+    let mut paths = work_tree.show_git(paths).await?;
     let mut same = same_in(&work_tree.root(), work_tree, start, &paths).await?;
     paths.retain(|path| !same.contains(path));
     if paths.is_empty() {

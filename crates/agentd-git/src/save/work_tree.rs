@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use agentd_core::repo::session_git::{self, MAX_RULES_BYTES};
-use agentd_host::file;
+use agentd_host::blocking;
 use agentd_host::tree::Entry;
 use anyhow::Result;
 
 use super::context::SaveContext;
 use super::git_folder::GitFolder;
+use super::source::Source;
 use crate::command::Git;
+use crate::index::terminated;
 
 #[derive(Clone)]
 pub struct WorkTree {
@@ -56,8 +59,8 @@ impl WorkTree {
 
     pub fn submodule(&self, path: &Path) -> Self {
         let work_tree = self.inner(path);
-        let pointer = file::open_regular(&work_tree.root().join(".git"));
-        let pointer = pointer.and_then(|it| file::read_at_most(it, 4096)).unwrap_or_default();
+        let pointer = self.context.source.read(&work_tree.folder.join(".git"), 4096);
+        let pointer = pointer.unwrap_or_default();
 
         let pointer = String::from_utf8_lossy(&pointer);
         let git_dir =
@@ -69,8 +72,36 @@ impl WorkTree {
         self.folder.as_os_str().is_empty()
     }
 
+    /// Where git sees the tree.
     pub fn root(&self) -> PathBuf {
-        self.context.layout.repo().join(&self.folder)
+        self.context.source.top_for_git().join(&self.folder)
+    }
+
+    /// Lets git see the files and links at `paths`. Returns those that are still there.
+    pub async fn show_git(&self, paths: Vec<PathBuf>) -> io::Result<Vec<PathBuf>> {
+        self.retain_shown(paths, |source, folder, path| source.show_git(&folder.join(path))).await
+    }
+
+    async fn retain_shown<T: Send + 'static>(
+        &self,
+        all: Vec<T>,
+        show: fn(&Source, &Path, &T) -> io::Result<bool>,
+    ) -> io::Result<Vec<T>> {
+        if !self.context.source.is_live() {
+            return Ok(all);
+        }
+
+        let (source, folder) = (Arc::clone(&self.context.source), self.folder.clone());
+        blocking(move || {
+            let mut shown = Vec::new();
+            for item in all {
+                if show(&source, &folder, &item)? {
+                    shown.push(item);
+                }
+            }
+            Ok(shown)
+        })
+        .await
     }
 
     /// A path in this tree, from the clone's top.
@@ -88,13 +119,17 @@ impl WorkTree {
 
     /// For the commands that get paths of the tree, each of which has been looked at.
     pub fn git_in_tree(&self, words: &[&str]) -> Git {
-        let to_workspace = "../".repeat(self.folder.components().count() + 1);
-        self.git(words)
-            .in_tree(&self.root())
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", to_workspace + "base/objects")
+        self.git(words).in_tree(&self.root())
     }
 
-    pub async fn without_ignored(&self, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+    pub async fn without_ignored(&self, entries: Vec<Entry>) -> Result<Vec<Entry>> {
+        // Some rules are for folders only. No file's content matters yet.
+        let showing = self.retain_shown(entries, |source, folder, Entry { path, metadata }| {
+            let innermost = if metadata.is_dir() { Some(&**path) } else { path.parent() };
+            source.show_git_folder(&folder.join(innermost.unwrap_or(path)))
+        });
+        let mut entries = showing.await?;
+
         // Behind "./", a name that starts with a colon is still just a name.
         let asked: Vec<u8> = entries
             .iter()
@@ -120,14 +155,10 @@ impl WorkTree {
 
         let mut rules = [&self.context.outer_rules[..], b"\n"].concat();
         if self.git_folder.with_excludes.contains(&self.git_dir) {
-            let own = self.context.layout.repo().join(&self.git_dir).join("info/exclude");
-            rules.extend(file::read_at_most(file::open_regular(&own)?, MAX_RULES_BYTES)?);
+            let own = self.git_dir.join("info/exclude");
+            rules.extend(self.context.source.read(&own, MAX_RULES_BYTES)?);
         }
         fs::write(&path, rules)?;
         Ok(path)
     }
-}
-
-pub fn terminated(path: &Path) -> impl Iterator<Item = u8> {
-    path.as_os_str().as_bytes().iter().copied().chain([0])
 }

@@ -1,8 +1,10 @@
 //! Where a session's files are.
 
 use std::sync::Arc;
+use std::{fs, io};
 
 use agentd_audit::Record;
+use agentd_host::tree;
 use tokio::sync::Mutex;
 
 use crate::store::state_dir::SessionDir;
@@ -17,6 +19,14 @@ pub struct SessionFiles {
 impl SessionFiles {
     pub fn new(record: Record, folder: SessionDir) -> Self {
         Self { record, folder, writing: Arc::default() }
+    }
+
+    pub async fn empty_runa(&self) -> io::Result<()> {
+        let emptying = self.write(|record| {
+            tree::remove(&record.runa())?;
+            fs::create_dir(record.runa())
+        });
+        emptying.await
     }
 
     /// File work on the record goes on even if its future is dropped, so each waits for the last.

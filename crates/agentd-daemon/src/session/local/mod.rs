@@ -6,6 +6,7 @@ mod checkout;
 mod factory;
 mod files;
 mod idleness;
+mod inheritance;
 mod network;
 mod recorder;
 mod saving;

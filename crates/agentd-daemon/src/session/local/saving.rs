@@ -4,19 +4,22 @@ use std::fs;
 use std::time::Duration;
 
 use agentd_audit::Scrubbed;
+use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::outcome::Ending;
-use agentd_core::publish::Unfinished;
-use agentd_core::summary::{KeptCheckout, LeftOut, Masking, Summary};
-use agentd_git::{SaveRequest, Saved, Shortage};
+use agentd_core::publish::Inheritance;
+use agentd_core::report::Step;
+use agentd_core::summary::{KeptCheckout, LeftOut, Summary};
+use agentd_git::{SaveRequest, Saved, Scope, Shortage};
 use agentd_host::file;
 use anyhow::{Context, Result};
 
 use super::files::SessionFiles;
+use super::inheritance;
 use crate::session::ports::{SavedWork, Secrets};
 use crate::store::ledger::Ledger;
 use crate::store::records::Records;
-use crate::store::state_dir::StateDir;
+use crate::store::state_dir::{SessionDir, StateDir};
 
 /// Between saves that may have met a shortage. One that outlasts these is the work's own doing.
 const PAUSES: [Duration; 3] =
@@ -28,26 +31,40 @@ pub struct Save<'a> {
     pub state: &'a StateDir,
     pub records: &'a Records,
     pub ledger: &'a Ledger,
+    pub config: &'a Config,
+}
+
+pub fn scope(
+    summary: &Summary,
+    folder: &SessionDir,
+    inheritance: &Inheritance,
+    budget: u64,
+) -> Scope {
+    let taken = inheritance.taken.clone();
+    Scope { session_id: summary.session_id, notes: folder.link(), budget, taken }
 }
 
 impl Save<'_> {
     pub async fn run(&self, mut ending: Ending, secrets: &Secrets) -> Result<SavedWork> {
         let id = self.summary.session_id;
-        let masker = Masker::new(&secrets.values);
+        let inheritance = inheritance::of(self.summary, self.records, self.ledger).await?;
+        let inherited =
+            inheritance::secrets_named(&inheritance.credentials, self.config, self.summary).await;
+        let masker = Masker::new(&secrets.values).with(&inherited);
+
+        if !self.summary.was_prepared() {
+            // It may hold a part of a kept checkout, and the values to mask there are not known.
+            self.files.empty_runa().await.context("cannot empty runa/")?;
+        }
         let scrubbed = self.scrub_runa(&masker).await.context("cannot make runa/ fit to seal")?;
         let budget = self.summary.limits.record.saturating_sub(scrubbed.bytes);
-        let mut saved = self.save_clone(budget, &masker).await?;
+        let scope = scope(self.summary, &self.files.folder, &inheritance, budget);
+        let mut saved = self.save_clone(scope, &masker).await?;
 
+        saved.changes.kept_checkout = self.kept_checkout(&saved, &masker);
         let mut masking = secrets.masking;
-        if !saved.changes.refs.is_empty() {
-            self.inherit_findings(&mut saved, &mut masking).await?;
-        }
-        if !saved.reasons_to_keep.is_empty() {
-            saved.changes.kept_checkout = Some(KeptCheckout {
-                path: self.state.kept_checkout(id).display().to_string(),
-                reason: masker.text(&saved.reasons_to_keep.join("; ")),
-            });
-        }
+        inheritance.pass_to(&mut saved.changes, &mut masking, saved.adds_conflict_markers);
+
         let mut left_out = scrubbed.left_out;
         left_out.merge(saved.left_out);
         for entry in &mut left_out.entries {
@@ -62,6 +79,42 @@ impl Save<'_> {
         }
         ending.reason = ending.reason.map(|reason| masker.text(&reason));
         Ok(SavedWork { ending, answer, changes: saved.changes, masking, left_out })
+    }
+
+    /// Fails only while the machine lacks something.
+    pub async fn reach_boundary(&self, next: Step) -> Result<()> {
+        let Self { summary, files: SessionFiles { folder, .. }, .. } = self;
+        let inheritance = inheritance::of(summary, self.records, self.ledger).await?;
+        let scope = scope(summary, folder, &inheritance, summary.limits.record);
+
+        let Err(error) = folder.workspace().reach_boundary(&scope, next).await? else {
+            return Ok(());
+        };
+        match Shortage::of(&error) {
+            Some(Shortage::Certain) => return Err(error),
+            Some(Shortage::Possible) => self.records.root.check_space()?,
+            None => {}
+        }
+        // The cause may quote a path, and nothing here could mask that.
+        tracing::warn!(
+            event = "git.no_boundary", %next,
+            "the clone could not be read before this step, so what precheck or verify leaves is work"
+        );
+        Ok(())
+    }
+
+    fn kept_checkout(&self, saved: &Saved, masker: &Masker) -> Option<KeptCheckout> {
+        if saved.reasons_to_keep.is_empty() {
+            return None;
+        }
+
+        // A masked path would lead nowhere.
+        let can_be_named = saved.missing_parts.iter().all(|part| masker.text(part) == *part);
+        Some(KeptCheckout {
+            path: self.state.kept_checkout(self.summary.session_id).display().to_string(),
+            reason: masker.text(&saved.reasons_to_keep.join("; ")),
+            parts: if can_be_named { saved.missing_parts.clone() } else { Vec::new() },
+        })
     }
 
     /// What it deletes is noted first, because a second try would not find that again.
@@ -85,19 +138,17 @@ impl Save<'_> {
     }
 
     /// Fails only while the machine lacks something, because the save deserves another try then.
-    async fn save_clone(&self, budget: u64, masker: &Masker) -> Result<Saved> {
+    async fn save_clone(&self, scope: Scope, masker: &Masker) -> Result<Saved> {
         let SessionFiles { record, folder, .. } = self.files;
         let workspace = folder.workspace();
         if !self.summary.was_prepared() || !workspace.repo().exists() {
             return Ok(Saved::default());
         }
         let request = SaveRequest {
-            session_id: self.summary.session_id,
-            notes: folder.link(),
+            scope,
             patch: record.patch(),
             other_patch: record.other_patch(),
             bundle: record.bundle(),
-            budget,
             masker: masker.clone(),
         };
 
@@ -117,30 +168,5 @@ impl Save<'_> {
                 _ => return Ok(saved),
             }
         }
-    }
-
-    /// The parent's work is in this bundle too, and its credentials may have had other values.
-    async fn inherit_findings(&self, saved: &mut Saved, masking: &mut Masking) -> Result<()> {
-        let Some((_, parent)) = self.ledger.lineage(self.summary.parent).await?.pop() else {
-            return Ok(());
-        };
-        // With its record gone, nothing says that the parent's work was clean.
-        let Some(parent) = parent.and_then(|parent| parent.result) else {
-            *masking = Masking::Incomplete;
-            return Ok(());
-        };
-
-        let changes = &mut saved.changes;
-        changes.credentials_found.extend(parent.changes.credentials_found);
-        changes.credentials_found.sort();
-        changes.credentials_found.dedup();
-        if parent.masking == Masking::Incomplete {
-            *masking = Masking::Incomplete;
-        }
-        // A resume restores the files, but not git's knowledge of the conflict.
-        if parent.changes.unfinished.is_some() && saved.adds_conflict_markers {
-            changes.unfinished.get_or_insert(Unfinished::Conflicts);
-        }
-        Ok(())
     }
 }

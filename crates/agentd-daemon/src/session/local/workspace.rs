@@ -12,7 +12,7 @@ use agentd_core::report::Step;
 use agentd_core::summary::{KeptCheckout, Summary};
 use agentd_engine::{Folders, Volume, VolumeMount};
 use agentd_git::{Cache, Lease, SpareOrder};
-use agentd_host::{blocking, tree};
+use agentd_host::blocking;
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 
@@ -99,6 +99,11 @@ impl LocalWorkspace {
         Ok(mounts)
     }
 
+    fn saver<'a>(&'a self, summary: &'a Summary) -> Save<'a> {
+        let Workspaces { state, records, ledger, .. } = &*self.shared;
+        Save { summary, files: &self.files, state, records, ledger, config: &self.config }
+    }
+
     fn share(&self, volume: Volume, source: &Path) -> Result<()> {
         let real_path = self.shared.mount_check.real_path(source, &self.config)?;
         self.shared.folders.insert(self.id, volume, real_path);
@@ -129,11 +134,7 @@ impl Workspace for LocalWorkspace {
         if folder.link().exists() {
             self.shared.state.discard(&folder.work())?;
             if record.is_open() {
-                let emptying = self.files.write(|record| {
-                    tree::remove(&record.runa())?;
-                    fs::create_dir(record.runa())
-                });
-                emptying.await?;
+                self.files.empty_runa().await?;
             }
             self.shared.state.discard(&folder.link())?;
         }
@@ -160,22 +161,28 @@ impl Workspace for LocalWorkspace {
             submodules: profile.submodules,
             file_owner,
             files: &self.files,
+            state: &self.shared.state,
             records: &self.shared.records,
             ledger: &self.shared.ledger,
+            config: &self.config,
             live: &self.live,
         };
         // Both to their end: a checkout's threads would go on writing into the next attempt.
         let (checked_out, methodology_digest) =
             tokio::join!(check_out.run(lease), self.methodology_digest());
-        let (target, spare_order) = checked_out?;
+        let (start, spare_order) = checked_out?;
         let methodology_digest = methodology_digest?;
 
         self._spare_order = Some(spare_order);
-        Ok(StartingPoint { commit: target.commit, branch: target.branch, methodology_digest })
+
+        if profile.precheck.is_some() {
+            self.saver(summary).reach_boundary(Step::Precheck).await?;
+        }
+        Ok(StartingPoint { methodology_digest, ..start })
     }
 
-    async fn reach_boundary(&self, _: &Summary, _: Step) -> Result<()> {
-        Ok(())
+    async fn reach_boundary(&self, summary: &Summary, next: Step) -> Result<()> {
+        self.saver(summary).reach_boundary(next).await
     }
 
     async fn save(
@@ -184,8 +191,7 @@ impl Workspace for LocalWorkspace {
         ending: Ending,
         secrets: &Secrets,
     ) -> Result<SavedWork> {
-        let Workspaces { state, records, ledger, .. } = &*self.shared;
-        Save { summary, files: &self.files, state, records, ledger }.run(ending, secrets).await
+        self.saver(summary).run(ending, secrets).await
     }
 
     fn keep(&self, kept: &KeptCheckout) -> Result<()> {

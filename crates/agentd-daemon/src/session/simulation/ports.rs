@@ -183,12 +183,12 @@ impl Workspace for MemoryDaemon {
 
     async fn fill(
         &mut self,
-        _: &Summary,
+        summary: &Summary,
         _: &Profile,
         _: Option<(u32, u32)>,
     ) -> Result<StartingPoint> {
         self.0.slow_step("check out", |state| state.clone = Some(CLONE.into())).await?;
-        Ok(StartingPoint::default())
+        Ok(StartingPoint { wake: summary.task.wake.clone(), ..StartingPoint::default() })
     }
 
     async fn reach_boundary(&self, _: &Summary, next: Step) -> Result<()> {

@@ -1,7 +1,12 @@
 //! Tasks: work that waits for an answer, a quota or another task, and then goes on.
 
 mod backlogs;
+mod followers;
+mod handover;
+mod kept;
+mod leavings;
 mod parking;
+mod snapshots;
 mod trees;
 
 use std::fs;

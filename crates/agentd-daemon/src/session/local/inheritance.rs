@@ -1,0 +1,81 @@
+//! Finds out whose work a session has in its clone.
+
+use std::collections::BTreeSet;
+
+use agentd_config::Config;
+use agentd_core::names::{SessionId, VariableName};
+use agentd_core::publish::{Giver, Inheritance};
+use agentd_core::secret::NamedSecret;
+use agentd_core::summary::Summary;
+use agentd_core::talk::TalkEvent;
+use agentd_host::blocking;
+use anyhow::{Context, Result};
+
+use crate::credentials;
+use crate::store::ledger::Ledger;
+use crate::store::records::Records;
+
+pub async fn of(summary: &Summary, records: &Records, ledger: &Ledger) -> Result<Inheritance> {
+    let mut inheritance = Inheritance::default();
+    if let Some((_, earlier)) = ledger.lineage(summary.parent).await?.pop() {
+        match earlier.as_ref().and_then(Giver::of) {
+            Some(giver) => {
+                let kept = giver.changes.kept_checkout.as_ref();
+                inheritance.carry_on(giver, kept.is_none_or(agentd_git::is_restorable));
+            }
+            None => inheritance.take_unknown(),
+        }
+    }
+    if let Some(handover) = &summary.task.handover {
+        inheritance.take_from_parent(handover);
+    }
+    if !summary.task.conflicts.is_empty() {
+        inheritance.expect_markers();
+    }
+
+    let mut givers = children_taken_by(summary, records).await?;
+    givers.extend(&summary.task.merged);
+    for id in givers {
+        let other = ledger.lineage(Some(id)).await?.pop().and_then(|(_, other)| other);
+        match other.as_ref().and_then(|other| Some((other, Giver::of(other)?))) {
+            Some((other, giver)) => {
+                inheritance.take(giver);
+                inheritance.note_branch_of(other);
+            }
+            None => inheritance.take_unknown(),
+        }
+    }
+    Ok(inheritance)
+}
+
+async fn children_taken_by(summary: &Summary, records: &Records) -> Result<BTreeSet<SessionId>> {
+    let taken = |event| match event {
+        TalkEvent::TookWork { session_id } => Some(session_id),
+        _ => None,
+    };
+    let record = records.of(summary);
+    let reading = blocking(move || record.try_logged().map(|all| all.filter_map(taken).collect()));
+    reading.await.context("cannot read events.jsonl")
+}
+
+/// The values that these names have now, in any profile. The work may have come a long way, and
+/// no record says whose credential it was. One that cannot be read is left out.
+pub async fn secrets_named(
+    names: &BTreeSet<VariableName>,
+    config: &Config,
+    taker: &Summary,
+) -> Vec<NamedSecret> {
+    let mut secrets = Vec::new();
+    if names.is_empty() {
+        return secrets;
+    }
+
+    for profile in &config.profiles {
+        for credential in profile.credentials.iter().filter(|it| names.contains(&it.name)) {
+            secrets.extend(credentials::read(credential, &config.folder).await);
+        }
+        let token = credentials::repo_token(profile, &taker.repo_url);
+        secrets.extend(token.filter(|token| names.contains(&token.name)));
+    }
+    secrets
+}

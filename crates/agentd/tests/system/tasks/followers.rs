@@ -1,0 +1,91 @@
+//! A follower starts from its predecessors' work, and takes on every reason not to push it.
+
+use agentd_testkit::{Image, Rig, Session};
+use serde_json::json;
+
+use super::leavings::patched;
+
+const PUBLISH: &str = "publish = \"branch\"";
+
+fn run(rig: &Rig, profile: &str, after: &[&Session], script: &str) -> Session {
+    let mut words = vec!["run", profile, "--request", script];
+    words.extend(after.iter().flat_map(|other| ["--after", &other.id]));
+    rig.session(&words).ended("success")
+}
+
+#[test]
+fn work_is_merged_onto_the_newest_commit_and_conflicts_go_to_the_agent() {
+    let rig = Rig::with(Image::Glibc, PUBLISH);
+    let one = rig.run("echo one | tee one > README; git add .; git commit -qm one");
+    let two = rig.run("echo two | tee two > README");
+
+    let forward = run(&rig, "dev", &[&one], "git log --format=%s; echo ${AGENTD_WAKE-none}");
+    assert_eq!(forward.output(), "one\nfirst\nnone\n");
+
+    rig.sh("cd origin; touch newer; git add .; git commit -qm newer").exits(0);
+    let script = "ls; git status --short; echo $AGENTD_WAKE_CAUSE; cat $AGENTD_WAKE";
+    let both = run(&rig, "dev", &[&one, &two], script);
+    let output = both.output();
+    assert!(output.starts_with("README\nnewer\none\ntwo\nconflict\n"), "{output}");
+    assert!(output.contains(&two.id) && output.contains("- README\n"), "{output}");
+    assert_eq!(both.json["merged"], json!([one.id, two.id]));
+    assert_eq!(both.json["conflicts"], json!(["README"]));
+    assert_eq!(both.json["changes"]["unfinished"], "conflicts");
+    assert_eq!(both.json["publication"]["status"], "withheld");
+
+    let resolved = rig.session(&["resume", &both.id, "--request", "echo both > README"]);
+    assert_eq!(patched(&resolved), ["README", "one", "two"]);
+    assert_eq!(resolved.json["publication"]["status"], "published");
+}
+
+#[test]
+fn commits_that_the_remote_has_dropped_do_not_come_back() {
+    let mut rig = Rig::default();
+    rig.profile("dev", Image::Glibc, "").profile("other", Image::Glibc, "").start();
+    let setup = "
+        cd origin
+        git lfs install --local
+        git lfs track '*.bin'
+        echo large > a.bin
+        git add .
+        git commit -qm lfs
+        touch purged
+        git add .
+        git commit -qm purged";
+    rig.sh(setup).exits(0);
+    let first = rig.run("echo work | tee work > a.bin");
+    rig.sh("cd origin; git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now")
+        .exits(0);
+
+    let follower = run(&rig, "other", &[&first], "ls; cat a.bin; git log --format=%s HEAD~");
+
+    assert_eq!(follower.output(), "README\na.bin\nwork\nwork\nlfs\nfirst\n");
+}
+
+#[test]
+fn every_reason_not_to_push_passes_down_a_chain() {
+    let mut rig = Rig::default();
+    let key = r#"credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]"#;
+    rig.profile("dev", Image::Busybox, PUBLISH)
+        .profile("keyed", Image::Busybox, key)
+        .profile("careful", Image::Busybox, "publish = \"approve\"")
+        .start();
+    let second_after = |profile, script| {
+        let first = run(&rig, profile, &[], script);
+        let between = run(&rig, "dev", &[&first], "true");
+        run(&rig, "dev", &[&between], "cat work > .runa/copy")
+    };
+
+    let leaked = second_after("keyed", "echo $KEY > work");
+    assert_eq!(leaked.json["publication"]["reason"], "it contains the credential KEY");
+    assert_eq!(leaked.read("runa/copy"), "[masked:KEY]\n");
+    assert!(leaked.read("agentd/changes.patch").contains("+[masked:KEY]"));
+
+    let partial = second_after("dev", "touch work; mkdir -p inner/.git");
+    let reason = partial.json["publication"]["reason"].as_str().unwrap();
+    assert!(reason.contains("only partly here: a bundle cannot hold a nested clone"), "{reason}");
+
+    let unapproved = second_after("careful", "touch work");
+    assert_eq!(unapproved.json["publication"]["status"], "waiting");
+    assert_eq!(rig.sh("git -C origin branch --list 'agentd/*'").text(), "");
+}

@@ -1,0 +1,71 @@
+//! Work passes from a parent to its child, and back.
+
+use agentd_testkit::{Image, Rig};
+use serde_json::json;
+
+use super::leavings::patched;
+
+fn rig(worker: &str) -> Rig {
+    let mut rig = Rig::default();
+    let publish = "publish = \"branch\"";
+    rig.profile("dev", Image::Glibc, &format!("{publish}\nspawn = [\"worker\"]"))
+        .profile("worker", Image::Glibc, &format!("{publish}\n{worker}"))
+        .start();
+    rig
+}
+
+#[test]
+fn a_child_starts_from_its_parents_work_on_a_commit_that_the_remote_has_dropped() {
+    let rig = rig("");
+    let script = "
+        git init -q --template= inner
+        agentd spawn worker --request true 2> .runa/refusal || rm -rf inner
+        echo 1 > committed; git add .; git commit -qm parent
+        echo 2 > loose
+        pause
+        child=$(agentd spawn worker --request 'git status --short; cat committed loose > child')
+        echo $child > .runa/child
+        git add .; git commit -qm loose
+        agentd wait $child
+        git merge -q --no-edit agentd/$child";
+    let parent = rig.paused("dev", script);
+    let rewrite = "git commit -q --amend -m other; git reflog expire --expire=now --all";
+    rig.sh(&format!("cd origin; {rewrite}; git gc -q --prune=now")).exits(0);
+    rig.release(&parent);
+    let parent = rig.wait(&parent.id).ended("success");
+
+    assert!(parent.read("runa/refusal").contains("nested clone (inner/.git); remove that"));
+    assert_eq!(patched(&parent), ["child", "committed", "loose"]);
+    assert!(parent.read("agentd/changes.patch").contains("+1\n+2\n"));
+    assert_eq!(parent.json["publication"]["status"], "published");
+
+    let child = rig.session(&["show", parent.read("runa/child").trim()]).ended("success");
+    assert_eq!(child.output(), "");
+    assert_eq!(child.json["publication"], json!(null));
+    assert!(parent.record.join(format!("agentd/children/{}.bundle", child.id)).exists());
+    rig.cli(&["audit", "verify"]).exits(0);
+
+    // The branch is still there, although it has been merged.
+    let script = format!("git merge-base --is-ancestor agentd/{} HEAD", child.id);
+    rig.session(&["resume", &parent.id, "--request", &script]).ended("success");
+}
+
+#[test]
+fn a_fetched_branch_is_not_the_parents_work_until_it_is_merged() {
+    let rig = rig(r#"credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]"#);
+
+    let fetched = rig.run("agentd wait $(agentd spawn worker --request 'echo $KEY > child')");
+    assert_eq!(fetched.json["changes"]["refs"][0]["set_aside"], true);
+    assert_eq!(fetched.json["publication"], json!(null));
+
+    let script = "
+        test ! -e child
+        git merge -q $(git branch --list 'agentd/*')
+        cp child .runa/copy";
+    let merged = rig.session(&["resume", &fetched.id, "--request", script]).ended("success");
+    assert_eq!(merged.json["publication"]["reason"], "it contains the credential KEY");
+    assert_eq!(merged.read("runa/copy"), "[masked:KEY]\n");
+    for session in [fetched, merged] {
+        assert!(session.read("agentd/changes.patch").contains("+[masked:KEY]"));
+    }
+}
