@@ -31,6 +31,7 @@ use crate::store::mailboxes::Mailboxes;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
 use crate::store::requests::Requests;
+use crate::store::search::Search;
 use crate::store::state_dir::StateDir;
 use crate::tasks::{TaskParts, Waker};
 use crate::triggers::{Scheduler, Webhooks};
@@ -59,6 +60,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let requests =
         Arc::new(Requests { state: state.clone(), records: records.clone(), turn: Arc::default() });
     let mailboxes = Arc::new(Mailboxes::at(state.mailboxes()));
+    let search = Arc::new(Search::new(ledger.clone(), records.clone()));
     let pauses = Arc::new(Pauses::recall(state.paused()));
     let cache = Arc::new(Cache::open(state.cache())?);
 
@@ -250,6 +252,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         retention,
         queue,
         intake,
+        search,
         views: tasks.views,
         mailbox: tasks.mailbox,
         stopper: tasks.stopper,

@@ -84,6 +84,7 @@ fn start_tasks(daemon: &Daemon, socket: UnixListener, hangup: Signal) -> Tasks {
     tasks.start("the disks", Arc::clone(&daemon.disk_watch).run(api.queue.running_count()));
     tasks.start("memory", memory::give_memory_back());
     tasks.start("retention", Arc::clone(&api.retention).run());
+    tasks.start("the search index", Arc::clone(&api.search).keep_up());
     tasks.start("the engine", Arc::clone(&daemon.engine_upkeep).run());
     tasks.start("wakes", Arc::clone(&daemon.waker).run());
     tasks.start("notices", Arc::clone(&daemon.courier).run());

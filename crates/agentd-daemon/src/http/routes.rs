@@ -5,7 +5,9 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::Value;
 
-use super::api::{approvals, contents, hooks, operator, overview, sessions, stream, talk, tasks};
+use super::api::{
+    approvals, contents, hooks, operator, overview, search, sessions, stream, talk, tasks,
+};
 use super::replies::ApiError;
 use super::state::Api;
 use super::table::Table;
@@ -19,6 +21,7 @@ fn common(table: Table) -> Table {
         .add("POST /v1/tasks/{id}/say", "Answer it, wake it, or leave a message", tasks::say)
         .add("POST /v1/tasks/{id}/stop", "Stop it and every task below it", tasks::stop)
         .add("POST /v1/tasks/{id}/retry", "Try it again, from its work", tasks::retry)
+        .add("GET /v1/search", "Find tasks by their words and changed paths, newest first", search::find)
         .add("GET /v1/sessions", "List sessions, oldest first", sessions::list)
         .add("POST /v1/sessions", "Start a run", sessions::run)
         .add("GET /v1/sessions/{id}", "A session, by its id, a prefix of that, or last", sessions::show)

@@ -17,6 +17,7 @@ use crate::session::local::Snapshots;
 use crate::store::ledger::Ledger;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
+use crate::store::search::Search;
 use crate::store::state_dir::StateDir;
 use crate::tasks::{Backlogs, Mailbox, Restarter, Stopper, TaskViews};
 use crate::triggers::Webhooks;
@@ -52,6 +53,7 @@ parts! {
     retention: Arc<Retention>,
     queue: Arc<Queue>,
     intake: Arc<Intake>,
+    search: Arc<Search>,
     views: Arc<TaskViews>,
     mailbox: Arc<Mailbox>,
     stopper: Arc<Stopper>,

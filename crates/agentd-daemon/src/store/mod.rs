@@ -5,4 +5,5 @@ pub mod mailboxes;
 pub mod pauses;
 pub mod records;
 pub mod requests;
+pub mod search;
 pub mod state_dir;

@@ -6,6 +6,7 @@ mod feed;
 pub mod hooks;
 pub mod operator;
 pub mod overview;
+pub mod search;
 pub mod sessions;
 pub mod stream;
 pub mod talk;

@@ -12,8 +12,12 @@ use rusqlite::{Connection, ErrorCode, Params, Row};
 use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
-const MIGRATIONS: [&str; 3] =
-    [include_str!("schema-1.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("schema-1.sql"),
+    include_str!("schema-2.sql"),
+    include_str!("schema-3.sql"),
+    include_str!("schema-4.sql"),
+];
 
 /// `None` if the file is missing or empty.
 pub fn open_existing(path: &Path) -> Result<Option<Connection>> {

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, NaiveDate, Utc};
 use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 use rusqlite::Connection;
+use tokio::sync::Notify;
 
 use super::change::Change;
 use super::entry::Entry;
@@ -45,6 +46,7 @@ struct Shared {
     /// daemon loses none. It is never locked for longer than a look or a change takes.
     started: Mutex<HashMap<SessionId, Entry>>,
     unreadable_unfinished: Vec<SessionId>,
+    changes: Notify,
 }
 
 impl Ledger {
@@ -70,7 +72,13 @@ impl Ledger {
         let started = Mutex::new(started);
         Ok(Self {
             connection: Arc::new(connection.into()),
-            shared: Arc::new(Shared { sources, reporter, started, unreadable_unfinished }),
+            shared: Arc::new(Shared {
+                sources,
+                reporter,
+                started,
+                unreadable_unfinished,
+                changes: Notify::new(),
+            }),
         })
     }
 
@@ -136,6 +144,7 @@ impl Ledger {
         let shared = Arc::clone(&self.shared);
         self.with(move |connection| {
             change.write(connection)?;
+            shared.changes.notify_one();
 
             let mut started = shared.started.lock().unwrap();
             for entry in &change.entries {
@@ -246,7 +255,14 @@ impl Ledger {
     }
 
     pub async fn forget(&self, ids: Vec<SessionId>) -> Result<()> {
-        self.in_transaction(move |connection| sessions::delete(connection, &ids)).await
+        self.in_transaction(move |connection| sessions::delete(connection, &ids)).await?;
+        self.shared.changes.notify_one();
+        Ok(())
+    }
+
+    /// Returns once a session has changed since it last returned. It serves one caller.
+    pub async fn changed(&self) {
+        self.shared.changes.notified().await;
     }
 
     pub async fn spending(&self, since: NaiveDate) -> Result<Vec<Spending>> {
@@ -326,7 +342,7 @@ impl Ledger {
         Ok(rows)
     }
 
-    async fn in_transaction(
+    pub(super) async fn in_transaction(
         &self,
         work: impl Fn(&Connection) -> Result<()> + Send + 'static,
     ) -> Result<()> {
