@@ -26,7 +26,7 @@ pub fn describe(session: &Session) -> String {
         ("State", Some(state(session))),
         ("Waiting", waiting(session)),
         ("Outcome", result.map(|_| render::ending(summary))),
-        ("Awaits", result.and_then(|result| result.awaits.as_ref()).map(awaited)),
+        ("Waited for", awaited(session)),
         ("Trigger", Some(summary.trigger.to_string())),
         ("Woken by", summary.task.wake.as_ref().map(wake)),
         ("Spawned by", summary.task.spawned_by().map(|id| id.to_string())),
@@ -35,7 +35,7 @@ pub fn describe(session: &Session) -> String {
         ("Resumes", summary.parent.filter(|_| summary.retry_of.is_none()).map(|id| id.to_string())),
         ("Retry of", retry_of(summary)),
         ("Retried as", result.and_then(|result| result.retried_as).map(|id| id.to_string())),
-        ("Successor", session.successor.or(session.continues_as).map(|id| id.to_string())),
+        ("Successor", session.successor.map(|id| id.to_string())),
         ("Work unit", summary.work_unit.clone()),
         ("Request", summary.request.as_deref().map(excerpt)),
         ("Model", model(summary)),
@@ -82,23 +82,25 @@ fn state(Session { state, stalled, .. }: &Session) -> String {
     if *stalled { format!("{state}, and stalled") } else { state.to_string() }
 }
 
+/// A push that waits has a row of its own.
 fn waiting(session: &Session) -> Option<String> {
-    if session.summary.result.is_some() {
-        return None;
-    }
-    list(&session.waiting).or_else(|| session.waits_for.as_ref().map(render::waits_for))
+    if session.publication.is_some() { None } else { render::wait_of(session) }
 }
 
-/// What the task was left to wait for when the session ended. That may have come since.
-fn awaited(wait: &Wait) -> String {
-    match wait {
+/// What the session has left its task to wait for, once that is over.
+fn awaited(session: &Session) -> Option<String> {
+    if session.waits_for.is_some() {
+        return None;
+    }
+
+    Some(match session.summary.result.as_ref()?.awaits.as_ref()? {
         Wait::Answer { question } => format!("an answer to: {}", excerpt(question)),
         Wait::Time { until } => local_time(*until),
         Wait::Children { tasks } | Wait::Predecessors { tasks } => {
             format!("the tasks {}", comma_list(tasks.iter().copied().map(render::short_id)))
         }
         Wait::Outage(outage) => format!("the end of an outage: {}", excerpt(&outage.cause)),
-    }
+    })
 }
 
 fn wake(Wake { cause, text, .. }: &Wake) -> String {

@@ -30,8 +30,16 @@ pub async fn to_the_end(
     is_exact: bool,
     mut terminal: Option<&mut Terminal>,
 ) -> Result<Session> {
+    let mut previous = None;
     loop {
-        let session = follow(client, id, terminal.as_deref_mut(), true).await?;
+        let session = match follow(client, id, terminal.as_deref_mut(), true).await {
+            Ok(session) => session,
+            Err(error) => {
+                id = replacement(client, previous, id).await.ok_or(error)?;
+                tell(&format!("the task has been resumed as session {id}"));
+                continue;
+            }
+        };
         let outcome = session.summary.result.as_ref().map(|result| result.ending.outcome);
         let Some(next) = session.continues_as else { return Ok(session) };
         if is_exact || outcome == Some(Outcome::Blocked) {
@@ -40,8 +48,18 @@ pub async fn to_the_end(
 
         let sequel = if outcome == Some(Outcome::Parked) { "going on" } else { "trying again" };
         tell(&format!("{}; {sequel} as session {next}", render::ending(&session.summary)));
-        id = next;
+        (previous, id) = (Some(id), next);
     }
+}
+
+/// A resume of `previous` takes the place of the session that was `held` to follow it.
+async fn replacement(
+    client: &Client,
+    previous: Option<SessionId>,
+    held: SessionId,
+) -> Option<SessionId> {
+    let successor = client.session(&previous?.to_string()).await.ok()?.successor?;
+    (successor != held).then_some(successor)
 }
 
 /// Tells how the session ended, and returns the exit code for that.

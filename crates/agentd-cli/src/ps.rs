@@ -43,7 +43,10 @@ pub async fn list(client: &Client, options: Ps) -> Result<()> {
     } else if is_history {
         print("No session matches.")?;
     } else {
-        print("Nothing is queued or running. agentd ps --all lists ended sessions too.")?;
+        print(
+            "Nothing is queued or running. agentd tasks lists parked tasks, and agentd ps --all \
+             ended sessions.",
+        )?;
     }
 
     let paused = client.get(&["pause"], &()).await?;
@@ -104,8 +107,8 @@ fn sessions_table(sessions: &[Session]) -> String {
     let header = ["ID", "PROFILE", "STATUS", "TRIGGER", "STARTED", "TIME", "TASK"];
     let rows = sessions.iter().map(|session| {
         let summary = &session.summary;
-        let waits_for = session.waits_for.as_ref().map(render::waits_for);
-        let task = session.waiting.first().or(waits_for.as_ref()).or(render::subject(summary));
+        let subject = [&summary.task.title, &summary.work_unit, &summary.request];
+        let task = render::wait_of(session).or(subject.into_iter().find_map(Option::clone));
         [
             summary.short_id(),
             summary.profile.to_string(),
@@ -113,7 +116,7 @@ fn sessions_table(sessions: &[Session]) -> String {
             summary.trigger.to_string(),
             summary.start_timestamp.map_or("-".into(), local_time),
             render::time_taken(summary).unwrap_or("-".into()),
-            task.map(|task| shorten(task, 70).into_owned()).unwrap_or_default(),
+            task.map(|task| shorten(&task, 70).into_owned()).unwrap_or_default(),
         ]
     });
     render::table_with_header(header, rows)

@@ -61,15 +61,19 @@ pub fn title(title: &str) -> String {
     shorten(title, 60).into()
 }
 
-/// What a session is about.
-pub fn subject(summary: &Summary) -> Option<&String> {
-    summary.task.title.as_ref().or(summary.work_unit.as_ref()).or(summary.request.as_ref())
+pub fn waits_for(waits_for: &WaitsFor, task: TaskId) -> String {
+    match waits_for.kind {
+        WaitKind::Answer => format!("asks: {}", waits_for.text),
+        _ => waits_for.sentence(task),
+    }
 }
 
-pub fn waits_for(WaitsFor { kind, text, .. }: &WaitsFor) -> String {
-    match kind {
-        WaitKind::Answer => format!("asks: {text}"),
-        _ => text.clone(),
+/// What the session, or the task that it has parked, waits for now.
+pub fn wait_of(Session { summary, waiting, waits_for: wait, .. }: &Session) -> Option<String> {
+    match wait {
+        _ if !waiting.is_empty() => Some(comma_list(waiting)),
+        Some(wait) => Some(waits_for(wait, summary.task_id())),
+        None => None,
     }
 }
 

@@ -121,7 +121,7 @@ impl Report {
         }
 
         if let Some(waits_for) = &task.waits_for {
-            let text = render::waits_for(waits_for);
+            let text = render::waits_for(waits_for, task.task_id);
             needs.retain(|need| *need != text);
             if !waits_for.needs_operator {
                 self.on_hold.push(item(task, None, text));
@@ -160,7 +160,7 @@ impl Report {
         if is_recent || !session.waiting.is_empty() {
             self.waiting.push(Item {
                 task_id: summary.task_id(),
-                title: render::subject(summary).cloned().unwrap_or_default(),
+                title: summary.title(),
                 session_id: summary.session_id,
                 profile: summary.profile.to_string(),
                 text: publication.sentence(summary),

@@ -85,7 +85,7 @@ fn row(task: &Task, indent: &str) -> [String; 5] {
 /// What the task waits for, or what it failed of.
 pub fn why(task: &Task) -> Option<String> {
     if let Some(waits_for) = &task.waits_for {
-        return Some(render::waits_for(waits_for));
+        return Some(render::waits_for(waits_for, task.task_id));
     }
     if task.state != TaskState::Failed {
         return None;

@@ -16,6 +16,7 @@ use crate::arguments::Target;
 use crate::client::Client;
 use crate::console::{print, tell};
 use crate::failure::Failure;
+use crate::follow::follow;
 use crate::operator::report_push;
 use crate::{render, stat};
 
@@ -67,15 +68,20 @@ pub async fn patch(
     config: &DaemonConfig,
     target: &Target,
 ) -> Result<Box<dyn Read + Send>> {
-    let session = holder_of_work(client, target).await?;
-    if !matches!(session.state, State::Queued | State::Sealed) {
-        let id = session.summary.session_id.to_string();
-        let mut so_far = Vec::new();
-        client.copy(&["sessions", &id, "diff"], &(), &mut so_far).await?;
+    let mut session = holder_of_work(client, target).await?;
+    if session.state != State::Sealed {
+        let id = session.summary.session_id;
+        let error = match patch_so_far(client, &session).await {
+            Ok(so_far) => return Ok(Box::new(Cursor::new(so_far))),
+            Err(error) => error,
+        };
 
-        let note = if so_far.is_empty() { "has changed nothing yet" } else { "may change more" };
-        tell(&format!("session {id} is {}, and {note}", session.state));
-        return Ok(Box::new(Cursor::new(so_far)));
+        // Between its end and its seal, a session has no patch to give.
+        let state = client.session(&id.to_string()).await?.state;
+        if !matches!(state, State::Sealing | State::Sealed) {
+            return Err(error);
+        }
+        session = follow(client, id, None, true).await?;
     }
 
     let mut whole: Box<dyn Read + Send> = Box::new(io::empty());
@@ -86,6 +92,21 @@ pub async fn patch(
         }
     }
     Ok(whole)
+}
+
+async fn patch_so_far(
+    client: &Client,
+    Session { summary, state, .. }: &Session,
+) -> Result<Vec<u8>> {
+    let id = summary.session_id.to_string();
+    let mut so_far = Vec::new();
+    if summary.was_prepared() {
+        client.copy(&["sessions", &id, "diff"], &(), &mut so_far).await?;
+    }
+
+    let note = if so_far.is_empty() { "has changed nothing yet" } else { "may change more" };
+    tell(&format!("session {id} is {state}, and {note}"));
+    Ok(so_far)
 }
 
 pub async fn diff(

@@ -104,7 +104,7 @@ fn ps_show_logs_and_stop_tell_people_what_happened() {
         .collect();
     assert_eq!(columns.len(), 3, "{table}");
     assert!(columns.iter().all(|column| *column == columns[0]), "{table}");
-    rig.cli(&["diff", "last"]).exits(2).says("is running");
+    rig.cli(&["apply", "last"]).exits(2).says("is running");
 
     let stopped = rig.session(&["stop", &running.id]).ended("cancelled");
 
