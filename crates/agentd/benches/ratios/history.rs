@@ -13,7 +13,7 @@ use crate::memory::report_at_rest;
 use crate::timing::{bare_run, compare, settle, time, timed};
 
 /// These should cost the same whatever the history. `ID` stands for the first session sealed.
-const LOOK_UPS: [&str; 21] = [
+const LOOK_UPS: [&str; 22] = [
     "ps",
     "ps --all --since 1d",
     "ps --all --limit 20 --profile dev",
@@ -24,6 +24,7 @@ const LOOK_UPS: [&str; 21] = [
     "wait ID",
     "stop ID",
     "report",
+    "tasks",
     "approvals",
     "audit verify ID",
     "audit key",
@@ -127,7 +128,7 @@ fn measure_publishing(fixture: &Fixture) {
 }
 
 /// Also returns the id of the first session.
-fn with_history(records: usize) -> (Fixture, String) {
+pub fn with_history(records: usize) -> (Fixture, String) {
     let mut fixture = Fixture::with(SMALL, 2, |rig| {
         rig.daemon_keys.insert("listen", format!("127.0.0.1:{}", free_port()).into());
         for way in ["approve", "branch"] {
@@ -151,6 +152,9 @@ fn grow(rig: &Rig, model: &Session, records: usize) {
         let time = summary.queued_timestamp.minus(Duration::from_secs(900 * age as u64));
         (summary.session_id, summary.queued_timestamp, summary.start_timestamp) =
             (SessionId::new_v4(), time, Some(time));
+        summary.task.task_id = Some(summary.session_id);
+        summary.request = Some(format!("Mend the parser for case {age}"));
+        summary.task.title = summary.request.clone();
         summary.result.iter_mut().for_each(|result| result.end_timestamp = time);
         let record = root.record(&summary.profile, summary.session_id);
         fs::create_dir(record.path()).unwrap();

@@ -8,16 +8,19 @@ mod history;
 mod memory;
 mod repositories;
 mod sessions;
+mod tasks;
 mod timing;
 mod volume;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 9] = [
     ("sessions", sessions::measure),
     ("repositories", repositories::measure),
     ("volume", volume::measure),
     ("memory", memory::measure),
     ("gateway", gateway::measure),
     ("agents", agents::measure),
+    ("tasks", tasks::measure),
+    ("search", tasks::measure_search),
     ("history", history::measure),
 ];
 

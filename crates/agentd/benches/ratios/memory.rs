@@ -24,9 +24,7 @@ pub fn measure() {
     compare("agentd ps", "R", 15, || fixture.time(&["ps"]), bare_run);
 
     let own = report_at_rest("idle daemon, after 20 sessions", daemon);
-    let before = wake_ups(daemon);
-    std::thread::sleep(IDLE);
-    report("idle daemon", (wake_ups(daemon) - before) as f64, "wake-ups", "in 30 s");
+    report_wake_ups("idle daemon", daemon);
 
     let running: Vec<_> = (0..SESSIONS).map(|_| rig.paused("dev", "echo started; pause")).collect();
     let added = (megabytes(daemon, "RssAnon") - own) / SESSIONS as f64;
@@ -60,6 +58,12 @@ pub fn report_at_rest(what: &str, daemon: u32) -> f64 {
     let details = format!("{own:.1} MB are its own; the rest is its executable and libraries");
     report(what, megabytes(daemon, "VmRSS"), "MB resident", &details);
     own
+}
+
+pub fn report_wake_ups(what: &str, daemon: u32) {
+    let before = wake_ups(daemon);
+    std::thread::sleep(IDLE);
+    report(what, (wake_ups(daemon) - before) as f64, "wake-ups", "in 30 s");
 }
 
 fn init_of(session: &Session) -> u32 {

@@ -19,6 +19,23 @@ impl Fault {
     pub const ALL: [Self; 3] = [Self::KillDaemon, Self::KillPodman, Self::FillDisk];
 }
 
+/// Prints its seed, so that a run can be repeated.
+pub fn seeded() -> fastrand::Rng {
+    let seed =
+        std::env::var("AGENTD_SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
+    println!("seed {seed}");
+    fastrand::Rng::with_seed(seed)
+}
+
+/// Ends the faults, also if the test panics.
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 pub fn inflict(
     rig: &Mutex<Rig>,
     faults: &[Fault],

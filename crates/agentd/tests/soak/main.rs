@@ -3,17 +3,18 @@
 
 mod clients;
 mod faults;
+mod night;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use agentd_testkit::{Image, Rig, Signal, megabytes, podman, within};
 use clients::{Run, submit};
-use faults::{Fault, processes};
+use faults::{Fault, SetOnDrop, processes};
 use serde_json::Value;
 
 const AT_ONCE: usize = 200;
@@ -27,10 +28,7 @@ const LAST_ROUNDS: [(usize, &[Fault]); 8] = [(AT_ONCE, &[Fault::KillPodman, Faul
 #[test]
 fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
     let disk = PathBuf::from(std::env::var("AGENTD_SOAK_DISK").expect("run scripts/soak"));
-    let seed =
-        std::env::var("AGENTD_SOAK_SEED").map_or(fastrand::u64(..), |seed| seed.parse().unwrap());
-    println!("seed {seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
+    let mut random = faults::seeded();
 
     let mut rig = Rig::default();
     rig.sh(&format!("mkdir shared; echo the-secret-value > key; ln -s {} audit", disk.display()))
@@ -79,14 +77,6 @@ fn every_acknowledged_run_ends_in_one_sealed_record_and_nothing_is_left() {
 
     assert_eq!(rig.end(Signal::SIGTERM), 0);
     check_nothing_is_left(&dir);
-}
-
-struct SetOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for SetOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
 }
 
 fn unfinished(rig: &Mutex<Rig>) -> Option<Vec<Value>> {

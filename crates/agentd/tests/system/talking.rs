@@ -41,7 +41,7 @@ fn questions_and_messages_are_masked_recorded_and_survive_a_restart() {
     assert_eq!(session.events("question").len(), 1);
     assert_eq!(session.events("message").len(), 2);
     assert_eq!(rig.files_with("the-secret-value"), "./agentd.toml\n");
-    rig.cli(&["say", &id, "Late"]).exits(2).says("not running");
+    rig.cli(&["shell", &id]).exits(2).says("not running");
 }
 
 #[test]

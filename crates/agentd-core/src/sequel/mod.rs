@@ -213,3 +213,6 @@ pub fn allowance_of(summary: &Summary) -> Allowance {
         ..Allowance::fresh(summary.queued_timestamp, summary.timeout_seconds, false)
     })
 }
+
+#[cfg(test)]
+mod tests;
