@@ -23,8 +23,10 @@ pub struct Live {
     stopped_by: watch::Sender<Option<u32>>,
     /// Each finding sets it anew.
     fills_a_disk: watch::Sender<Option<Ending>>,
-    /// Set whenever the session prints, talks or passes a byte.
+    /// Set whenever the session prints or talks.
     pub last_sign_of_life: Arc<Mutex<Instant>>,
+    /// Set whenever a byte passes the gateway. Only this ends a rest, and not a message.
+    pub last_traffic: Arc<Mutex<Instant>>,
     pub slot: Arc<Slot>,
 }
 
@@ -70,6 +72,7 @@ impl Default for Live {
             stopped_by: Default::default(),
             fills_a_disk: Default::default(),
             last_sign_of_life: Arc::new(Mutex::new(Instant::now())),
+            last_traffic: Arc::new(Mutex::new(Instant::now())),
             slot: Arc::default(),
         }
     }
@@ -141,7 +144,8 @@ impl Live {
     }
 
     pub fn idle_for(&self) -> Duration {
-        self.last_sign_of_life.lock().unwrap().elapsed()
+        let last_traffic = *self.last_traffic.lock().unwrap();
+        self.last_sign_of_life.lock().unwrap().max(last_traffic).elapsed()
     }
 
     pub fn set_stalled(&self, is_stalled: bool) {

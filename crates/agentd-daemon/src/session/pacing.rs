@@ -48,7 +48,7 @@ struct Traffic {
 
 impl Traffic {
     fn quiet(live: &Live) -> Self {
-        let last = *live.last_sign_of_life.lock().unwrap();
+        let last = *live.last_traffic.lock().unwrap();
         Self { last, is_flowing: false, next_look: Instant::now() + TRAFFIC_PERIOD }
     }
 

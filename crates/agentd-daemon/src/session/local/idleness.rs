@@ -37,8 +37,9 @@ impl Idleness {
     /// idling.
     pub async fn too_long(self) -> Ending {
         self.live.note_sign_of_life();
+        let mut waiters = self.live.slot.waiters();
         loop {
-            let waits_in_a_call = *self.live.slot.waiters().borrow() > 0;
+            let waits_in_a_call = *waiters.borrow() > 0;
             if waits_in_a_call
                 || !self.live.status().waits(self.id, &self.gateway.approvals).is_empty()
             {
@@ -58,7 +59,12 @@ impl Idleness {
                 self.report_stall();
             }
             let next = if is_stalled { self.stalled_after } else { self.stalled_after - idle };
-            tokio::time::sleep(next.min(self.limit - idle)).await;
+            tokio::select! {
+                biased;
+                // The count begins at the end of a wait, and not at the last look into it.
+                Ok(()) = waiters.changed() => self.live.note_sign_of_life(),
+                () = tokio::time::sleep(next.min(self.limit - idle)) => {}
+            }
         }
     }
 

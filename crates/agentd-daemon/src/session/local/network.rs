@@ -132,7 +132,7 @@ impl LocalNetwork {
             budget: summary.budget,
             shared_budget: TreeBudget::of(summary, profile, parts.ledger, parts.presenter),
             prices: config.prices.clone(),
-            last_sign_of_life: Arc::clone(&live.last_sign_of_life),
+            last_sign_of_life: Arc::clone(&live.last_traffic),
             journal: Box::new(journal),
             on_success: Arc::new(|_, _, _| {}),
         };

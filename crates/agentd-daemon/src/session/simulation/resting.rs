@@ -55,7 +55,7 @@ fn traffic_ends_a_rest_until_it_has_ceased() {
         sleep(MOMENT).await;
         assert_eq!(slot(live), SlotState::Released);
 
-        *live.last_sign_of_life.lock().unwrap() += MOMENT;
+        *live.last_traffic.lock().unwrap() += MOMENT;
         sleep(Duration::from_millis(500)).await;
         assert_eq!(slot(live), SlotState::Held);
 

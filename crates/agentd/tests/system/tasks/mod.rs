@@ -6,7 +6,9 @@ mod handover;
 mod kept;
 mod leavings;
 mod parking;
+mod resting;
 mod snapshots;
+mod steps;
 mod trees;
 
 use std::fs;
