@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::names::{ProfileName, SessionId};
+use crate::repo::RepoUrl;
 use crate::task::TaskId;
 use crate::units::Timestamp;
 
@@ -40,14 +41,21 @@ pub struct Claim {
     pub not_before: Option<Timestamp>,
     /// It carries on work that has begun, or a parent waits for it, so it goes before new tasks.
     pub is_urgent: bool,
+    pub repo: RepoUrl,
+    /// Whether a person would rather hear that it cannot begin than wait for an outage.
+    pub is_attended: bool,
+    /// Whether an outage has parked the session before it.
+    pub follows_outage: bool,
 }
 
-/// The runs to start now, out of `queued` in the order of arrival.
+/// The runs to start now, out of `queued` in the order of arrival. `may_start` has the last word
+/// on each for which there is room.
 pub fn admit<'a>(
     queued: impl IntoIterator<Item = &'a Claim>,
     running: impl IntoIterator<Item = &'a Claim>,
     daemon_limit: usize,
     now: Timestamp,
+    mut may_start: impl FnMut(&Claim) -> bool,
 ) -> Vec<SessionId> {
     let mut load = Load::default();
     for claim in running {
@@ -61,7 +69,7 @@ pub fn admit<'a>(
         }
 
         let is_due = claim.not_before.is_none_or(|time| time <= now);
-        if is_due && load.has_room_for(claim, daemon_limit) {
+        if is_due && load.has_room_for(claim, daemon_limit) && may_start(claim) {
             load.add(claim);
             admitted.push(claim.id);
         }
@@ -142,6 +150,9 @@ mod tests {
             overlap: None,
             not_before: None,
             is_urgent: false,
+            repo: "/srv/a".to_owned().try_into().unwrap(),
+            is_attended: false,
+            follows_outage: false,
         }
     }
 
@@ -158,7 +169,7 @@ mod tests {
         for (position, claim) in queued.iter_mut().enumerate() {
             claim.id = SessionId::from_u128(position as u128);
         }
-        admit(&queued, [], daemon_limit, now()).iter().map(SessionId::as_u128).collect()
+        admit(&queued, [], daemon_limit, now(), |_| true).iter().map(SessionId::as_u128).collect()
     }
 
     #[test]

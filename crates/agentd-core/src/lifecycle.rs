@@ -42,7 +42,7 @@ pub enum Event {
     /// Init says that it has no job.
     NeverStarted,
     StopRequested,
-    /// The budget is spent, or the session has been idle for too long.
+    /// The budget is spent, an outage is in the way, or the session has been idle for too long.
     Halted(Ending),
     Reported(Report),
     /// Init has said nothing long after its deadline, or after a stop.
@@ -77,6 +77,7 @@ impl Phase {
             (Self::Preparing, Event::SetupFailed(cause)) => {
                 ended(Outcome::InfrastructureFailure, &cause)
             }
+            (Self::Preparing, Event::Halted(ending)) => Self::Ended(ending),
             (Self::Queued | Self::Preparing, Event::StopRequested)
             | (Self::Stopping, Event::NeverStarted) => {
                 ended(Outcome::Cancelled, &format!("{STOPPED} before it started"))

@@ -19,7 +19,8 @@ use crate::http::{Api, Port};
 use crate::live::{Family, LiveSessions, Presenter, TaskEvents};
 use crate::metrics::Metrics;
 use crate::notify::{Courier, Notifier};
-use crate::publish::Publisher;
+use crate::outages::Outages;
+use crate::publish::{Publisher, Pusher};
 use crate::queue::{Intake, Queue, Recovery};
 use crate::reload::Reloader;
 use crate::session::Ports;
@@ -43,6 +44,8 @@ pub struct Daemon {
     pub recovery: Recovery,
     pub scheduler: Arc<Scheduler>,
     pub waker: Arc<Waker>,
+    pub outages: Arc<Outages>,
+    pub notifier: Arc<Notifier>,
     pub courier: Arc<Courier>,
     pub disk_watch: Arc<DiskWatch>,
     pub engine_upkeep: Arc<EngineUpkeep>,
@@ -81,7 +84,9 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let metrics = Arc::new(Metrics::new()?);
     let live = Arc::new(LiveSessions::default());
     let events = Arc::new(TaskEvents::default());
+    let outages = Arc::new(Outages::recall(state.outages(), config.clone()));
     let presenter = Arc::new(Presenter {
+        outages: outages.clone(),
         records: records.clone(),
         live: live.clone(),
         gateway: gateway.clone(),
@@ -101,13 +106,19 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         ledger: ledger.clone(),
         news: notifier.news.subscribe(),
     });
-    let publisher = Arc::new(Publisher {
+    let pusher = Arc::new(Pusher {
         config: config.clone(),
         ledger: ledger.clone(),
         records: records.clone(),
         cache: cache.clone(),
-        gateway: gateway.clone(),
         notifier: notifier.clone(),
+        outages: outages.clone(),
+        delayed: Default::default(),
+    });
+    let publisher = Arc::new(Publisher {
+        ledger: ledger.clone(),
+        pusher,
+        gateway: gateway.clone(),
         deciding: Default::default(),
     });
 
@@ -181,6 +192,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
             metrics: metrics.clone(),
             presenter: presenter.clone(),
             mailboxes: mailboxes.clone(),
+            outages: outages.clone(),
             family: family.clone(),
         }),
     };
@@ -192,6 +204,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         requests: requests.clone(),
         live: live.clone(),
         events: events.clone(),
+        outages: outages.clone(),
         ports,
         lists: Default::default(),
         running_count: Default::default(),
@@ -205,7 +218,8 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         queue: queue.clone(),
         metrics: metrics.clone(),
     });
-    let tasks = TaskParts::assemble(&intake, &presenter, &notifier, &mailboxes, &snapshots);
+    let tasks =
+        TaskParts::assemble(&intake, &presenter, &notifier, &publisher, &mailboxes, &snapshots);
     family.get_or_init(|| tasks.children as Arc<dyn Family>);
     let scheduler = Arc::new(Scheduler {
         config: config.clone(),
@@ -269,6 +283,8 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         recovery,
         scheduler,
         waker: tasks.waker,
+        outages,
+        notifier,
         courier,
         disk_watch,
         engine_upkeep,

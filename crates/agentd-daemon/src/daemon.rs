@@ -17,6 +17,7 @@ use crate::background::Tasks;
 use crate::disk::Reserves;
 use crate::engine_upkeep::not_ready;
 use crate::instance::Instance;
+use crate::notify::announce_outages;
 use crate::queue::Queue;
 use crate::{credentials, http, memory};
 
@@ -88,7 +89,11 @@ fn start_tasks(daemon: &Daemon, socket: UnixListener, hangup: Signal) -> Tasks {
     tasks.start("the engine", Arc::clone(&daemon.engine_upkeep).run());
     tasks.start("wakes", Arc::clone(&daemon.waker).run());
     tasks.start("notices", Arc::clone(&daemon.courier).run());
-    tasks.start("interrupted pushes", Arc::clone(&api.publisher).finish_interrupted_pushes());
+    tasks.start("pushes", Arc::clone(&api.publisher.pusher).run());
+    tasks.start("outages", Arc::clone(&daemon.outages).run());
+    tasks.start("runs behind outages", Arc::clone(&api.queue).follow_outages());
+    let (notifier, outages) = (Arc::clone(&daemon.notifier), Arc::clone(&daemon.outages));
+    tasks.start("notices of outages", announce_outages(notifier, outages));
     tasks.start("the watchdog", feed_watchdog(Arc::clone(&api.queue)));
     tasks.start("reloads", Arc::clone(&api.reloader).reload_on(hangup));
     tasks

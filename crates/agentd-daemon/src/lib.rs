@@ -1,7 +1,8 @@
 //! The daemon. Each folder is a part, and uses only those to its right:
 //!
 //! ```text
-//! http ─▶ triggers ─▶ tasks ─▶ queue ─▶ session ─▶ publish ─▶ notify ─▶ disk ─▶ live ─▶ store
+//! http ─▶ triggers ─▶ tasks ─▶ queue ─▶ session ─▶ publish ─▶ notify ─▶ disk ─▶ live
+//!      ─▶ outages ─▶ store
 //! ```
 //!
 //! `assembly` makes the parts and gives each what it uses. `daemon` runs them.
@@ -21,6 +22,7 @@ pub mod logging;
 mod memory;
 mod metrics;
 mod notify;
+mod outages;
 mod publish;
 mod queue;
 mod refusal;

@@ -46,6 +46,7 @@ impl Reloader {
             warnings = reloaded.warnings.join("; "),
             "config reloaded"
         );
+        self.queue.outages.probe_all();
         self.queue.reconsider();
         tokio::spawn(Arc::clone(&self.engine_upkeep).prepare_images());
         Ok(reloaded)

@@ -238,6 +238,10 @@ impl Board {
         })
     }
 
+    pub fn has_given_up(&self) -> bool {
+        self.ongoing.iter().any(|ongoing| ongoing.is_given_up)
+    }
+
     /// Call this once [`Self::failure`] has been asked about every queued run.
     pub fn forget_given_up(&mut self, now: Timestamp) -> bool {
         self.end(|known| known.is_given_up, now)

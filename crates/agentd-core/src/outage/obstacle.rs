@@ -34,14 +34,6 @@ impl Outage {
         Ending::because(Outcome::Parked, &self.cause)
     }
 
-    /// What a run is told while it waits.
-    pub fn wait_text(&self) -> String {
-        match self.until {
-            Some(until) => format!("waiting until {}: {}", show(until), self.cause),
-            None => format!("waiting until a try gets through: {}", self.cause),
-        }
-    }
-
     /// What the operator is told.
     pub fn announcement(&self) -> String {
         let how_long = match self.until {
@@ -88,5 +80,5 @@ impl Outage {
 }
 
 fn show(time: Timestamp) -> impl std::fmt::Display {
-    time.utc().format("%Y-%m-%d %H:%M:%S UTC")
+    time.utc().format("%F %T UTC")
 }

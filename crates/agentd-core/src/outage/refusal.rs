@@ -7,6 +7,7 @@ use super::obstacle::{Obstacle, Outage};
 use crate::names::{ProfileName, VariableName};
 use crate::network::Target;
 use crate::outcome::{Ending, Outcome};
+use crate::report::{Finished, Report, Step};
 use crate::units::Timestamp;
 
 /// What a model call was made with.
@@ -61,6 +62,13 @@ pub enum Stop {
     Command(Ending),
     /// In `precheck` or `verify`.
     OtherStep(Ending),
+}
+
+impl From<&Finished> for Stop {
+    fn from(job: &Finished) -> Self {
+        let ending = Report::Finished(job.clone()).into();
+        if job.step == Step::Command { Self::Command(ending) } else { Self::OtherStep(ending) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,7 +10,7 @@ use url::{Host, Url};
 use crate::text::resembles_token;
 
 /// An address that holds no secret, and that git cannot take for an option or a helper to run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct RepoUrl(String);
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::wake::Wake;
+use super::wake::{Cause, Wake};
 use crate::changes::{Changes, Masking};
 use crate::names::SessionId;
 use crate::trigger::Trigger;
@@ -55,6 +55,14 @@ pub struct Membership {
 impl Membership {
     pub fn spawned_by(&self) -> Option<TaskId> {
         self.ancestors.last().copied()
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.allowance.is_some_and(|allowance| allowance.is_attended)
+    }
+
+    pub fn follows_outage(&self) -> bool {
+        self.wake.as_ref().is_some_and(|wake| wake.cause == Cause::Outage)
     }
 
     /// What the task's next session starts with.

@@ -91,7 +91,8 @@ impl Retention {
             ids.remove(&needed);
         }
         for entry in self.ledger.unpublished().await? {
-            if entry.publication.is_some_and(|push| matches!(push.status, Status::Waiting { .. })) {
+            let is_open = |status| matches!(status, Status::Waiting { .. } | Status::Pushing);
+            if entry.publication.is_some_and(|push| is_open(push.status)) {
                 ids.remove(&entry.summary.session_id);
             }
         }

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use agentd_core::lifecycle::Phase;
 use agentd_core::metering::Usage;
 use agentd_core::publish::Status;
 use agentd_core::sequel::Hold;
 use agentd_core::summary::Summary;
-use agentd_core::task::Wait;
+use agentd_core::task::{Wait, WaitKind};
 use agentd_gateway::Gateway;
 use agentd_protocol::api::{Session, WaitsFor};
 
 use super::registry::LiveSessions;
 use super::slot::SlotState;
+use crate::outages::Outages;
 use crate::store::ledger::Entry;
 use crate::store::records::Records;
 
@@ -19,6 +21,7 @@ pub struct Presenter {
     pub records: Arc<Records>,
     pub live: Arc<LiveSessions>,
     pub gateway: Arc<Gateway>,
+    pub outages: Arc<Outages>,
 }
 
 impl Presenter {
@@ -72,6 +75,20 @@ impl Presenter {
     pub fn waits_for(&self, entry: &Entry) -> Option<WaitsFor> {
         if let Some(wait) = entry.wait() {
             return Some(describe(wait));
+        }
+
+        if entry.phase == Phase::Queued {
+            let outage = self.outages.gate().holding((&entry.summary).into())?.clone();
+            return Some(describe(&Wait::Outage(outage)));
+        }
+        if let Some(delay) = entry.push_delay() {
+            let text = format!("its work is not pushed yet: {}", delay.cause);
+            return Some(WaitsFor {
+                kind: WaitKind::Remote,
+                text,
+                until: None,
+                needs_operator: false,
+            });
         }
 
         let live = self.live.get(entry.summary.session_id)?;

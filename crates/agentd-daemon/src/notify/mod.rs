@@ -3,6 +3,8 @@
 mod courier;
 mod deliver;
 mod notifier;
+mod outages;
 
 pub use courier::Courier;
 pub use notifier::Notifier;
+pub use outages::announce_outages;

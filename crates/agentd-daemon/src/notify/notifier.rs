@@ -38,15 +38,17 @@ impl Notifier {
     /// Tells of something in a running session, without making that wait.
     pub fn announce(self: &Arc<Self>, id: SessionId, occasion: Occasion, text: String) {
         let notifier = Arc::clone(self);
-        tokio::spawn(async move {
-            match keep_trying(|| notifier.post(id, occasion, &text)).await {
-                Ok(()) => notifier.wake(),
-                Err(error) => {
-                    let cause = format!("{error:#}");
-                    tracing::warn!(event = "notify.failed", cause, "a notice was lost");
-                }
+        tokio::spawn(async move { notifier.post_persistently(id, occasion, &text).await });
+    }
+
+    pub(super) async fn post_persistently(&self, id: SessionId, occasion: Occasion, text: &str) {
+        match keep_trying(|| self.post(id, occasion, text)).await {
+            Ok(()) => self.wake(),
+            Err(error) => {
+                let cause = format!("{error:#}");
+                tracing::warn!(event = "notify.failed", cause, "a notice was lost");
             }
-        });
+        }
     }
 
     async fn post(&self, id: SessionId, occasion: Occasion, text: &str) -> Result<()> {

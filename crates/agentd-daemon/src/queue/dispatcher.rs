@@ -1,10 +1,9 @@
 //! Keeps the queue, and starts one task for each session that may run.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use agentd_core::admission::{Claim, RESTING_LIMIT, admit};
+use agentd_core::admission::Claim;
 use agentd_core::lifecycle::Phase;
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::outcome::Ending;
@@ -15,10 +14,12 @@ use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinError;
 
+use super::lists::{Lists, Running};
 use crate::clock::now;
 use crate::config::CurrentConfig;
 use crate::live::{Live, LiveSessions, SlotState, TaskEvents};
 use crate::logging::session_span;
+use crate::outages::Outages;
 use crate::session::{self, Ports};
 use crate::store::ledger::{Entry, Ledger};
 use crate::store::requests::Requests;
@@ -31,33 +32,10 @@ pub struct Queue {
     pub requests: Arc<Requests>,
     pub live: Arc<LiveSessions>,
     pub events: Arc<TaskEvents>,
+    pub outages: Arc<Outages>,
     pub ports: Ports,
     pub lists: Mutex<Lists>,
     pub running_count: watch::Sender<usize>,
-}
-
-/// Of a queued run only its claim is in memory. The ledger has the rest.
-#[derive(Default)]
-pub struct Lists {
-    /// The urgent ones first, and otherwise in the order of arrival.
-    queued: Vec<Claim>,
-    running: HashMap<SessionId, Running>,
-    is_draining: bool,
-}
-
-struct Running {
-    claim: Claim,
-    live: Arc<Live>,
-}
-
-impl Running {
-    fn slot(&self) -> SlotState {
-        *self.live.slot.state().borrow()
-    }
-
-    fn asks_a_question(&self) -> bool {
-        self.live.status().talk.is_some_and(|talk| !talk.questions().is_empty())
-    }
 }
 
 /// How a profile's schedule stands.
@@ -160,11 +138,12 @@ impl Queue {
         }
     }
 
-    /// Seals a queued run without starting it.
-    pub fn abandon(self: &Arc<Self>, id: SessionId, ending: Ending) {
-        let mut lists = self.lists.lock().unwrap();
-        if let Some(claim) = lists.remove_queued(id) {
-            self.start(&mut lists, claim, Some(ending));
+    /// Starts the runs that an outage no longer keeps back.
+    pub async fn follow_outages(self: Arc<Self>) {
+        let mut news = self.outages.news();
+        loop {
+            self.dispatch(&mut self.lists.lock().unwrap());
+            news.changed().await.expect("`outages` has the sender");
         }
     }
 
@@ -209,6 +188,9 @@ impl Queue {
             overlap: (summary.origin() == Trigger::Schedule).then(Default::default),
             not_before: entry.not_before,
             is_urgent: summary.previous().is_some() || summary.task.spawned_by().is_some(),
+            repo: summary.repo_url.clone(),
+            is_attended: summary.task.is_attended(),
+            follows_outage: summary.task.follows_outage(),
         };
         self.apply_profile(&mut claim);
         claim
@@ -273,8 +255,16 @@ impl Queue {
         if lists.is_draining {
             return;
         }
-        let admitted = lists.admitted(self.config.get().daemon.max_sessions);
+        let limit = self.config.get().daemon.max_sessions;
 
+        let failures = lists.failures(limit, &mut self.outages.gate());
+        for (id, ending) in failures {
+            if let Some(claim) = lists.remove_queued(id) {
+                self.start(lists, claim, Some(ending));
+            }
+        }
+
+        let admitted = lists.admitted(limit, &mut self.outages.gate());
         for id in admitted {
             if let Some(resting) = lists.running.get(&id) {
                 resting.live.slot.hold();
@@ -325,6 +315,7 @@ impl Queue {
 
             let mut lists = queue.lists.lock().unwrap();
             lists.running.remove(&id);
+            queue.outages.release_probe(id);
             queue.running_count.send_replace(lists.running.len());
             if let Ok(successor) = ended {
                 queue.live.remove(id);
@@ -344,25 +335,5 @@ impl Queue {
             slot.changed().await.expect("`live` has the sender");
             self.dispatch(&mut self.lists.lock().unwrap());
         }
-    }
-}
-
-impl Lists {
-    fn remove_queued(&mut self, id: SessionId) -> Option<Claim> {
-        let place = self.queued.iter().position(|claim| claim.id == id)?;
-        Some(self.queued.remove(place))
-    }
-
-    /// Resting sessions that want their slots back go first.
-    fn admitted(&self, daemon_limit: usize) -> Vec<SessionId> {
-        let in_state = |state| {
-            let running = self.running.values().filter(move |running| running.slot() == state);
-            running.map(|running| &running.claim)
-        };
-        let takes_new_tasks = in_state(SlotState::Released).count() < RESTING_LIMIT;
-        let queued = self.queued.iter().take_while(|claim| claim.is_urgent || takes_new_tasks);
-
-        let candidates = in_state(SlotState::Wanted).chain(queued);
-        admit(candidates, in_state(SlotState::Held), daemon_limit, now())
     }
 }

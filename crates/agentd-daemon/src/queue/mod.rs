@@ -2,6 +2,7 @@
 
 mod dispatcher;
 mod intake;
+mod lists;
 mod recovery;
 mod run_request;
 

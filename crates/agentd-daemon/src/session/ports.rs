@@ -10,12 +10,13 @@ use agentd_core::names::SessionId;
 use agentd_core::network::Relays;
 use agentd_core::outcome::Ending;
 use agentd_core::output::Chunk;
-use agentd_core::report::Step;
+use agentd_core::report::{Finished, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{
     Activity, Changes, KeptCheckout, LeftOut, Masking, OutputSize, Summary,
 };
 use agentd_core::task::Wake;
+use agentd_core::units::Timestamp;
 use agentd_engine::{Engine, Incoming, VolumeMount};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -193,7 +194,16 @@ pub trait Network: Send + Sync {
     /// The reason, once the session must be stopped for its budget.
     fn over_budget(&self) -> Option<Ending>;
 
-    /// Returns once the session is over its budget, or has been idle for too long.
+    /// The remote has served a set-up that began at `asked`.
+    fn remote_answered(&self, asked: Timestamp);
+
+    /// How a set-up ends that got no answer from its remote, unless it is simply to fail.
+    fn after_absent_remote(&self, cause: String) -> Option<Ending>;
+
+    /// How a finished job ends instead, if the refusal of its last model call decides that.
+    fn after_last_call(&self, job: &Finished) -> Option<Ending>;
+
+    /// Returns once the session is over its budget or a quota, or has been idle for too long.
     fn halted(&self) -> BoxFuture<'static, Ending>;
 
     /// Ends every connection, and returns what has passed in all.

@@ -10,7 +10,7 @@ use agentd_core::network::Mode;
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Summary;
 use agentd_engine::{self as engine, Container, Link, Plan, Progress};
-use agentd_git::Shortage;
+use agentd_git::{Away, Shortage};
 use agentd_protocol::link::ToInit;
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::{Either, select};
@@ -23,6 +23,7 @@ use super::context::Session;
 use super::job::job;
 use super::ports::{Network, StartingPoint};
 use super::running::Running;
+use crate::clock::now;
 use crate::credentials;
 
 /// For everything together. Each remote step gives up much sooner if it makes no progress.
@@ -100,7 +101,7 @@ impl Preparing {
                 let running = Running::start(session, container, network, link, credentials);
                 return Prepared::Ready(running);
             }
-            Some(Err(error)) => Event::SetupFailed(format!("{error:#}")),
+            Some(Err(error)) => after_failure(&error, network.as_deref()),
             None => session.accept_stop().await,
         };
         session.advance(event).await;
@@ -199,8 +200,10 @@ impl Preparing {
             anyhow::Ok(link)
         };
         let file_owner = session.ports.engine.file_owner()?;
+        let asked = now();
         let filling = session.workspace.fill(&session.entry.summary, profile, file_owner);
         let (mut link, starting_point) = side_by_side(connecting, filling).await?;
+        opened_network.remote_answered(asked);
         started.deliver().await?;
 
         note_starting_point(&mut session.entry.summary, starting_point);
@@ -214,6 +217,16 @@ impl Preparing {
         let (container, network) = container.take().zip(network.take()).expect("both were set");
         Ok(Ready { container, network, link, credentials: held })
     }
+}
+
+fn after_failure(error: &anyhow::Error, network: Option<&dyn Network>) -> Event {
+    let cause = format!("{error:#}");
+    if error.is::<Away>()
+        && let Some(ending) = network.and_then(|it| it.after_absent_remote(cause.clone()))
+    {
+        return Event::Halted(ending);
+    }
+    Event::SetupFailed(cause)
 }
 
 /// What must be known before the container can start.

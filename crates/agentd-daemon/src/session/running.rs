@@ -7,7 +7,7 @@ use std::time::Duration;
 use agentd_core::job_log::JobEvent;
 use agentd_core::lifecycle::{Event, Phase};
 use agentd_core::outcome::{Ending, Outcome};
-use agentd_core::report::Step;
+use agentd_core::report::{Report, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_engine::{Container, Link};
 use agentd_protocol::link::{GRACE, ToInit};
@@ -136,7 +136,12 @@ impl Running {
         {
             self.session.ports.capacity.find_disk_fillers().await;
         }
-        let cause = self.follower.network.over_budget().or_else(|| live.fills_a_disk());
+        let network = &self.follower.network;
+        let outage = || match &news {
+            News::Event(Event::Reported(Report::Finished(job))) => network.after_last_call(job),
+            _ => None,
+        };
+        let cause = network.over_budget().or_else(|| live.fills_a_disk()).or_else(outage);
         cause.map_or(news, |ending| News::Event(Event::Halted(ending)))
     }
 

@@ -45,6 +45,10 @@ impl StateDir {
         self.root.join("paused.json")
     }
 
+    pub fn outages(&self) -> PathBuf {
+        self.root.join("outages.json")
+    }
+
     pub fn web_token(&self) -> PathBuf {
         self.root.join("web-token")
     }

@@ -13,6 +13,7 @@ use super::views::TaskViews;
 use super::waker::Waker;
 use crate::live::Presenter;
 use crate::notify::Notifier;
+use crate::publish::Publisher;
 use crate::queue::{Intake, Queue};
 use crate::session::local::Snapshots;
 use crate::store::mailboxes::Mailboxes;
@@ -32,6 +33,7 @@ impl TaskParts {
         intake: &Arc<Intake>,
         presenter: &Arc<Presenter>,
         notifier: &Arc<Notifier>,
+        publisher: &Arc<Publisher>,
         mailboxes: &Arc<Mailboxes>,
         snapshots: &Arc<Snapshots>,
     ) -> Self {
@@ -55,6 +57,7 @@ impl TaskParts {
             live: live.clone(),
             queue: queue.clone(),
             intake: intake.clone(),
+            publisher: publisher.clone(),
         });
         let mailbox = Arc::new(Mailbox {
             config: config.clone(),

@@ -11,6 +11,7 @@ use agentd_protocol::api::{ResumeRequest, RetryRequest, RunRequest};
 
 use super::history::{History, state_of};
 use crate::clock::now;
+use crate::outages::Applicant;
 use crate::queue::{Intake, Turn, after_predecessors};
 use crate::refusal::Refusal;
 use crate::store::ledger::{Entry, Ledger};
@@ -31,6 +32,10 @@ impl Restarter {
         }
 
         let history = History::read(&self.ledger, task).await?;
+        if self.probe_for(history.latest()) {
+            return Ok(history.latest().clone());
+        }
+
         let failed = history.latest();
         let problem = match state_of(failed) {
             _ if failed.next.is_some() => "has been retried already",
@@ -44,6 +49,19 @@ impl Restarter {
             _ => "has not ended; agentd tasks says how it stands",
         };
         Err(Refusal::Invalid(format!("task {task} {problem}")))
+    }
+
+    /// Says whether the session waits for an outage. If so, that is probed at once.
+    fn probe_for(&self, latest: &Entry) -> bool {
+        let applicant = Applicant::from(&latest.summary);
+        let mut gate = self.intake.queue.outages.gate();
+        let is_kept_back =
+            state_of(latest) == TaskState::Queued && gate.holding(applicant).is_some();
+        let waits = is_kept_back || latest.push_delay().is_some();
+        if waits {
+            gate.probe_for(applicant);
+        }
+        waits
     }
 
     /// It forks a new task if `parent` has a successor, and else takes the place of its wait.

@@ -7,6 +7,7 @@ use agentd_core::task::TaskId;
 
 use super::history::History;
 use crate::live::LiveSessions;
+use crate::publish::Publisher;
 use crate::queue::{Intake, Queue};
 use crate::refusal::Refusal;
 use crate::store::ledger::{Change, Entry, Ledger, TaskIndex};
@@ -18,6 +19,7 @@ pub struct Stopper {
     pub live: Arc<LiveSessions>,
     pub queue: Arc<Queue>,
     pub intake: Arc<Intake>,
+    pub publisher: Arc<Publisher>,
 }
 
 impl Stopper {
@@ -25,7 +27,11 @@ impl Stopper {
     /// so that the records say who has ended the wait.
     pub async fn stop(&self, task: TaskId, uid: u32) -> Result<Entry, Refusal> {
         let turn = self.intake.turn().await;
-        let latest = History::read(&self.ledger, task).await?.latest().clone();
+        let mut latest = History::read(&self.ledger, task).await?.latest().clone();
+        if latest.push_delay().is_some() {
+            latest = self.publisher.give_up(latest.summary.session_id, uid).await?;
+        }
+
         let mut tree = TaskIndex(&self.ledger).below(latest.summary.root()).await?;
         tree.retain(|entry| entry.summary.task.ancestors.contains(&task));
         tree.insert(0, latest.clone());

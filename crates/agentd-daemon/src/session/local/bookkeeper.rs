@@ -52,7 +52,7 @@ impl Bookkeeper for LocalBookkeeper {
             self.log_end(&sealed.summary, &result.ending);
         }
         // If its result cannot be stored, the next daemon pushes again.
-        let _ = self.publisher.push(sealed).await;
+        let _ = self.publisher.pusher.push_unless_away(sealed).await;
         self.notifier.wake();
         Ok(successor)
     }

@@ -12,6 +12,7 @@ use crate::config::CurrentConfig;
 use crate::live::{Family, Presenter};
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
+use crate::outages::Outages;
 use crate::session::ports::{Factory, Network, Owner, Recorder, Workspace};
 use crate::store::mailboxes::Mailboxes;
 
@@ -21,6 +22,7 @@ pub struct LocalFactory {
     pub gateway: Arc<Gateway>,
     pub notifier: Arc<Notifier>,
     pub metrics: Arc<Metrics>,
+    pub outages: Arc<Outages>,
     pub presenter: Arc<Presenter>,
     pub mailboxes: Arc<Mailboxes>,
     /// Children go through the queue, which starts sessions. So this is set once that exists.
@@ -44,6 +46,7 @@ impl Factory for LocalFactory {
             gateway: &self.gateway,
             notifier: &self.notifier,
             metrics: &self.metrics,
+            outages: &self.outages,
             ledger: &self.workspaces.ledger,
             presenter: &self.presenter,
             mailboxes: &self.mailboxes,

@@ -8,6 +8,7 @@ mod files;
 mod idleness;
 mod inheritance;
 mod network;
+mod parking;
 mod recorder;
 mod saving;
 mod sequels;

@@ -6,10 +6,13 @@ use std::sync::{Arc, Mutex};
 use agentd_audit::Record;
 use agentd_core::network::{NetworkEvent, Relays, Target};
 use agentd_core::notice::Occasion;
+use agentd_core::outage::Stop;
 use agentd_core::outcome::{Ending, Outcome};
+use agentd_core::report::Finished;
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{Activity, Summary};
 use agentd_core::text::shorten;
+use agentd_core::units::Timestamp;
 use agentd_engine::Incoming;
 use agentd_gateway::{Gateway, SessionGateway, SessionSettings};
 use async_trait::async_trait;
@@ -18,6 +21,7 @@ use futures_util::future::BoxFuture;
 use tracing::Span;
 
 use super::idleness::Idleness;
+use super::parking::Parking;
 use super::shared_budget::TreeBudget;
 use super::sources::KeySources;
 use crate::clock::now;
@@ -26,6 +30,7 @@ use crate::credentials;
 use crate::live::{Callers, Family, Live, Presenter, Talk};
 use crate::metrics::Metrics;
 use crate::notify::Notifier;
+use crate::outages::Outages;
 use crate::session::ports::{Network, Owner};
 use crate::store::ledger::Ledger;
 use crate::store::mailboxes::Mailboxes;
@@ -39,6 +44,7 @@ pub struct NetworkParts<'a> {
     pub gateway: &'a Arc<Gateway>,
     pub notifier: &'a Arc<Notifier>,
     pub metrics: &'a Arc<Metrics>,
+    pub outages: &'a Arc<Outages>,
     pub ledger: &'a Ledger,
     pub presenter: &'a Arc<Presenter>,
     pub mailboxes: &'a Arc<Mailboxes>,
@@ -54,6 +60,7 @@ pub struct LocalNetwork {
     live: Arc<Live>,
     herald: Herald,
     idleness: Idleness,
+    parking: Arc<Parking>,
     repo_token: Option<NamedSecret>,
     /// From `serve` on.
     talk: Option<Arc<Talk>>,
@@ -125,6 +132,8 @@ impl LocalNetwork {
                 }
             }
         };
+        let outages = Arc::clone(parts.outages);
+        let parking = Parking::new(outages, parts.record.clone(), parts.config.clone(), owner);
         let settings = SessionSettings {
             session_id: summary.session_id,
             profile: summary.profile.clone(),
@@ -134,7 +143,7 @@ impl LocalNetwork {
             prices: config.prices.clone(),
             last_sign_of_life: Arc::clone(&live.last_traffic),
             journal: Box::new(journal),
-            on_success: Arc::new(|_, _, _| {}),
+            on_success: parking.success_listener(),
         };
         let sources = Box::new(KeySources::new(owner, parts.config));
         let gateway = SessionGateway::new(
@@ -154,6 +163,7 @@ impl LocalNetwork {
             live: Arc::clone(live),
             herald,
             idleness: Idleness::new(owner, profile, Arc::clone(parts.gateway)),
+            parking,
             repo_token: profile.and_then(|it| credentials::repo_token(it, &summary.repo_url)),
             talk: None,
         }
@@ -218,13 +228,27 @@ impl Network for LocalNetwork {
         self.gateway.over_budget().borrow().clone().map(budget_ending)
     }
 
+    fn remote_answered(&self, asked: Timestamp) {
+        self.parking.remote_answered(asked);
+    }
+
+    fn after_absent_remote(&self, cause: String) -> Option<Ending> {
+        self.parking.after_absent_remote(cause)
+    }
+
+    fn after_last_call(&self, job: &Finished) -> Option<Ending> {
+        self.parking.after_refusal(&self.gateway, &Stop::from(job))
+    }
+
     fn halted(&self) -> BoxFuture<'static, Ending> {
         let mut verdict = self.gateway.over_budget();
         let over_budget = async move { verdict.wait_for(Option::is_some).await.ok()?.clone() };
+        let refused = Arc::clone(&self.parking).halted(Arc::clone(&self.gateway));
         let idle = self.idleness.clone().too_long();
         let first = async {
             tokio::select! {
                 Some(reason) = over_budget => budget_ending(reason),
+                Some(ending) = refused => ending,
                 ending = idle => ending,
             }
         };

@@ -10,9 +10,10 @@ use agentd_core::names::SessionId;
 use agentd_core::network::Relays;
 use agentd_core::outcome::Ending;
 use agentd_core::output::Chunk;
-use agentd_core::report::Step;
+use agentd_core::report::{Finished, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{Activity, KeptCheckout, OutputSize, Seal, Summary};
+use agentd_core::units::Timestamp;
 use agentd_engine::{Incoming, VolumeMount};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -252,6 +253,16 @@ impl Network for NoTraffic {
     }
 
     fn over_budget(&self) -> Option<Ending> {
+        None
+    }
+
+    fn remote_answered(&self, _: Timestamp) {}
+
+    fn after_absent_remote(&self, _: String) -> Option<Ending> {
+        None
+    }
+
+    fn after_last_call(&self, _: &Finished) -> Option<Ending> {
         None
     }
 

@@ -2,7 +2,7 @@
 
 use agentd_core::lifecycle::Phase;
 use agentd_core::names::SessionId;
-use agentd_core::publish::Publication;
+use agentd_core::publish::{Delay, Publication};
 use agentd_core::sequel::Hold;
 use agentd_core::summary::Summary;
 use agentd_core::task::Wait;
@@ -46,6 +46,10 @@ impl Entry {
 
     pub fn wait(&self) -> Option<&Wait> {
         self.current_hold().map(|hold| &hold.wait)
+    }
+
+    pub fn push_delay(&self) -> Option<&Delay> {
+        self.publication.as_ref()?.delay.as_ref()
     }
 
     /// Whether no later session has taken its task on.

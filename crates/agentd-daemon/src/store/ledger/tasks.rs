@@ -76,6 +76,11 @@ impl TaskIndex<'_> {
                        SELECT task FROM sessions
                        WHERE (ended IS NULL OR ended >= ?1) AND (?2 IS NULL OR profile = ?2)
                            AND (NOT ?3 OR outcome NOT IN ('success', 'nothing_ready', 'parked'))
+                       UNION ALL
+                       SELECT task FROM sessions
+                       WHERE entry ->> '$.publication.status' IN ('waiting', 'pushing', 'failed')
+                           AND entry ->> '$.publication.delay' IS NOT NULL
+                           AND (?2 IS NULL OR profile = ?2)
                    ) GROUP BY task ORDER BY min(position)";
         let earliest_end = match filter.since {
             Some(since) => since.micros(),

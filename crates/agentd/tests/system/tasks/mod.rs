@@ -5,6 +5,7 @@ mod followers;
 mod handover;
 mod kept;
 mod leavings;
+mod outages;
 mod parking;
 mod resting;
 mod snapshots;
