@@ -46,7 +46,7 @@ pub fn standing(standing: &Standing, last_words: &str) -> String {
     }
 
     match &task.waits_for {
-        Some(wait) => lines.push(render::waits_for(wait)),
+        Some(wait) => lines.push(render::waits_for(wait, task.task_id)),
         None => lines.extend_from_slice(&latest.waiting),
     }
     if latest.stalled {
