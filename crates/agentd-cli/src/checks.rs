@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use agentd_config::{Config, ConfigError, ConfigFile, Profile};
-use agentd_core::text::count;
-use agentd_daemon::credential_problems;
+use agentd_core::text::{count, printable};
+use agentd_daemon::{check_inbox, credential_problems};
 use agentd_engine::Engine;
 use agentd_engine::podman::{Finding, Podman, Verdict};
 use anyhow::Result;
@@ -126,6 +126,7 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
     }
     podman.shut_down().await;
 
+    findings.extend(inbox_finding(&config).await);
     for problem in credential_problems(&config) {
         findings.push(Finding::ok("credentials", problem).unless(
             true,
@@ -135,6 +136,21 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
     }
     if format.json { print_json(&findings) } else { print(report(&findings)) }?;
     Ok(if has_failure(&findings) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// A missing password is only a warning, since the daemon may have it.
+async fn inbox_finding(config: &Config) -> Option<Finding> {
+    let inbox = config.inbox.as_ref()?;
+    std::env::var_os(inbox.password_source.as_str())?;
+
+    Some(match check_inbox(inbox).await {
+        Ok(detail) => Finding::ok("inbox", detail),
+        Err(error) => Finding::ok("inbox", printable(&format!("{error:#}"))).unless(
+            true,
+            Verdict::Failed,
+            "correct [inbox] in the config, or its password",
+        ),
+    })
 }
 
 fn has_failure(findings: &[Finding]) -> bool {

@@ -28,6 +28,7 @@ use crate::session::local::{
     LocalBookkeeper, LocalCapacity, LocalFactory, MountCheck, Sequels, Snapshots, Workspaces,
 };
 use crate::store::ledger::Ledger;
+use crate::store::mail::MailStore;
 use crate::store::mailboxes::Mailboxes;
 use crate::store::pauses::Pauses;
 use crate::store::records::Records;
@@ -35,7 +36,7 @@ use crate::store::requests::Requests;
 use crate::store::search::Search;
 use crate::store::state_dir::StateDir;
 use crate::tasks::{TaskParts, Waker};
-use crate::triggers::{Scheduler, Webhooks};
+use crate::triggers::{Clerk, InboxReader, Scheduler, Webhooks};
 
 /// The parts that the daemon starts and stops. No part is given this.
 pub struct Daemon {
@@ -46,6 +47,7 @@ pub struct Daemon {
     pub waker: Arc<Waker>,
     pub outages: Arc<Outages>,
     pub notifier: Arc<Notifier>,
+    pub inbox_reader: Arc<InboxReader>,
     pub courier: Arc<Courier>,
     pub disk_watch: Arc<DiskWatch>,
     pub engine_upkeep: Arc<EngineUpkeep>,
@@ -64,6 +66,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         Arc::new(Requests { state: state.clone(), records: records.clone(), turn: Arc::default() });
     let mailboxes = Arc::new(Mailboxes::at(state.mailboxes()));
     let search = Arc::new(Search::new(ledger.clone(), records.clone()));
+    let mail = Arc::new(MailStore::new(&state));
     let pauses = Arc::new(Pauses::recall(state.paused()));
     let cache = Arc::new(Cache::open(state.cache())?);
 
@@ -104,6 +107,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let courier = Arc::new(Courier {
         config: config.clone(),
         ledger: ledger.clone(),
+        mail: mail.clone(),
         news: notifier.news.subscribe(),
     });
     let pusher = Arc::new(Pusher {
@@ -230,6 +234,19 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         intake: intake.clone(),
     });
     let webhooks = Arc::new(Webhooks::new(&state, ledger.clone(), pauses.clone(), intake.clone()));
+    let inbox_reader = Arc::new(InboxReader {
+        config: config.clone(),
+        store: mail,
+        pauses: pauses.clone(),
+        clerk: Clerk {
+            config: config.clone(),
+            ledger: ledger.clone(),
+            pauses: pauses.clone(),
+            intake: intake.clone(),
+            mailbox: tasks.mailbox.clone(),
+            pace: Default::default(),
+        },
+    });
 
     // Start-up and reloads.
     let recovery = Recovery {
@@ -285,6 +302,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         waker: tasks.waker,
         outages,
         notifier,
+        inbox_reader,
         courier,
         disk_watch,
         engine_upkeep,

@@ -34,3 +34,4 @@ mod triggers;
 
 pub use credentials::problems as credential_problems;
 pub use daemon::run;
+pub use triggers::check_inbox;

@@ -3,6 +3,7 @@
 mod agents;
 mod browser;
 mod command;
+mod dovecot;
 mod http;
 mod images;
 mod machine;
@@ -11,11 +12,13 @@ mod process;
 mod rig;
 mod server;
 mod session;
+mod smtp;
 mod wait;
 
 pub use agents::{MODEL_KEY, agentd_script, installed, rig_for_example};
 pub use browser::{Browser, ENTER, TAB};
 pub use command::{Output, podman, sh};
+pub use dovecot::Dovecot;
 pub use http::{Reply, http};
 pub use images::Image;
 pub use machine::{executable, free_port, megabytes, project};
@@ -25,4 +28,5 @@ pub use process::Process;
 pub use rig::Rig;
 pub use server::{Authority, Server, connect_proxy, git_backend, require_basic};
 pub use session::Session;
+pub use smtp::{SentMail, Smtp};
 pub use wait::{eventually, until, within};

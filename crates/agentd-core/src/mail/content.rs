@@ -111,6 +111,8 @@ mod tests {
         assert_eq!(text("text/plain; charset=ISO-8859-1", b"Gr\xf6\xdfe"), "Größe");
         assert_eq!(text("text/html; charset=windows-1252", b"<p>5 \x80</p>"), "5 €");
         assert_eq!(text("text/plain; charset=koi8-r", b"\xc4\xc1"), "да");
+        assert_eq!(text("text/plain; charset=ISO-2022-JP", b"\x1b$B$O$$\x1b(B"), "はい");
+        assert_eq!(text("text/plain; charset=gb2312", b"\xba\xc3"), "好");
     }
 
     #[test]

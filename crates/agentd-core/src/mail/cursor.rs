@@ -100,7 +100,7 @@ impl Cursor {
 
     /// Returns whether that is news.
     pub fn hold(&mut self, uid: u32) -> bool {
-        self.pass(uid);
+        self.next_uid = self.next_uid.max(uid.saturating_add(1));
         self.held.insert(uid)
     }
 

@@ -2,12 +2,12 @@
 
 use chrono::DateTime;
 use mail_parser::{HeaderValue, Message, MessageParser, MimeHeaders};
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::address::Address;
 use super::syntax::{self, Character};
 use super::topic;
+use crate::names::derived_id;
 use crate::units::Timestamp;
 
 pub const MAX_HEADER_BYTES: usize = 256 << 10;
@@ -65,13 +65,7 @@ impl Header {
 }
 
 pub fn digest(parts: &[&[u8]]) -> Uuid {
-    let mut hasher = Sha256::new_with_prefix("mail");
-    for part in parts {
-        hasher.update(b" ");
-        hasher.update(part);
-    }
-    let digest = hasher.finalize();
-    uuid::Builder::from_random_bytes(std::array::from_fn(|index| digest[index])).into_uuid()
+    derived_id(&[b"mail ".as_slice(), &parts.join(&b' ')].concat())
 }
 
 fn ids(value: &HeaderValue) -> Vec<String> {

@@ -133,8 +133,8 @@ fn starts_old_header(lines: &[&str]) -> bool {
 
 /// How many of the last lines are an attribution.
 fn attribution_length(lines: &[&str], is_before_quote: bool) -> Option<usize> {
-    let paragraph = lines.iter().rev().take(MAX_ATTRIBUTION_LINES);
-    let most = paragraph.take_while(|line| !line.is_empty()).count();
+    let is_wrapped = |line: &&&str| !line.is_empty() && !line.ends_with(['.', '!', '?']);
+    let most = lines.iter().rev().take(MAX_ATTRIBUTION_LINES).take_while(is_wrapped).count();
     let last = |length: usize| lines[lines.len() - length..].join(" ").to_lowercase();
     let first_of = |length: usize| lines[lines.len() - length].to_lowercase();
     let has_verb = |text: &str| VERBS.iter().any(|verb| text.contains(verb));

@@ -139,9 +139,9 @@ mod tests {
 
     #[test]
     fn a_reply_is_about_the_nearest_notice_that_its_sender_was_sent() {
-        let topic = Topic { session_id: Uuid::from_u128(1), question_id: Some(Uuid::from_u128(2)) };
+        let topic = Topic { task_id: Uuid::from_u128(1), question_id: Some(Uuid::from_u128(2)) };
         let id = KEY.message_id(topic, 5, &address("me"));
-        let thread = KEY.thread_id(topic.session_id, &address("me"));
+        let thread = KEY.thread_id(topic.task_id, &address("me"));
 
         for lines in [
             format!("In-Reply-To: {id}\nReferences: {thread}"),
@@ -156,7 +156,7 @@ mod tests {
             ("former", format!("In-Reply-To: {former}")),
             ("me", format!("In-Reply-To: {id}\nAuto-Submitted: auto-replied")),
             ("me", format!("Message-ID: {id}\nReferences: {thread}")),
-            ("me", format!("In-Reply-To: <{}@agentd.invalid>", topic.session_id)),
+            ("me", format!("In-Reply-To: <{}@agentd.invalid>", topic.task_id)),
         ] {
             let verdict = judge(sender, &format!("{lines}\n{VOUCHED}\nSubject: [dev] a"));
             assert!(matches!(verdict, Verdict::Ignored(_)), "{lines}: {verdict:?}");

@@ -6,7 +6,6 @@ use sha2::Sha256;
 use uuid::Uuid;
 
 use super::address::Address;
-use crate::names::SessionId;
 use crate::task::TaskId;
 
 const SUFFIX: &str = "@agentd.invalid";
@@ -14,8 +13,7 @@ const SIGNATURE_BYTES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Topic {
-    pub session_id: SessionId,
-    /// The question that a session has parked with has no id of its own, and takes the session's.
+    pub task_id: TaskId,
     pub question_id: Option<Uuid>,
 }
 
@@ -24,9 +22,9 @@ pub struct Key(pub [u8; 32]);
 impl Key {
     /// With its angle brackets. `serial` tells two notices about one topic apart.
     pub fn message_id(&self, topic: Topic, serial: u32, recipient: &Address) -> String {
-        let session = topic.session_id.simple();
+        let task = topic.task_id.simple();
         let question = topic.question_id.map(|id| id.simple().to_string()).unwrap_or_default();
-        let statement = format!("{session}-{question}-{serial:x}");
+        let statement = format!("{task}-{question}-{serial:x}");
 
         let signature = self.mac(&statement, recipient).finalize().into_bytes();
         format!("<{statement}.{}{SUFFIX}>", hex::encode(&signature[..SIGNATURE_BYTES]))
@@ -35,7 +33,7 @@ impl Key {
     /// The id that every notice about the task refers to, which makes them one thread. It is signed
     /// too, because some relays replace a mail's own id.
     pub fn thread_id(&self, task_id: TaskId, recipient: &Address) -> String {
-        self.message_id(Topic { session_id: task_id, question_id: None }, 0, recipient)
+        self.message_id(Topic { task_id, question_id: None }, 0, recipient)
     }
 
     /// `None` unless `id`, without its angle brackets, was made for `sender`.
@@ -45,8 +43,8 @@ impl Key {
         self.mac(statement, sender).verify_truncated_left(&signature).ok()?;
 
         let mut fields = statement.split('-');
-        let session_id = fields.next()?.parse().ok()?;
-        Some(Topic { session_id, question_id: fields.next()?.parse().ok() })
+        let task_id = fields.next()?.parse().ok()?;
+        Some(Topic { task_id, question_id: fields.next()?.parse().ok() })
     }
 
     fn mac(&self, statement: &str, recipient: &Address) -> Hmac<Sha256> {
@@ -67,7 +65,7 @@ mod tests {
 
     const KEY: Key = Key([7; 32]);
     const TOPIC: Topic =
-        Topic { session_id: Uuid::from_u128(1), question_id: Some(Uuid::from_u128(2)) };
+        Topic { task_id: Uuid::from_u128(1), question_id: Some(Uuid::from_u128(2)) };
 
     /// Mailboxes keep these, so their form must not change.
     const ID: &str = "00000000000000000000000000000001-00000000000000000000000000000002-ff.\
@@ -84,7 +82,7 @@ mod tests {
         assert_eq!(KEY.topic_of(ID, &"you@example.com".parse().unwrap()), None);
         assert_eq!(Key([8; 32]).topic_of(ID, &me()), None);
 
-        let thread = KEY.thread_id(TOPIC.session_id, &me());
+        let thread = KEY.thread_id(TOPIC.task_id, &me());
         let topic = KEY.topic_of(thread.trim_matches(['<', '>']), &me());
         assert_eq!(topic, Some(Topic { question_id: None, ..TOPIC }));
     }

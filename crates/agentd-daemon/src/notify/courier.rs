@@ -14,12 +14,14 @@ use super::deliver::deliver;
 use crate::clock::now;
 use crate::config::CurrentConfig;
 use crate::store::ledger::Ledger;
+use crate::store::mail::MailStore;
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(7 * 86_400);
 
 pub struct Courier {
     pub config: CurrentConfig,
     pub ledger: Ledger,
+    pub mail: Arc<MailStore>,
     /// Changes when the outbox has something new.
     pub news: watch::Receiver<()>,
 }
@@ -85,7 +87,7 @@ impl Courier {
         let mut delivered = Ok(());
         // It may have been meant for a receiver that stood at this place before.
         if receiver.wants(notice.event, &notice.session.summary) {
-            delivered = deliver(&receiver.channel, &notice, &config.folder).await;
+            delivered = deliver(&receiver.channel, &notice, &self.config.get(), &self.mail).await;
         }
         self.ledger.settle_notice(position, delivered.is_ok()).await?;
         delivered

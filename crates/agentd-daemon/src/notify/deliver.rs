@@ -4,19 +4,23 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use agentd_config::{Channel, Email, Encryption, Format};
+use agentd_config::{Channel, Config, Format};
 use agentd_host::child::{self, Child};
 use agentd_protocol::notice::Notice;
 use anyhow::{Context, Result, ensure};
-use lettre::message::header::ContentType;
-use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use tokio::io::AsyncWriteExt;
 
-use crate::credentials::from_variable;
+use super::email;
+use crate::store::mail::MailStore;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-pub async fn deliver(channel: &Channel, notice: &Notice, folder: &Path) -> Result<()> {
+pub async fn deliver(
+    channel: &Channel,
+    notice: &Notice,
+    config: &Config,
+    mail: &MailStore,
+) -> Result<()> {
     let delivery = async {
         match channel {
             // Without the URL, which may be the secret.
@@ -24,8 +28,10 @@ pub async fn deliver(channel: &Channel, notice: &Notice, folder: &Path) -> Resul
                 .await
                 .map_err(reqwest::Error::without_url)?
                 .context("the webhook redirects; write its final address")?),
-            Channel::Command(words) => run(words, notice, folder).await,
-            Channel::Email(email) => mail(email, notice).await,
+            Channel::Command(words) => run(words, notice, &config.folder).await,
+            Channel::Email(email) => {
+                email::send(email, notice, config.inbox.as_ref(), mail.key().await?).await
+            }
         }
     };
     tokio::time::timeout(TIME_LIMIT, delivery)
@@ -62,30 +68,5 @@ async fn run(words: &[String], notice: &Notice, folder: &Path) -> Result<()> {
     let _ = child.stdin().write_all((serde_json::to_string(notice)? + "\n").as_bytes()).await;
     let status = child.wait().await?;
     ensure!(status.success(), "{} ended with {status}", words[0]);
-    Ok(())
-}
-
-async fn mail(email: &Email, notice: &Notice) -> Result<()> {
-    type Smtp = AsyncSmtpTransport<Tokio1Executor>;
-    // Every message about a session replies to the same one, so mail programs show one thread.
-    let thread = format!("<{}@agentd.invalid>", notice.session.summary.session_id);
-    let message = Message::builder()
-        .from(email.from.parse()?)
-        .to(email.to.parse()?)
-        .subject(notice.title())
-        .message_id(Some(format!("<{}@agentd.invalid>", uuid::Uuid::new_v4())))
-        .in_reply_to(thread.clone())
-        .references(thread)
-        .header(ContentType::TEXT_PLAIN)
-        .body(notice.body())?;
-    let mut smtp = match email.encryption {
-        Encryption::None => Smtp::builder_dangerous(&email.host),
-        Encryption::StartTls => Smtp::starttls_relay(&email.host)?,
-        Encryption::Tls => Smtp::relay(&email.host)?,
-    };
-    if let Some((user, source)) = &email.login {
-        smtp = smtp.credentials((user.as_str(), from_variable(source)?.expose()).into());
-    }
-    smtp.port(email.port).build().send(message).await?;
     Ok(())
 }

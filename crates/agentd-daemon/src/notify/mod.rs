@@ -2,6 +2,7 @@
 
 mod courier;
 mod deliver;
+mod email;
 mod notifier;
 mod outages;
 

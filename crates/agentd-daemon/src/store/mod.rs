@@ -1,6 +1,7 @@
 //! What the daemon keeps on disk.
 
 pub mod ledger;
+pub mod mail;
 pub mod mailboxes;
 pub mod pauses;
 pub mod records;

@@ -1,4 +1,4 @@
-//! Which schedules and webhooks are held, across restarts.
+//! Which schedules, webhooks and mail are held, across restarts.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -32,6 +32,10 @@ impl Pauses {
 
     pub fn current(&self) -> Paused {
         self.current.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Paused> {
+        self.current.subscribe()
     }
 
     pub fn holds(&self, profile: &ProfileName) -> bool {

@@ -22,7 +22,8 @@ mod views;
 mod waker;
 
 pub use backlog::Backlogs;
-pub use mailbox::Mailbox;
+pub use history::History;
+pub use mailbox::{Mailbox, own_uid};
 pub use parts::TaskParts;
 pub use restarter::Restarter;
 pub use stopper::Stopper;

@@ -9,6 +9,7 @@ mod confinement;
 mod credentials;
 mod daemon;
 mod formats;
+mod mail;
 mod network;
 mod operation;
 mod publishing;
