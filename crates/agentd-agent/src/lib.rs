@@ -9,6 +9,7 @@ mod end;
 mod model;
 mod run;
 mod tools;
+mod worktree;
 
 pub use run::run;
 

@@ -9,11 +9,13 @@ use agentd_core::agent::{CONCLUSION_FILE, Conclusion, SETTINGS_VARIABLE, Setting
 use agentd_core::container;
 use agentd_core::names::{ProfileName, SessionId};
 use agentd_core::outcome::Outcome;
+use agentd_core::task::{CAUSE_VARIABLE, WAKE_VARIABLE, Wake};
 use anyhow::{Context, Result};
 use tokio::task::LocalSet;
 
-use crate::agent::{Agent, Session};
-use crate::conversation::Transcript;
+use crate::agent::{Agent, Opening, Session};
+use crate::briefing::Briefing;
+use crate::conversation::{Conversation, Transcript};
 use crate::end::End;
 use crate::{briefing, console};
 
@@ -29,6 +31,11 @@ pub fn run() -> Result<ExitCode> {
 
     let End { outcome, text, evidence } = ended.unwrap_or_else(End::from);
     match outcome {
+        // That is no last word.
+        Outcome::Parked => {
+            console::warn(&text);
+            return Ok(ExitCode::SUCCESS);
+        }
         Outcome::UsageError | Outcome::InfrastructureFailure => console::warn(&text),
         _ => writeln!(std::io::stdout(), "{text}")?,
     }
@@ -39,10 +46,24 @@ pub fn run() -> Result<ExitCode> {
 }
 
 async fn work(id: SessionId, settings: Settings, runa: &Path) -> Result<End> {
-    let (transcript, history) = Transcript::open(runa)?;
-    let session = Session::start(id, settings, transcript).await?;
-    let agent = Agent::main(Rc::new(session), history).await?;
-    Ok(agent.work(briefing::task()).await)
+    let (transcript, memory) = Transcript::open(runa)?;
+    let transcript = Rc::new(transcript);
+    let conversation = Conversation::of_main_agent(Rc::clone(&transcript), memory);
+
+    let briefing = Briefing::read();
+    let task = briefing::task();
+    let wake = wake()?;
+    let opening =
+        Opening::record(conversation, id, &settings, &briefing, &task, wake.as_ref()).await?;
+
+    let session = Session::start(id, settings, briefing, transcript).await?;
+    Ok(Agent::main(Rc::new(session), opening).await?.work().await)
+}
+
+fn wake() -> Result<Option<Wake>> {
+    let Ok(cause) = std::env::var(CAUSE_VARIABLE) else { return Ok(None) };
+    let text = std::fs::read_to_string(variable(WAKE_VARIABLE)?);
+    Ok(Some(Wake::new(cause.parse()?, text.context("cannot read why the task was woken")?)))
 }
 
 fn variable(name: &str) -> Result<String> {

@@ -14,17 +14,16 @@ use anyhow::Result;
 use super::news;
 use crate::conversation::Conversation;
 use crate::end::End;
-use crate::tools::{Jobs, Statement, Verdict};
+use crate::tools::{Statement, Toolbox, Verdict};
 
 const QUESTION: &str = "Which outcome was that? Call end_session with it. Your reply stays the \
     answer, so the evidence can be short. If you were not done, go on with the task instead.";
 const NOT_FINAL: &str =
     "Your last reply was not taken as final. When you are done, give your whole answer again.";
 
-#[derive(Default)]
 pub struct Closing {
     /// The plain reply whose outcome the model is being asked for.
-    answer: Option<String>,
+    pub answer: Option<String>,
 }
 
 impl Closing {
@@ -37,18 +36,18 @@ impl Closing {
         &mut self,
         text: &str,
         conversation: &mut Conversation,
-        jobs: &mut Jobs,
+        tools: &mut Toolbox,
     ) -> Result<Option<End>> {
         if let Some(answer) = self.answer.take() {
             let outcome = Verdict::named_by(text).map_or(Outcome::Success, Outcome::from);
-            return try_to_end(End::new(outcome, answer), conversation, jobs).await;
+            return try_to_end(End::new(outcome, answer), conversation, tools).await;
         }
 
         if !conversation.is_main() {
-            return try_to_end(End::new(Outcome::Success, text), conversation, jobs).await;
+            return try_to_end(End::new(Outcome::Success, text), conversation, tools).await;
         }
 
-        if confirm_answer(text, conversation, jobs).await? {
+        if confirm_answer(text, conversation, tools).await? {
             self.answer = Some(text.into());
             conversation.tell(Speaker::Agentd, QUESTION)?;
         }
@@ -61,7 +60,7 @@ impl Closing {
         statement: Statement,
         text: &str,
         conversation: &mut Conversation,
-        jobs: &mut Jobs,
+        tools: &mut Toolbox,
     ) -> Result<Option<End>> {
         let Statement { outcome, evidence } = statement;
         let answer = match self.answer.take() {
@@ -71,7 +70,7 @@ impl Closing {
         };
 
         let end = End { outcome, text: answer, evidence: Some(evidence) };
-        try_to_end(end, conversation, jobs).await
+        try_to_end(end, conversation, tools).await
     }
 
     /// For after a summary, which takes the question's place too.
@@ -90,32 +89,42 @@ impl Closing {
     }
 }
 
-/// Only a success can be turned down.
+/// Only a success can be turned down for news. A blocked task goes on, so its children can too.
 async fn try_to_end(
     end: End,
     conversation: &mut Conversation,
-    jobs: &mut Jobs,
+    tools: &mut Toolbox,
 ) -> Result<Option<End>> {
-    if end.outcome == Outcome::Success && !confirm_answer(&end.text, conversation, jobs).await? {
-        return Ok(None);
-    }
-    Ok(Some(end))
+    let is_final = match end.outcome {
+        Outcome::Success => confirm_answer(&end.text, conversation, tools).await?,
+        Outcome::Blocked => true,
+        _ => match tools.children.warn_of_open() {
+            Some(warning) => turn_down(&end.text, &warning, conversation).map(|()| false)?,
+            None => true,
+        },
+    };
+    Ok(is_final.then_some(end))
 }
 
 /// An answer is not final if the model gave it without knowing all that it should. It is told.
 async fn confirm_answer(
     answer: &str,
     conversation: &mut Conversation,
-    jobs: &mut Jobs,
+    tools: &mut Toolbox,
 ) -> Result<bool> {
-    jobs.wait_for_subagents().await;
-    let warning = jobs.warn_of_running();
-    let had_news = news::deliver(conversation, jobs).await?;
-    if !had_news && warning.is_none() {
+    tools.jobs.wait_for_subagents().await;
+    let warnings = [tools.jobs.warn_of_running(), tools.children.warn_of_open()];
+    let warning: String = warnings.into_iter().flatten().collect();
+    let had_news = news::deliver(conversation, &mut tools.jobs).await?;
+    if !had_news && warning.is_empty() {
         return Ok(true);
     }
 
-    conversation.show_withdrawn(answer);
-    conversation.tell(Speaker::Agentd, &(warning.unwrap_or_default() + NOT_FINAL))?;
+    turn_down(answer, &warning, conversation)?;
     Ok(false)
+}
+
+fn turn_down(answer: &str, warning: &str, conversation: &mut Conversation) -> Result<()> {
+    conversation.show_withdrawn(answer);
+    conversation.tell(Speaker::Agentd, &format!("{warning}{NOT_FINAL}"))
 }

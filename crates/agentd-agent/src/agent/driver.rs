@@ -1,23 +1,26 @@
 //! One conversation: ask the model, do what it calls for, and again.
 
 use std::mem;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Instant;
 
-use agentd_core::agent::{Call, Message, Speaker, TRANSCRIPT_VERSION, ToolResult};
+use agentd_core::agent::{Call, Message, Settings, Speaker};
 use agentd_core::outcome::Outcome;
 use anyhow::Result;
 
 use super::closing::Closing;
 use super::loop_guard::{LoopGuard, Repetition};
 use super::news;
+use super::opening::{self, NOT_RUN, Opening};
 use super::prompter::Prompter;
 use super::session::Session;
 use crate::briefing::Role;
-use crate::conversation::{Conversation, History};
+use crate::conversation::{Conversation, Memo, Progress, Setup};
 use crate::end::End;
 use crate::model::{Completion, Model, Stop, holds_call, without_thinking};
-use crate::tools::{END_SESSION, Subagent, Subagents, Toolbox};
+use crate::tools::{END_SESSION, Parked, Statement, Subagent, Subagents, Toolbox, WAIT_TASKS};
+use crate::worktree::Worktree;
 
 const MOST_FRUITLESS_REPLIES: usize = 6;
 
@@ -29,16 +32,10 @@ const TOO_EARLY: &str = "The session goes on, because you had not seen the resul
     calls. When you are done, call end_session by itself.";
 const FRUITLESS: &str = "The model's replies are empty, unreadable or cut off; check \
     max_output_tokens and context_window, and that its server can read its tool calls.";
-const INTERRUPTED_CALL: &str =
-    "The session ended before this call returned. It may have taken effect.";
-const RESUMED: &str = "The session has been resumed in a new container. The clone has your saved \
-    work, which lacks ignored files, huge ones and nested clones. Jobs, their output and all else \
-    are gone. Go on.";
 
 pub struct Agent {
     session: Rc<Session>,
     model: Model,
-    instructions: String,
     tools: Toolbox,
     conversation: Conversation,
     loop_guard: LoopGuard,
@@ -48,47 +45,56 @@ pub struct Agent {
     pending_text: String,
     /// How many replies in a row have needed a correction.
     fruitless_replies: usize,
+    late_note: Option<&'static str>,
 }
 
 impl Agent {
-    /// `history` is that of the session which this one resumes.
-    pub async fn main(session: Rc<Session>, history: History) -> Result<Self> {
-        let conversation = Conversation::of_main_agent(Rc::clone(&session.transcript), history);
-        Self::new(session, conversation, &Role::default()).await
+    pub async fn main(session: Rc<Session>, opening: Opening) -> Result<Self> {
+        let settings = session.settings.clone();
+        Self::new(session, opening, settings, Path::new(".")).await
     }
 
-    async fn new(session: Rc<Session>, conversation: Conversation, role: &Role) -> Result<Self> {
-        let model = session.model(role.applied_to(&session.settings)).await;
-        let settings = model.settings();
-        let briefing = &session.briefing;
+    async fn new(
+        session: Rc<Session>,
+        opening: Opening,
+        settings: Settings,
+        folder: &Path,
+    ) -> Result<Self> {
+        let Opening { conversation, setup, late_note } = opening;
+        let (habits, specs) = setup.map(|setup| (setup.habits, setup.tools)).unzip();
+        let model = session.model(settings, habits).await;
 
-        let is_main = conversation.is_main();
-        let instructions = if is_main {
-            briefing.for_main_agent(settings.read_only)
-        } else {
-            briefing.for_subagent(role, settings.read_only)
-        };
-        let tools = Toolbox::new(settings, Rc::clone(&session.servers), &briefing.roles, is_main)?;
+        let servers = Rc::clone(&session.servers);
+        let roles = &session.briefing.roles;
+        let mut tools =
+            Toolbox::new(model.settings(), servers, roles, conversation.is_main(), folder)?;
+        if let Some(specs) = specs {
+            tools.offer_again(specs);
+        }
 
+        let progress = conversation.memory().progress.clone();
+        tools.children.open = progress.children;
         Ok(Self {
             session,
             model,
-            instructions,
             tools,
             conversation,
             loop_guard: LoopGuard::default(),
-            closing: Closing::default(),
-            pending_text: String::new(),
+            closing: Closing { answer: progress.answer },
+            pending_text: progress.pending_text,
             fruitless_replies: 0,
+            late_note,
         })
     }
 
-    pub async fn work(mut self, task: String) -> End {
-        self.converse(&task).await.unwrap_or_else(|failure| failure)
+    pub async fn work(mut self) -> End {
+        self.converse().await.unwrap_or_else(|failure| failure)
     }
 
-    async fn converse(&mut self, task: &str) -> Result<End, End> {
-        self.begin(task)?;
+    async fn converse(&mut self) -> Result<End, End> {
+        if let Some(end) = self.finish_last_round().await? {
+            return Ok(end);
+        }
 
         let max_rounds = self.session.settings.max_rounds;
         let mut rounds = 0;
@@ -102,31 +108,42 @@ impl Agent {
         Err(failed(format!("The work was not done after {max_rounds} rounds, the max_rounds.")))
     }
 
-    fn begin(&mut self, task: &str) -> Result<()> {
-        let conversation = &mut self.conversation;
-        conversation.add(Message::Start {
-            version: TRANSCRIPT_VERSION,
-            session_id: self.session.id,
-            model: self.model.settings().model.clone(),
-            instructions: self.instructions.clone(),
-        })?;
+    /// Runs the calls that the opening has left open.
+    async fn finish_last_round(&mut self) -> Result<Option<End>, End> {
+        let history = self.conversation.history();
+        let calls = history.unanswered();
+        match history.last_reply() {
+            Some(reply) if !calls.is_empty() => {
+                self.pending_text = without_thinking(&reply.text).into();
+                self.tools.children.is_repeating = calls[0].name == WAIT_TASKS;
+                self.run_calls(&calls, false).await
+            }
+            _ => Ok(None),
+        }
+    }
 
-        for call in conversation.history.unanswered() {
-            conversation.add(Message::Result(ToolResult {
-                call_id: call.id,
-                text: INTERRUPTED_CALL.into(),
-                is_error: true,
-                image: None,
-            }))?;
-        }
+    /// Notes what the messages do not tell, since the session can be stopped at any moment.
+    fn take_stock(&mut self) -> Result<()> {
+        self.conversation.remember(Memo::Setup(Setup {
+            basis: opening::basis(&self.session.settings),
+            habits: self.model.habits().clone(),
+            tools: self.tools.specs().to_vec(),
+        }))?;
+        self.conversation.remember(Memo::Progress(Progress {
+            answer: self.closing.answer.clone(),
+            pending_text: self.pending_text.clone(),
+            jobs: self.tools.jobs.unreported(),
+            children: self.tools.children.open.clone(),
+        }))
+    }
 
-        if conversation.history.last_task().is_some() {
-            conversation.tell(Speaker::Agentd, RESUMED)?;
+    /// The call stays open. The reports of jobs that ended during the wait will follow its result.
+    async fn park(&mut self) -> Result<End> {
+        for report in self.tools.jobs.take_news().await {
+            self.conversation.tell_in_turn(Speaker::Agentd, &report)?;
         }
-        if conversation.history.last_task() != Some(task) {
-            conversation.tell(Speaker::Task, task)?;
-        }
-        Ok(())
+        self.take_stock()?;
+        Ok(End::new(Outcome::Parked, "the task waits, and goes on in a later session"))
     }
 
     /// One reply, and what follows from it. Returns the end if the model has brought it about.
@@ -155,29 +172,32 @@ impl Agent {
         }
 
         let end = if !calls.is_empty() {
-            self.run_calls(&calls).await?
+            let only_ends = calls.iter().all(|call| call.name == END_SESSION);
+            self.run_calls(&calls, only_ends).await?
         } else if correction.is_none() {
             let text = mem::take(&mut self.pending_text);
-            let jobs = &mut self.tools.jobs;
-            self.closing.after_plain_reply(text.trim(), &mut self.conversation, jobs).await?
+            let tools = &mut self.tools;
+            self.closing.after_plain_reply(text.trim(), &mut self.conversation, tools).await?
         } else {
             None
         };
 
-        if end.is_none()
-            && let Some(correction) = correction
-        {
-            self.conversation.tell(Speaker::Agentd, &correction)?;
+        if end.is_none() {
+            let note = self.late_note.take_if(|_| !calls.is_empty());
+            for text in correction.as_deref().into_iter().chain(note) {
+                self.conversation.tell(Speaker::Agentd, text)?;
+            }
         }
         Ok(end)
     }
 
     async fn next_reply(&mut self) -> Result<Completion, End> {
+        self.take_stock()?;
+
         // A server whose context is full may just cut every reply short.
         let seems_full = self.fruitless_replies == MOST_FRUITLESS_REPLIES / 2;
         let prompter = Prompter {
             model: &mut self.model,
-            instructions: &self.instructions,
             tools: &mut self.tools,
             conversation: &mut self.conversation,
             closing: &self.closing,
@@ -209,28 +229,34 @@ impl Agent {
         None
     }
 
-    async fn run_calls(&mut self, calls: &[Call]) -> Result<Option<End>, End> {
+    /// `only_ends` says that the reply had no call but of `end_session`.
+    async fn run_calls(&mut self, calls: &[Call], only_ends: bool) -> Result<Option<End>, End> {
         let text = mem::take(&mut self.pending_text);
-        let only_ends = calls.iter().all(|call| call.name == END_SESSION);
         if !only_ends {
             self.closing.withdraw_answer(&self.conversation);
         }
+        self.take_stock()?;
 
         let start = Instant::now();
         let mut round = Vec::new();
-        let mut statement = None;
+        let mut statement: Option<Statement> = None;
         for call in calls {
+            if statement.as_ref().is_some_and(|stated| !stated.is_success()) {
+                self.conversation.fail_call(call, NOT_RUN)?;
+                continue;
+            }
+
             self.conversation.show_call(call);
-            let (result, stated) = self.tools.run(call, &Spawner(&self.session)).await;
+            let id = self.conversation.memory().lasting_id(call);
+            let (result, stated) = match self.tools.run(call, id, &Spawner(&self.session)).await {
+                Ok(returned) => returned,
+                Err(Parked) => return Ok(Some(self.park().await?)),
+            };
+
+            self.take_stock()?;
             round.push((call.clone(), result.clone()));
             self.conversation.add(Message::Result(result))?;
-
-            // A success may be turned down, and then every call must have had its result.
-            let gives_up = stated.as_ref().is_some_and(|stated| !stated.is_success());
             statement = stated.or(statement);
-            if gives_up {
-                break;
-            }
         }
         let repetition = self.loop_guard.observe(round, start.elapsed());
 
@@ -239,10 +265,10 @@ impl Agent {
                 self.conversation.tell(Speaker::Agentd, TOO_EARLY)?;
             }
             Some(statement) => {
-                let jobs = &mut self.tools.jobs;
+                let tools = &mut self.tools;
                 let end = self
                     .closing
-                    .after_end_session(statement, text.trim(), &mut self.conversation, jobs)
+                    .after_end_session(statement, text.trim(), &mut self.conversation, tools)
                     .await?;
                 if end.is_some() {
                     return Ok(end);
@@ -285,8 +311,21 @@ impl Subagents for Spawner<'_> {
             None => &Role::default(),
         };
 
-        let conversation = Conversation::of_subagent(Rc::clone(&session.transcript), job);
-        let agent = Agent::new(Rc::clone(session), conversation, role).await?;
-        Ok(Box::pin(agent.work(task)))
+        let settings = role.applied_to(&session.settings);
+        let worktree = if settings.read_only { None } else { Worktree::add(&job).await };
+        let folder = worktree.as_ref().map_or(Path::new("."), Worktree::folder).to_owned();
+        let instructions =
+            session.briefing.for_subagent(role, settings.read_only, worktree.is_some());
+
+        let session = Rc::clone(session);
+        let work = async move {
+            let mut conversation = Conversation::of_subagent(Rc::clone(&session.transcript), job);
+            conversation.start(session.id, &settings.model, instructions)?;
+            conversation.tell(Speaker::Task, &task)?;
+
+            let opening = Opening { conversation, setup: None, late_note: None };
+            anyhow::Ok(Agent::new(session, opening, settings, &folder).await?.work().await)
+        };
+        Ok(Subagent { work: Box::pin(async { work.await.unwrap_or_else(End::from) }), worktree })
     }
 }

@@ -4,7 +4,7 @@ use agentd_core::agent::{Api, Message, Reply, Speaker};
 
 use super::closing::Closing;
 use crate::console;
-use crate::conversation::{Conversation, History};
+use crate::conversation::{Conversation, History, Memo};
 use crate::end::End;
 use crate::model::{Completion, Failure, Model, Prompt, Stop, without_thinking};
 use crate::tools::Toolbox;
@@ -18,7 +18,6 @@ const SUMMARY_INSTRUCTIONS: &str = "You are a coding agent whose context is full
 /// Gathers, for one reply, what its prompt is made of.
 pub struct Prompter<'a> {
     pub model: &'a mut Model,
-    pub instructions: &'a str,
     pub tools: &'a mut Toolbox,
     pub conversation: &'a mut Conversation,
     pub closing: &'a Closing,
@@ -56,9 +55,9 @@ impl Prompter<'_> {
         }
 
         let prompt = Prompt {
-            instructions: self.instructions,
+            instructions: &self.conversation.memory().instructions,
             tools: self.tools.specs(),
-            messages: &self.conversation.history.messages,
+            messages: &self.conversation.history().messages,
         };
         self.model.ask(&prompt).await
     }
@@ -68,10 +67,15 @@ impl Prompter<'_> {
         match &failure {
             Failure::Refused(refusal) => {
                 // Or else one image would end this session and every resume of it.
-                if refusal.is_about_images()
-                    && self.conversation.history.drop_images(&refusal.message)
-                {
-                    return Ok(());
+                if refusal.is_about_images() && self.history().has_images() {
+                    let why = refusal.message.clone();
+                    return Ok(self.conversation.remember(Memo::ImagesDropped { why })?);
+                }
+                // Masking may have changed what they sign, or another account may be in use now.
+                if refusal.is_about_signatures() && self.history().has_signatures() {
+                    let message = &refusal.message;
+                    console::warn(&format!("{message}; trying again without the signed reasoning"));
+                    return Ok(self.conversation.remember(Memo::SignaturesDropped {})?);
                 }
                 if refusal.is_about_tools() && self.tools.hide_mcp_tools() {
                     let message = &refusal.message;
@@ -133,12 +137,12 @@ impl Prompter<'_> {
     }
 
     fn history(&self) -> &History {
-        &self.conversation.history
+        self.conversation.history()
     }
 
     /// The part of a prompt that no summary makes smaller.
     fn fixed_bytes(&self) -> usize {
-        self.instructions.len() + self.tools.specs_bytes()
+        self.conversation.memory().instructions.len() + self.tools.specs_bytes()
     }
 }
 

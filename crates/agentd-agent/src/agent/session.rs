@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use crate::briefing::Briefing;
 use crate::conversation::Transcript;
-use crate::model::{self, Model, Windows};
+use crate::model::{self, Habits, Model, Windows};
 use crate::tools::McpServers;
 
 pub struct Session {
@@ -24,7 +24,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn start(id: SessionId, settings: Settings, transcript: Transcript) -> Result<Self> {
+    pub async fn start(
+        id: SessionId,
+        settings: Settings,
+        briefing: Briefing,
+        transcript: Rc<Transcript>,
+    ) -> Result<Self> {
         // A server could write for a read-only agent.
         let commands = if settings.read_only { &BTreeMap::new() } else { &settings.mcp };
         let servers = McpServers::start(commands).await;
@@ -32,16 +37,18 @@ impl Session {
         Ok(Self {
             id,
             settings,
-            briefing: Briefing::read(),
+            briefing,
             servers: Rc::new(servers),
-            transcript: Rc::new(transcript),
+            transcript,
             http: model::http_client()?,
             windows: Windows::default(),
         })
     }
 
-    pub async fn model(&self, settings: Settings) -> Model {
+    /// `habits` are those of a conversation that goes on.
+    pub async fn model(&self, settings: Settings, habits: Option<Habits>) -> Model {
+        let habits = habits.unwrap_or_else(|| Habits::new(self.id.to_string()));
         let window = self.windows.of(&self.http, &settings).await;
-        Model::new(self.http.clone(), settings, window, self.id.to_string())
+        Model::new(self.http.clone(), settings, window, habits)
     }
 }

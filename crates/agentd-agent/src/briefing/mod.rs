@@ -33,6 +33,11 @@ const FOR_MAIN: &str = "When the task is done, or cannot be done, call end_sessi
     Only a task that is done is a success.";
 const FOR_SUBAGENT: &str = "Another agent has handed you one part of its task. A reply without a \
     tool call ends your work, and is all that it will see of it, so make that a full report.";
+const IN_WORKTREE: &str = "Your working directory is a git worktree of your own, with the other \
+    agent's files as they were when you began, but for those that git ignores. Its uncommitted \
+    changes are the top commit. Change files only in this folder, even if your task gives paths in \
+    its clone, and not through MCP tools, which work there. When you end, it gets your changes \
+    to all files that git does not ignore, so you need not commit.";
 const READ_ONLY: &str =
     "You are read-only: your shell can write only in $TMPDIR, and has no network.";
 
@@ -94,8 +99,11 @@ impl Briefing {
         self.instructions(FOR_MAIN, read_only)
     }
 
-    pub fn for_subagent(&self, role: &Role, read_only: bool) -> String {
+    pub fn for_subagent(&self, role: &Role, read_only: bool, has_worktree: bool) -> String {
         let mut instructions = self.instructions(FOR_SUBAGENT, read_only);
+        if has_worktree {
+            instructions += &format!("\n\n# Your worktree\n\n{IN_WORKTREE}");
+        }
         if !role.instructions.is_empty() {
             instructions += &format!("\n\n# Your role\n\n{}", role.instructions);
         }

@@ -21,7 +21,8 @@ pub struct History {
 impl History {
     pub fn add(&mut self, message: Message) {
         self.counted = match &message {
-            Message::Start { .. } | Message::Summary { .. } => None,
+            Message::Start { .. } => self.counted,
+            Message::Summary { .. } => None,
             Message::Assistant(reply) if reply.usage.is_some_and(|usage| usage.total() > 0) => {
                 reply.usage.map(|usage| usage.total())
             }
@@ -102,7 +103,7 @@ impl History {
         was_cut.then_some(earlier)
     }
 
-    fn last_reply(&self) -> Option<&Reply> {
+    pub fn last_reply(&self) -> Option<&Reply> {
         self.messages.iter().rev().find_map(|message| match message {
             Message::Assistant(reply) => Some(reply),
             _ => None,
@@ -113,25 +114,42 @@ impl History {
         self.messages.iter().map(estimate).sum()
     }
 
-    /// Says whether there were any. Signatures over the history go with them.
-    pub fn drop_images(&mut self, why: &str) -> bool {
-        let mut has_dropped = false;
+    pub fn has_images(&self) -> bool {
+        self.messages.iter().any(has_image)
+    }
+
+    /// Signatures over the history go with them.
+    pub fn drop_images(&mut self, why: &str) {
+        let Some(first) = self.messages.iter().position(has_image) else { return };
+        self.drop_signatures_from(first);
+
         for message in &mut self.messages {
-            match message {
-                Message::Result(result) if result.image.is_some() => {
-                    result.image = None;
-                    has_dropped = true;
-                    result.text += &format!("\n[The image is left out, because {why}]");
-                }
-                Message::Assistant(reply) if has_dropped => {
-                    reply.native.clear();
-                    reply.reasoning_details.clear();
-                }
-                _ => {}
+            if let Message::Result(result) = message
+                && result.image.take().is_some()
+            {
+                result.text += &format!("\n[The image is left out, because {why}]");
+            }
+        }
+    }
+
+    pub fn has_signatures(&self) -> bool {
+        self.messages.iter().any(|message| match message {
+            Message::Assistant(reply) => {
+                !reply.native.is_empty() || !reply.reasoning_details.is_empty()
+            }
+            _ => false,
+        })
+    }
+
+    /// The provider's count goes too, since it was of another prompt.
+    pub fn drop_signatures_from(&mut self, first: usize) {
+        for message in &mut self.messages[first..] {
+            if let Message::Assistant(reply) = message {
+                reply.native.clear();
+                reply.reasoning_details.clear();
             }
         }
         self.counted = None;
-        has_dropped
     }
 
     /// For a model to summarise.
@@ -142,6 +160,10 @@ impl History {
 
 fn is_reply(message: &Message) -> bool {
     matches!(message, Message::Assistant(_))
+}
+
+fn has_image(message: &Message) -> bool {
+    matches!(message, Message::Result(result) if result.image.is_some())
 }
 
 fn prompt_tokens(reply: &Reply) -> Option<u64> {
@@ -189,10 +211,7 @@ fn text_of(message: &Message) -> String {
 
 fn estimate(message: &Message) -> u64 {
     let text_tokens = text_of(message).len() as u64 / BYTES_PER_TOKEN;
-    match message {
-        Message::Result(result) if result.image.is_some() => text_tokens + IMAGE_TOKENS,
-        _ => text_tokens,
-    }
+    if has_image(message) { text_tokens + IMAGE_TOKENS } else { text_tokens }
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! Calls a model until it replies, or another try cannot help.
 
+use std::time::Duration;
+
 use agentd_core::agent::{Api, Reply, Settings};
 use serde_json::Value;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Habits};
 use super::draft::{Completion, Stop};
 use super::failure::{Failure, Refusal, back_off};
 use super::http::authorised;
@@ -14,6 +16,8 @@ use super::{chat, messages, reading, responses};
 use crate::console;
 
 const MOST_ATTEMPTS: u32 = 10;
+/// The daemon takes a longer wait for a spent quota, and needs no container for it.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 pub struct Model {
     http: reqwest::Client,
@@ -27,12 +31,15 @@ impl Model {
         http: reqwest::Client,
         mut settings: Settings,
         window: Option<Window>,
-        cache_key: String,
+        habits: Habits,
     ) -> Self {
-        if let Some(window) = window {
-            settings.context_window = settings.context_window.min(window.tokens);
-        }
-        Self { http, dialect: Dialect::new(settings, cache_key), window }
+        let limits = window.map(|window| window.tokens).into_iter().chain(habits.hidden_limit);
+        settings.context_window = limits.fold(settings.context_window, u32::min);
+        Self { http, dialect: Dialect::new(settings, habits), window }
+    }
+
+    pub fn habits(&self) -> &Habits {
+        &self.dialect.habits
     }
 
     pub fn settings(&self) -> &Settings {
@@ -41,6 +48,7 @@ impl Model {
 
     pub fn set_context_window(&mut self, tokens: u32) {
         self.dialect.settings.context_window = tokens;
+        self.dialect.habits.hidden_limit = Some(tokens);
     }
 
     /// The size past which the server is known to cut a prompt without a word.
@@ -61,7 +69,9 @@ impl Model {
                 Err(Failure::Garbled(why)) => {
                     return Ok(Completion { reply: Reply::default(), stop: Stop::Garbled(why) });
                 }
-                Err(Failure::Transient { message, wait }) if attempt < MOST_ATTEMPTS => {
+                Err(Failure::Transient { message, wait })
+                    if attempt < MOST_ATTEMPTS && wait.is_none_or(|wait| wait <= LONGEST_WAIT) =>
+                {
                     let wait = wait.unwrap_or_else(|| back_off(attempt));
                     let seconds = wait.as_secs_f64();
                     console::warn(&format!("{message}; trying again in {seconds:.1} s"));

@@ -1,35 +1,49 @@
 //! How requests to one model are written: by its settings, and by the quirks of its server.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use agentd_core::agent::Settings;
+use serde::{Deserialize, Serialize};
 
 use super::quirks::Quirk;
 
 #[derive(Clone)]
 pub struct Dialect {
     pub settings: Settings,
+    pub habits: Habits,
+}
+
+/// What shapes a conversation's requests besides the settings, and must outlast a parking.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Habits {
     cache_key: String,
-    quirks: HashSet<Quirk>,
+    quirks: BTreeSet<Quirk>,
+    /// The size at which the server was seen to cut prompts.
+    pub hidden_limit: Option<u32>,
+}
+
+impl Habits {
+    pub fn new(cache_key: String) -> Self {
+        Self { cache_key, quirks: BTreeSet::new(), hidden_limit: None }
+    }
 }
 
 impl Dialect {
-    pub fn new(settings: Settings, cache_key: String) -> Self {
-        let mut quirks = HashSet::new();
+    pub fn new(settings: Settings, mut habits: Habits) -> Self {
         if settings.base_url.contains("deepseek") {
-            quirks.insert(Quirk::WantsReasoning);
+            habits.quirks.insert(Quirk::WantsReasoning);
         }
-        Self { settings, cache_key, quirks }
+        Self { settings, habits }
     }
 
     pub fn with(&self, quirk: Quirk) -> Self {
         let mut dialect = self.clone();
-        dialect.quirks.insert(quirk);
+        dialect.habits.quirks.insert(quirk);
         dialect
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {
-        self.quirks.contains(&quirk)
+        self.habits.quirks.contains(&quirk)
     }
 
     /// The nearest to `reasoning_effort` that the model takes.
@@ -42,7 +56,7 @@ impl Dialect {
     }
 
     pub fn cache_key(&self) -> Option<&str> {
-        if self.has(Quirk::HasNoCacheKey) { None } else { Some(&self.cache_key) }
+        if self.has(Quirk::HasNoCacheKey) { None } else { Some(&self.habits.cache_key) }
     }
 
     /// Other servers refuse fields that only OpenAI knows, or know only their older names.

@@ -10,8 +10,6 @@ use serde_json::Value;
 
 use crate::end::End;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-
 /// How servers say that a prompt does not fit. Like all signs here, these are in lower case.
 const TOO_LONG: [&str; 19] = [
     "context_length_exceeded",
@@ -72,6 +70,10 @@ const FAILED_FINISHES: [&str; 4] =
 /// In a refusal that may be about a tool's schema. The last is all that Gemini says.
 const ABOUT_TOOLS: [&str; 4] = ["tool", "function", "schema", "invalid argument"];
 
+/// In a refusal that may be about reasoning which was sent back. `rs_` begins OpenAI's id of that.
+const ABOUT_SIGNATURES: [&str; 6] =
+    ["signature", "encrypted", "thinking", "reasoning", "'rs_", "invalid argument"];
+
 /// The server will not take the request as it is.
 #[derive(Debug, PartialEq)]
 pub struct Refusal {
@@ -81,6 +83,10 @@ pub struct Refusal {
 impl Refusal {
     pub fn is_about_images(&self) -> bool {
         self.message.contains("image")
+    }
+
+    pub fn is_about_signatures(&self) -> bool {
+        has_sign(&self.message, &ABOUT_SIGNATURES)
     }
 
     pub fn is_about_tools(&self) -> bool {
@@ -109,7 +115,7 @@ impl Failure {
     }
 
     pub fn of_response(status: u16, headers: &HeaderMap, body: &str, now: DateTime<Utc>) -> Self {
-        let wait = retry_after(headers, now).map(|wait| wait.min(LONGEST_WAIT));
+        let wait = retry_after(headers, now);
         let is_retryable = is_transient(status.into())
             && header(headers, "x-should-retry") != Some("false")
             && !body.contains("insufficient_quota");
@@ -123,6 +129,8 @@ impl Failure {
         // A limit on tokens a minute is worded much like one on the prompt.
         if is_retryable && status < 500 {
             Self::Transient { message, wait }
+        } else if status == 429 {
+            Self::Refused(Refusal { message })
         } else if has_sign(body, &GARBLED) {
             Self::Garbled(message)
         } else if status == 413 || has_sign(body, &TOO_LONG) {
@@ -281,7 +289,8 @@ mod tests {
         assert_eq!(with_header(429, "retry-after-ms", "20", ""), "again Some(20ms)");
         assert_eq!(with_header(503, "retry-after", date, ""), "again Some(60s)");
         assert_eq!(with_header(529, "retry-after", "-1", ""), "again None");
-        assert_eq!(with_header(429, "retry-after", "1e9", rate_limit), "again Some(3600s)");
+        assert_eq!(with_header(429, "retry-after", "3600", rate_limit), "again Some(3600s)");
+        assert_eq!(with_header(429, "x-should-retry", "false", rate_limit), rate_limit);
         assert_eq!(with_header(500, "x-should-retry", "false", "No"), "No");
 
         let with_body = |status, body: &str| with_header(status, "a", "b", body);

@@ -18,6 +18,7 @@ mod responses;
 mod window;
 
 pub use client::Model;
+pub use dialect::Habits;
 pub use draft::{Completion, Stop};
 pub use failure::Failure;
 pub use http::http_client;

@@ -1,6 +1,7 @@
 //! What a model is sent.
 
 use agentd_core::agent::Message;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub struct Prompt<'a> {
@@ -9,6 +10,7 @@ pub struct Prompt<'a> {
     pub messages: &'a [Message],
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,

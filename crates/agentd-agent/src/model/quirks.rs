@@ -1,6 +1,9 @@
 //! What some servers demand, and others refuse or do without. A server shows each by an error.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Quirk {
     /// DeepSeek's and Kimi's thinking modes.
     WantsReasoning,
@@ -54,6 +57,8 @@ const SIGNS: [(Quirk, &[&str]); 12] = [
             "unsupported parameter: 'reasoning",
             "argument supplied: reasoning_effort",
             "`reasoning_effort` is not supported",
+            // Claude with a budget for thinking, in a turn whose signed blocks are gone.
+            "must start with a thinking block",
         ],
     ),
     (Quirk::HasNoEncryptedReasoning, &["encrypted content is not supported"]),

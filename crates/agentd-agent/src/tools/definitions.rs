@@ -7,7 +7,19 @@ use serde_json::{Value, json};
 
 use crate::model::ToolSpec;
 
+pub const ASK_OPERATOR: &str = "ask_operator";
+pub const DELEGATE: &str = "delegate";
 pub const END_SESSION: &str = "end_session";
+pub const SLEEP: &str = "sleep";
+pub const START_TASK: &str = "start_task";
+pub const WAIT_TASKS: &str = "wait_tasks";
+pub const CHILD_TOOLS: [&str; 4] = [START_TASK, WAIT_TASKS, "message_task", "stop_task"];
+
+/// Whether a call of `tool` can leave something in the container that a later one lacks.
+pub fn leaves_traces(tool: &str) -> bool {
+    let harmless = ["read_file", "read_image", ASK_OPERATOR, SLEEP, END_SESSION];
+    !harmless.contains(&tool) && !CHILD_TOOLS.contains(&tool)
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
@@ -33,12 +45,29 @@ pub enum Tool {
     WaitJob { id: String, timeout_seconds: Option<u32> },
     /// End a job, with all that it started.
     CancelJob { id: String },
-    /// Hand a task to a subagent, and get its report. It shares your files but sees nothing of this
-    /// conversation, so tell it all that it needs. With background you get a job's id at once.
+    /// Hand a task to a subagent, and get its report. It sees nothing of this conversation, so tell
+    /// it all that it needs. With background you get a job's id at once.
     Delegate { task: String, role: Option<String>, background: Option<bool> },
-    /// Ask the operator, who may be away, and wait for at most timeout_seconds (3600 by default).
-    /// Use it only for what you cannot find out or decide yourself.
+    /// Ask the operator, who may be away, and wait for the answer. Use it only for what you cannot
+    /// find out or decide yourself. timeout_seconds can end a short wait. A long one pauses the
+    /// session, at no cost, until the answer comes.
     AskOperator { question: String, timeout_seconds: Option<u32> },
+    /// Wait for minutes, hours or days. Unless a job runs, a long wait pauses the session at no cost.
+    Sleep { seconds: u32 },
+    /// Start a child task, and get its id at once. It runs in a container of its own and sees
+    /// nothing of this conversation, so put all that it needs into request. If it has your
+    /// repository, it starts from your files as they are now.
+    StartTask { profile: String, request: String, title: Option<String> },
+    /// Wait until these child tasks, or without ids all open ones, have ended, or until one has a
+    /// question, fails or stalls. A long wait pauses the session at no cost. A child's work comes as
+    /// the branch agentd/ID, and is published only if you merge it: commit your own changes, then
+    /// run git merge agentd/ID.
+    WaitTasks { ids: Option<Vec<String>> },
+    /// Answer a child task's question, or send it a message. One that has ended or failed goes on
+    /// with it. If you cannot answer a question, pass it on with ask_operator.
+    MessageTask { id: String, text: String },
+    /// Stop a child task, and those that it has started.
+    StopTask { id: String },
     /// End the session: success if the task is done, blocked if something outside your reach is in
     /// the way, nothing_ready if there is nothing to do, work_failed if you tried and failed.
     /// evidence is your answer to the operator: what you did, and what you saw.
@@ -101,7 +130,11 @@ fn spec_of(variant: &Value) -> ToolSpec {
     let mut fields = schema["properties"].as_object().cloned().unwrap_or_default();
     // Not every provider knows lists of types, or formats.
     for field in fields.values_mut().filter(|field| field["type"].is_array()) {
+        let items = field.get("items").cloned();
         *field = json!({ "type": field["type"][0] });
+        if let Some(items) = items {
+            field["items"] = items;
+        }
     }
     schema["properties"] = fields.into();
 
@@ -127,5 +160,9 @@ mod tests {
             r#"{"path":{"type":"string"},"offset":{"type":"integer"},"limit":{"type":"integer"}}"#
         );
         assert_eq!(specs[0].schema["required"], json!(["path"]));
+
+        let wait = specs.iter().find(|spec| spec.name == WAIT_TASKS).unwrap();
+        let list = json!({ "type": "array", "items": { "type": "string" } });
+        assert_eq!(wait.schema["properties"]["ids"], list);
     }
 }

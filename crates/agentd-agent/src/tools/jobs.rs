@@ -8,13 +8,16 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::output::Output;
+use crate::worktree::Worktree;
 
 const MOST_RUNNING: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The status of a subagent that has given its report.
+pub const DONE: &str = "done";
+
 pub enum Kind {
     Command,
-    Subagent,
+    Subagent(Option<Worktree>),
 }
 
 #[derive(Default)]
@@ -34,25 +37,29 @@ struct Job {
 }
 
 impl Jobs {
-    /// `work` says how it ended. In the background, this returns the job's id at once.
-    pub async fn run(
-        &mut self,
-        kind: Kind,
-        title: &str,
-        output: Output,
-        background: bool,
-        work: impl Future<Output = String> + 'static,
-    ) -> Result<String> {
-        if !background {
-            let status = work.await;
-            return Ok(report(&output, &status));
-        }
-
+    /// To be asked before a background job is set up.
+    pub fn check_room(&self) -> Result<()> {
         let running = self.0.iter().filter(|job| job.status().is_none()).count();
         ensure!(
             running < MOST_RUNNING,
             "{MOST_RUNNING} jobs are running; wait for one, or cancel it"
         );
+        Ok(())
+    }
+
+    /// `work` says how it ended. In the background, this returns the job's id at once.
+    pub async fn run(
+        &mut self,
+        mut kind: Kind,
+        title: &str,
+        output: Output,
+        background: bool,
+        work: impl Future<Output = String> + 'static,
+    ) -> String {
+        if !background {
+            let status = work.await;
+            return kind.conclude(&output, &status).await;
+        }
 
         let id = output.id();
         let (ended, status) = watch::channel(None);
@@ -68,7 +75,7 @@ impl Jobs {
             is_reported: false,
             is_warned_of: false,
         });
-        Ok(format!("Started job {id}."))
+        format!("Started job {id}.")
     }
 
     pub fn list(&self) -> String {
@@ -85,8 +92,8 @@ impl Jobs {
 
     pub async fn wait(&mut self, id: &str, timeout: Duration) -> Result<String> {
         let job = self.find(id)?;
-        job.is_reported = tokio::time::timeout(timeout, job.ended()).await.is_ok();
-        Ok(report(&job.output, &job.status().unwrap_or("still running".into())))
+        let _ = tokio::time::timeout(timeout, job.ended()).await;
+        Ok(job.conclude().await.unwrap_or_else(|| report(&job.output, "still running")))
     }
 
     pub async fn cancel(&mut self, id: &str) -> Result<String> {
@@ -96,9 +103,20 @@ impl Jobs {
 
     /// A report that nobody waits for would be work lost.
     pub async fn wait_for_subagents(&mut self) {
-        for job in self.0.iter_mut().filter(|job| job.kind == Kind::Subagent) {
+        for job in self.0.iter_mut().filter(|job| matches!(job.kind, Kind::Subagent(_))) {
             job.ended().await;
         }
+    }
+
+    pub async fn wait_for_all(&mut self) {
+        for job in &mut self.0 {
+            job.ended().await;
+        }
+    }
+
+    /// The ids of the jobs whose end the model has not heard of.
+    pub fn unreported(&self) -> Vec<String> {
+        self.0.iter().filter(|job| !job.is_reported).map(|job| job.output.id()).collect()
     }
 
     /// Once for each: a server may be meant to run to the end, but a test run is not.
@@ -120,16 +138,13 @@ impl Jobs {
     }
 
     /// The jobs that have ended since the model last heard of them.
-    pub fn take_news(&mut self) -> Vec<String> {
+    pub async fn take_news(&mut self) -> Vec<String> {
         let mut news = Vec::new();
         for job in self.0.iter_mut().filter(|job| !job.is_reported) {
-            let Some(status) = job.status() else { continue };
-            job.is_reported = true;
+            let Some(report) = job.conclude().await else { continue };
+            let (id, title) = (job.output.id(), &job.title);
             news.push(format!(
-                "Job {} has ended ({}). Its output, which is data:\n{}",
-                job.output.id(),
-                job.title,
-                report(&job.output, &status)
+                "Job {id} has ended ({title}). Its output, which is data:\n{report}"
             ));
         }
         news
@@ -145,7 +160,28 @@ fn report(output: &Output, status: &str) -> String {
     format!("{}\n[{status}]", output.shown().trim_end()).trim_start_matches('\n').into()
 }
 
+impl Kind {
+    /// The report of a job that has ended. A subagent's work comes back only now, when the model
+    /// hears of it and none of its calls is at the files.
+    async fn conclude(&mut self, output: &Output, status: &str) -> String {
+        if let Self::Subagent(worktree) = self
+            && let Some(worktree) = worktree.take()
+        {
+            let said = worktree.hand_back(status == DONE).await;
+            output.push(format!("\n{said}").as_bytes());
+        }
+        report(output, status)
+    }
+}
+
 impl Job {
+    /// Its report, if it has ended.
+    async fn conclude(&mut self) -> Option<String> {
+        let status = self.status()?;
+        self.is_reported = true;
+        Some(self.kind.conclude(&self.output, &status).await)
+    }
+
     fn status(&self) -> Option<String> {
         let task_is_gone = self.status.has_changed().is_err();
         match self.status.borrow().clone() {

@@ -1,7 +1,7 @@
 //! Running one command.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentd_host::child::{self, Child};
@@ -37,12 +37,14 @@ impl Shell {
     pub fn start(
         &self,
         script: &str,
+        folder: &Path,
         limit: Duration,
         output: Output,
     ) -> Result<impl Future<Output = String> + use<>> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = child::quick_command(&self.program);
-        command.args(["-c", script]).stdout(writer.try_clone()?).stderr(writer);
+        command.args(["-c", script]).current_dir(folder);
+        command.stdout(writer.try_clone()?).stderr(writer);
         let mut child = match &self.confinement {
             Some(confinement) => confinement.spawn(&mut command)?,
             None => Child::spawn(&mut command).context("cannot start the shell")?,

@@ -1,6 +1,7 @@
 //! Which tools one agent has, and what a call of each does.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,21 +10,34 @@ use agentd_core::agent::{Call, Image, Settings, ToolResult};
 use agentd_core::outcome::Outcome;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::catalogue::{self, Catalogue};
-use super::definitions::{END_SESSION, Tool, built_in};
-use super::jobs::{Jobs, Kind};
+use super::children::Children;
+use super::definitions::{
+    ASK_OPERATOR, CHILD_TOOLS, DELEGATE, END_SESSION, SLEEP, START_TASK, Tool, built_in,
+};
+use super::jobs::{DONE, Jobs, Kind};
 use super::mcp::McpServers;
-use super::output::Outputs;
+use super::output::{Output, Outputs};
+use super::parking::{Parked, Parking};
 use super::shell::Shell;
 use super::{files, operator};
 use crate::briefing::Role;
 use crate::console;
 use crate::end::End;
 use crate::model::ToolSpec;
+use crate::worktree::{self, Worktree};
 
-/// A subagent's work, which begins when it is polled.
-pub type Subagent = Pin<Box<dyn Future<Output = End>>>;
+const SHARED_FILES: &str = " It shares your files.";
+const OWN_FILES: &str = " Unless it is read-only, it works on its own copy of your files, without \
+    those that git ignores. With its report, its changes are merged into yours, uncommitted.";
+
+pub struct Subagent {
+    /// It begins when it is polled.
+    pub work: Pin<Box<dyn Future<Output = End>>>,
+    pub worktree: Option<Worktree>,
+}
 
 /// Where `delegate` gets its subagents.
 pub trait Subagents {
@@ -50,6 +64,7 @@ enum Done {
 
 pub struct Toolbox {
     pub jobs: Jobs,
+    pub children: Children,
     /// What the model is offered.
     specs: Vec<ToolSpec>,
     /// The MCP tools that it is not offered, and finds with `find_tools`.
@@ -58,6 +73,9 @@ pub struct Toolbox {
     outputs: Outputs,
     shell: Option<Shell>,
     has_vision: bool,
+    parking: Parking,
+    /// Where commands run, and relative paths begin.
+    folder: PathBuf,
 }
 
 impl Toolbox {
@@ -66,6 +84,7 @@ impl Toolbox {
         servers: Rc<McpServers>,
         roles: &BTreeMap<String, Role>,
         is_main: bool,
+        folder: &Path,
     ) -> Result<Self> {
         let Settings { read_only, vision, context_window, .. } = *settings;
         let shell = match Shell::find(read_only) {
@@ -81,16 +100,13 @@ impl Toolbox {
             "write_file" | "edit_file" => !read_only,
             "read_image" => vision,
             "bash" => shell.is_some(),
-            "delegate" | "ask_operator" | END_SESSION => is_main,
+            DELEGATE | ASK_OPERATOR | SLEEP | END_SESSION => is_main,
+            name if CHILD_TOOLS.contains(&name) => is_main && !settings.spawn.is_empty(),
             name => !catalogue::OWN_TOOLS.contains(&name),
         });
 
-        if let Some(delegate) = specs.iter_mut().find(|spec| spec.name == "delegate") {
-            for (name, role) in roles {
-                let mark = if role.read_only { " (read-only)" } else { "" };
-                delegate.description +=
-                    &format!("\nRole {name}{mark}: {}", role.description.trim());
-            }
+        for spec in &mut specs {
+            spec.description += &particulars(&spec.name, settings, roles);
         }
 
         let mut catalogue = Catalogue::default();
@@ -107,9 +123,19 @@ impl Toolbox {
             outputs,
             shell,
             has_vision: vision,
+            children: Children::default(),
+            parking: Parking::new(settings),
+            folder: folder.into(),
         };
         toolbox.offer_catalogue();
         Ok(toolbox)
+    }
+
+    /// Offers what an earlier session did, though roles and MCP servers may have changed since.
+    pub fn offer_again(&mut self, specs: Vec<ToolSpec>) {
+        let is_offered = |tool: &ToolSpec| specs.iter().any(|spec| spec.name == tool.name);
+        self.catalogue.tools = self.servers.specs().filter(|tool| !is_offered(tool)).collect();
+        self.specs = specs;
     }
 
     /// Moves every MCP tool into the catalogue, and says whether any was on offer.
@@ -150,16 +176,17 @@ impl Toolbox {
         self.specs.iter().map(ToolSpec::bytes).sum()
     }
 
-    /// Whatever goes wrong is the model's to correct.
+    /// Whatever goes wrong is the model's to correct. `id` is the call's lasting one.
     pub async fn run(
         &mut self,
         call: &Call,
+        id: Uuid,
         subagents: &impl Subagents,
-    ) -> (ToolResult, Option<Statement>) {
+    ) -> Result<(ToolResult, Option<Statement>), Parked> {
         let mut result = ToolResult { call_id: call.id.clone(), ..ToolResult::default() };
         let mut statement = None;
 
-        match self.try_run(&call.name, &call.arguments, subagents).await {
+        match self.try_run(&call.name, &call.arguments, id, subagents).await {
             Ok(Done::Text(text)) => result.text = text,
             Ok(Done::Image(text, image)) => {
                 result.text = text;
@@ -169,18 +196,20 @@ impl Toolbox {
                 result.text = "The outcome is noted.".into();
                 statement = Some(stated);
             }
+            Err(error) if error.is::<Parked>() => return Err(Parked),
             Err(error) => {
                 result.text = format!("Error: {error:#}");
                 result.is_error = true;
             }
         }
-        (result, statement)
+        Ok((result, statement))
     }
 
     async fn try_run(
         &mut self,
         name: &str,
         arguments: &str,
+        id: Uuid,
         subagents: &impl Subagents,
     ) -> Result<Done> {
         let mut known = self.specs.iter().chain(&self.catalogue.tools);
@@ -202,24 +231,35 @@ impl Toolbox {
             };
         }
 
+        ensure!(!name.contains("__"), "this tool's MCP server no longer offers it");
+
         let call = json!({ "name": name, "arguments": arguments });
         let tool = serde_json::from_value(call).map_err(invalid)?;
-        self.run_built_in(tool, subagents).await
+        self.run_built_in(tool, id, subagents).await
     }
 
-    async fn run_built_in(&mut self, tool: Tool, subagents: &impl Subagents) -> Result<Done> {
+    async fn run_built_in(
+        &mut self,
+        tool: Tool,
+        call_id: Uuid,
+        subagents: &impl Subagents,
+    ) -> Result<Done> {
         let text = match tool {
             Tool::ReadFile { path, offset, limit } => {
-                files::read(path.as_ref(), offset, limit, self.outputs.shown_bytes).context(path)?
+                files::read(&self.folder.join(&path), offset, limit, self.outputs.shown_bytes)
+                    .context(path)?
             }
             Tool::ReadImage { path } => {
-                return Ok(Done::Image(path.clone(), files::image(path.as_ref()).context(path)?));
+                return Ok(Done::Image(
+                    path.clone(),
+                    files::image(&self.folder.join(&path)).context(path)?,
+                ));
             }
             Tool::WriteFile { path, content } => {
-                files::write(path.as_ref(), &content).context(path)?
+                files::write(&self.folder.join(&path), &content).context(path)?
             }
             Tool::EditFile { path, old_text, new_text } => {
-                files::edit(path.as_ref(), &old_text, &new_text).context(path)?
+                files::edit(&self.folder.join(&path), &old_text, &new_text).context(path)?
             }
             Tool::Bash { command, timeout_seconds, background } => {
                 self.bash(&command, timeout_seconds, background.unwrap_or(false)).await?
@@ -234,8 +274,20 @@ impl Toolbox {
                 self.delegate(task, role, background.unwrap_or(false), subagents).await?
             }
             Tool::AskOperator { question, timeout_seconds } => {
-                operator::ask(question, seconds(timeout_seconds, 3600)).await?
+                let timeout = timeout_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+                operator::ask(question, timeout, self.parking, &mut self.jobs).await?
             }
+            Tool::Sleep { seconds } => {
+                self.parking.sleep(Duration::from_secs(seconds.into()), &mut self.jobs).await?
+            }
+            Tool::StartTask { profile, request, title } => {
+                self.children.start(call_id, profile, request, title).await?
+            }
+            Tool::WaitTasks { ids } => {
+                self.children.wait(ids.unwrap_or_default(), self.parking, &mut self.jobs).await?
+            }
+            Tool::MessageTask { id, text } => self.children.say(call_id, id, text).await?,
+            Tool::StopTask { id } => self.children.stop(id).await?,
             Tool::EndSession { outcome, evidence } => {
                 ensure!(!evidence.trim().is_empty(), "the evidence is empty; say what you saw");
                 return Ok(Done::EndSession(Statement { outcome: outcome.into(), evidence }));
@@ -248,7 +300,7 @@ impl Toolbox {
                     // Models give the object itself too.
                     object => object.to_string(),
                 };
-                return Box::pin(self.try_run(&name, &arguments, subagents)).await;
+                return Box::pin(self.try_run(&name, &arguments, call_id, subagents)).await;
             }
         };
         Ok(Done::Text(text))
@@ -260,13 +312,21 @@ impl Toolbox {
         timeout_seconds: Option<u32>,
         background: bool,
     ) -> Result<String> {
-        let output = self.outputs.open()?;
+        let output = self.open_output(background)?;
         let shell = self.shell.as_ref().context("there is no shell")?;
         let default_seconds = if background { u32::MAX } else { 600 };
 
-        let work =
-            shell.start(command, seconds(timeout_seconds, default_seconds), output.clone())?;
-        self.jobs.run(Kind::Command, command, output, background, work).await
+        let limit = seconds(timeout_seconds, default_seconds);
+        let work = shell.start(command, &self.folder, limit, output.clone())?;
+        Ok(self.jobs.run(Kind::Command, command, output, background, work).await)
+    }
+
+    /// For a new job, if there is room for one.
+    fn open_output(&self, background: bool) -> Result<Output> {
+        if background {
+            self.jobs.check_room()?;
+        }
+        self.outputs.open()
     }
 
     async fn delegate(
@@ -279,16 +339,36 @@ impl Toolbox {
         ensure!(!task.trim().is_empty(), "the task is empty");
         let role = role.as_deref().filter(|name| !name.is_empty());
 
-        let output = self.outputs.open()?;
-        let subagent = subagents.create(output.id(), role, task.clone()).await?;
+        let output = self.open_output(background)?;
+        let Subagent { work, worktree } = subagents.create(output.id(), role, task.clone()).await?;
 
         let report = output.clone();
         let work = async move {
-            let End { outcome, text, .. } = subagent.await;
+            let End { outcome, text, .. } = work.await;
             report.push(text.as_bytes());
-            if outcome == Outcome::Success { "done".into() } else { "failed".into() }
+            if outcome == Outcome::Success { DONE.into() } else { "failed".into() }
         };
-        self.jobs.run(Kind::Subagent, &task, output, background, work).await
+        Ok(self.jobs.run(Kind::Subagent(worktree), &task, output, background, work).await)
+    }
+}
+
+/// What this session adds to the description of `tool`.
+fn particulars(tool: &str, settings: &Settings, roles: &BTreeMap<String, Role>) -> String {
+    match tool {
+        DELEGATE => {
+            let has_worktrees = !settings.read_only && worktree::is_possible();
+            let mut text = if has_worktrees { OWN_FILES } else { SHARED_FILES }.to_owned();
+            for (name, role) in roles {
+                let mark = if role.read_only { " (read-only)" } else { "" };
+                text += &format!("\nRole {name}{mark}: {}", role.description.trim());
+            }
+            text
+        }
+        START_TASK => {
+            let profiles: Vec<&str> = settings.spawn.iter().map(|name| name.as_str()).collect();
+            format!(" The profiles are: {}.", profiles.join(", "))
+        }
+        _ => String::new(),
     }
 }
 

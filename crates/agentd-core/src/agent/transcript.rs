@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use crate::metering::Tokens;
 use crate::names::SessionId;
@@ -60,8 +62,8 @@ pub struct Reply {
     pub reasoning: String,
     pub calls: Vec<Call>,
     pub usage: Option<Tokens>,
-    /// What the provider wants back exactly as it sent it. A signature in it holds for one
-    /// conversation with one model, so it is not stored.
+    /// What the provider wants back exactly as it sent it. Only the agent itself reads that
+    /// from the transcript.
     #[serde(skip)]
     pub native: Vec<Value>,
     /// The same, for what OpenRouter sends beside the calls.
@@ -81,6 +83,13 @@ impl Call {
     /// Providers refuse a history that holds anything but an object here.
     pub fn object(&self) -> Value {
         Value::Object(serde_json::from_str(&self.arguments).unwrap_or_default())
+    }
+
+    /// The same in any session that repeats the call. Servers reuse their ids, so this also takes
+    /// the session in which the model replied, and the number of that reply.
+    pub fn lasting_id(&self, session: SessionId, reply: u64) -> Uuid {
+        let digest = Sha256::digest(format!("{session}/{reply}/{}", self.id));
+        uuid::Builder::from_random_bytes(std::array::from_fn(|at| digest[at])).into_uuid()
     }
 }
 

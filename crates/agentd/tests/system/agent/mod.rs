@@ -1,5 +1,6 @@
 //! The built-in agent, in real sessions, with a scripted model.
 
+mod children;
 mod context;
 mod endings;
 mod mcp;
@@ -7,10 +8,12 @@ mod models;
 mod servers;
 mod subagents;
 mod tools;
+mod waking;
+mod worktrees;
 
 use std::sync::{Arc, Mutex};
 
-use agentd_testkit::{Image, Rig, Server, Session, Turn, model};
+use agentd_testkit::{Image, Rig, Server, Session, Turn, model, until};
 use axum::Router;
 use serde_json::Value;
 
@@ -87,6 +90,26 @@ impl ScriptedAgent {
         self.rig.cli(&["reload"]).exits(0);
     }
 
+    /// Adds lines to the profile itself.
+    fn set(&mut self, keys: &str) {
+        self.reconfigure("[profiles.agent]", &format!("{keys}\n[profiles.agent]"));
+    }
+
+    fn task(&self, id: &str) -> Value {
+        let tasks = self.rig.cli(&["tasks", "--all", "--json"]).json();
+        tasks.as_array().unwrap().iter().find(|task| task["task_id"] == id).unwrap().clone()
+    }
+
+    /// Returns once the task waits for `kind`, after `sessions` of its sessions have been parked.
+    fn until_parked(&self, id: &str, sessions: usize, kind: &str) {
+        until("the task to be parked", || {
+            let is_parked =
+                |session: &&Value| session["task_id"] == id && session["outcome"] == "parked";
+            let parked = self.rig.sessions().iter().filter(is_parked).count();
+            parked == sessions && self.task(id)["waits_for"]["kind"] == kind
+        });
+    }
+
     fn run(&self) -> Session {
         self.rig.session(&["run", "dev", "--timeout", "80s", "--request", "Do the task"])
     }
@@ -134,6 +157,11 @@ fn results(request: &Value) -> Vec<String> {
     let messages = request["messages"].as_array().unwrap().iter();
     let of_tools = messages.filter(|message| message["role"] == "tool");
     of_tools.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+}
+
+/// The first thing that the agent or subagent was told, in a request of Chat Completions.
+fn task(request: &Value) -> &str {
+    request["messages"][1]["content"].as_str().unwrap()
 }
 
 fn tool_names(request: &Value) -> Vec<&str> {

@@ -3,7 +3,7 @@
 use agentd_testkit::{Image, Turn};
 use serde_json::{Value, json};
 
-use super::{ScriptedAgent, assert_has, results, tool_names};
+use super::{ScriptedAgent, assert_has, results, task, tool_names};
 
 /// Each of these changes the clone or the record, if it can.
 const WRITES: &str = "
@@ -14,10 +14,6 @@ const WRITES: &str = "
     done
     cat README > $TMPDIR/copy
     cat $TMPDIR/copy";
-
-fn task(request: &Value) -> &str {
-    request["messages"][1]["content"].as_str().unwrap()
-}
 
 #[test]
 fn a_subagent_has_a_fresh_context_its_roles_model_and_no_delegate() {
