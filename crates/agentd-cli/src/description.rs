@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use agentd_core::network::HostTraffic;
 use agentd_core::summary::{LeftOut, SessionResult, Summary};
-use agentd_core::task::{Wait, Wake};
+use agentd_core::task::Wake;
 use agentd_core::text::{count, printable, shorten};
 use agentd_core::units::show_size;
 use agentd_protocol::api::Session;
@@ -26,7 +26,6 @@ pub fn describe(session: &Session) -> String {
         ("State", Some(state(session))),
         ("Waiting", waiting(session)),
         ("Outcome", result.map(|_| render::ending(summary))),
-        ("Waited for", awaited(session)),
         ("Trigger", Some(summary.trigger.to_string())),
         ("Woken by", summary.task.wake.as_ref().map(wake)),
         ("Spawned by", summary.task.spawned_by().map(|id| id.to_string())),
@@ -85,22 +84,6 @@ fn state(Session { state, stalled, .. }: &Session) -> String {
 /// A push that waits has a row of its own.
 fn waiting(session: &Session) -> Option<String> {
     if session.publication.is_some() { None } else { render::wait_of(session) }
-}
-
-/// What the session has left its task to wait for, once that is over.
-fn awaited(session: &Session) -> Option<String> {
-    if session.waits_for.is_some() {
-        return None;
-    }
-
-    Some(match session.summary.result.as_ref()?.awaits.as_ref()? {
-        Wait::Answer { question } => format!("an answer to: {}", excerpt(question)),
-        Wait::Time { until } => local_time(*until),
-        Wait::Children { tasks } | Wait::Predecessors { tasks } => {
-            format!("the tasks {}", comma_list(tasks.iter().copied().map(render::short_id)))
-        }
-        Wait::Outage(outage) => format!("the end of an outage: {}", excerpt(&outage.cause)),
-    })
 }
 
 fn wake(Wake { cause, text, .. }: &Wake) -> String {

@@ -78,7 +78,7 @@ pub async fn say(client: &Client, target: &Target, text: String) -> Result<()> {
 /// Returns a sentence about what became of the text.
 pub async fn deliver(client: &Client, target: &Target, text: String) -> Result<String> {
     // By the time of a repeat, `last` may mean another.
-    let id = client.session(&target.id).await?.summary.session_id.to_string();
+    let id = client.resolve(target).await?.summary.session_id.to_string();
     let message = Say { text, message_id: Some(Uuid::new_v4()), ..Say::default() };
     let Said { answers, woke } = client.post(&[target.collection(), &id, "say"], &message).await?;
 

@@ -152,13 +152,14 @@ pub async fn wait(client: &Client, target: &Target, format: Format) -> Result<Ex
 }
 
 pub async fn stop(client: &Client, target: &Target, format: Format) -> Result<()> {
-    let id = client.session(&target.id).await?.summary.session_id;
+    let mut id = client.resolve(target).await?.summary.session_id;
     let session = loop {
         let stopping = request_stop(client, target.collection(), id).await?;
         let session = follow(client, stopping.summary.session_id, None, true).await?;
         // It may have ended by itself first, and left a wake or a retry behind.
-        if target.is_exact || session.continues_as.is_none() {
-            break session;
+        match session.continues_as {
+            Some(next) if !target.is_exact => id = next,
+            _ => break session,
         }
     };
     conclude(&session, format)?;

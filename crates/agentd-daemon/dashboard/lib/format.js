@@ -53,17 +53,24 @@ export function visible(text) {
 }
 
 /** @param {Api["Session"]} session @returns {{ label: string, tone: string }} */
-export function status({ outcome, state, waiting, stalled, publication }) {
+export function status({ outcome, state, waiting, waits_for, stalled, publication }) {
   if (publication?.status === "failed") return { label: "push failed", tone: "bad" };
   if (publication?.status === "withheld") return { label: "push withheld", tone: "wait" };
   if (outcome) {
-    const isQuiet = ["blocked", "nothing_ready", "cancelled"].includes(outcome);
+    const isQuiet = ["blocked", "nothing_ready", "cancelled", "parked"].includes(outcome);
     const tone = outcome === "success" ? "good" : isQuiet ? "idle" : "bad";
     return { label: outcome.replaceAll("_", " "), tone };
   }
-  if (waiting.length || stalled)
-    return { label: waiting.length ? "waiting" : "stalled", tone: "wait" };
+  if (waiting.length || waits_for) return { label: "waiting", tone: "wait" };
+  if (stalled) return { label: "stalled", tone: "wait" };
   return { label: state, tone: state === "queued" ? "idle" : "live" };
+}
+
+/** What follows the word "waiting". @param {Api["WaitsFor"]} wait @returns {string} */
+export function waitFor({ kind, text, until }) {
+  if (kind === "answer") return "for an answer";
+  if (kind === "time" && until) return `until ${moment(until)}`;
+  return kind === "quota" || kind === "remote" ? `because ${text}` : `for ${text}`;
 }
 
 /** @param {Api["Session"]} session @returns {number | undefined} */

@@ -2,6 +2,7 @@
 
 import { ApiError, get, isEditedRecord, post } from "../lib/api.js";
 import { fill, h, update } from "../lib/dom.js";
+import { status } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import { button, openResumeDialog, openStopDialog, sendForm } from "../parts/actions.js";
 import { badge, card, loading } from "../parts/common.js";
@@ -72,7 +73,7 @@ export function sessionPage(signal, id) {
     );
 
     title.textContent = `${session.profile} · ${id.slice(0, 8)}`;
-    update(heading, [session.state, session.waiting, session.stalled, session.publication], () => [
+    update(heading, [session.state, status(session)], () => [
       badge(session),
       h("div", "row end", controls(session)),
     ]);

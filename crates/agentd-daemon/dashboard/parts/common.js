@@ -2,7 +2,16 @@
 
 import { isEditedRecord } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { cost, dollars, duration, elapsed, moment, status, visible } from "../lib/format.js";
+import {
+  cost,
+  dollars,
+  duration,
+  elapsed,
+  moment,
+  status,
+  visible,
+  waitFor,
+} from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 
 /** @import { Api } from "../lib/api.js" */
@@ -53,15 +62,16 @@ export function sessionTable(sessions, ifNone) {
   if (!sessions.length) return empty(ifNone);
   /** @param {Api["Session"]} session */
   const row = (session) => {
-    const task = [session.work_unit, session.request?.slice(0, 300)].filter(Boolean).join(": ");
-    const time = elapsed(session);
+    const subject = session.title ?? session.request?.slice(0, 300);
+    const task = [session.work_unit, subject].filter(Boolean).join(": ");
+    const [time, wait] = [elapsed(session), session.waits_for];
     return h(
       "tr",
       {},
       h("td", {}, sessionLink(session.session_id)),
       h("td", {}, session.profile),
       h("td", {}, badge(session)),
-      h("td", "wide", visible(task)),
+      h("td", "wide", visible(wait ? `${task} (waiting ${waitFor(wait)})` : task)),
       h("td", "dim extra", session.trigger),
       h("td", "dim", moment(session.start_timestamp ?? session.queued_timestamp)),
       h("td", "dim number", time !== undefined && duration(time)),

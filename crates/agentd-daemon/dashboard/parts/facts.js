@@ -11,6 +11,7 @@ import {
   status,
   usage,
   visible,
+  waitFor,
 } from "../lib/format.js";
 import { sessionLink } from "./common.js";
 
@@ -31,7 +32,7 @@ function facts(rows) {
 
 /** What must not be missed. @param {Api["Session"]} session @returns {Child} */
 export function notes(session) {
-  const { request, reason, changes, masking, publication, agent } = session;
+  const { request, reason, changes, masking, publication, agent, waits_for, successor } = session;
   /** @param {string} tone @param {string} text */
   const note = (tone, text) => h("p", `note prose ${tone}`, visible(text));
   return [
@@ -39,6 +40,9 @@ export function notes(session) {
       !agent &&
       h("p", "prose", visible(request.length > 2000 ? `${request.slice(0, 2000)}…` : request)),
     reason && note(status(session).tone, reason[0].toUpperCase() + reason.slice(1)),
+    // A question has its place under "Waiting for you".
+    waits_for && waits_for.kind !== "answer" && note("wait", `Waiting ${waitFor(waits_for)}`),
+    successor && h("p", "prose", "The task goes on as session ", sessionLink(successor), "."),
     changes?.credentials_found.map((name) =>
       note("bad", `The changes contain the credential ${name}. Do not push them.`),
     ),
@@ -59,11 +63,16 @@ export function notes(session) {
 
 /** @param {Api["Session"]} session @returns {Child} */
 export function details(session) {
-  const { commit, parent, retry_of, retried_as, publication, changes } = session;
+  const { commit, parent, retry_of, retried_as, publication, changes, wake } = session;
+  const spawner = session.ancestors?.at(-1);
   return facts({
+    Title: session.title && visible(session.title),
     Trigger: session.trigger,
+    "Woken by": wake && visible(`${wake.cause}: ${wake.text.slice(0, 300)}`),
+    "Spawned by": spawner && sessionLink(spawner),
+    After: session.after?.map((id) => [sessionLink(id), " "]),
     "Work unit": session.work_unit && visible(session.work_unit),
-    Resumes: parent && sessionLink(parent),
+    Resumes: parent && !retry_of && sessionLink(parent),
     "Retry of": retry_of && sessionLink(retry_of),
     "Retried as": retried_as && sessionLink(retried_as),
     Queued: moment(session.queued_timestamp),

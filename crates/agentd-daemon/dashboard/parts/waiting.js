@@ -142,7 +142,7 @@ function draw(row) {
         result
           ? row.draft && h("p", "prose dim", `You wrote: ${row.draft}`)
           : sendForm("Your answer", "Answer", async (text) => {
-              await post(`sessions/${need.session_id}/say`, { text, question_id: need.id });
+              await post(`tasks/${need.session_id}/say`, { text, question_id: need.id });
               settle({ label: "answered", tone: "good" });
             }),
       ],

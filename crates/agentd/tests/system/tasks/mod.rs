@@ -2,12 +2,15 @@
 
 mod backlogs;
 mod followers;
+mod following;
 mod handover;
 mod kept;
 mod leavings;
+mod morning;
 mod outages;
 mod parking;
 mod resting;
+mod search;
 mod snapshots;
 mod steps;
 mod trees;

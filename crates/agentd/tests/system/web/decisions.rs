@@ -133,3 +133,21 @@ fn a_text_that_is_meant_for_something_else_answers_no_question() {
     say(json!({ "text": "two", "question_id": waiting() })).is(200);
     assert_eq!(site.rig.wait(&id).ended("success").output(), "one\ntwo\na note\n");
 }
+
+#[test]
+fn a_parked_task_is_answered_from_the_overview_and_leads_to_its_successor() {
+    let site = Site::with(Image::Busybox, "");
+    let script = r#"cat "${AGENTD_WAKE:-/absent}" || agentd park --ask 'Which colour?'"#;
+    let parked = site.rig.session(&["run", "dev", "--session", "--request", script]);
+    let browser = site.logged_in();
+
+    row_says(&browser, 0, "Which colour?");
+    browser.type_into("//input[@required]", &format!("blue{ENTER}"));
+    row_says(&browser, 0, "answered");
+    let woken = site.rig.wait(&parked.id).ended("success");
+    assert_eq!(woken.output().trim(), "blue");
+
+    browser.open(&format!("{}#/sessions/{}", site.url, parked.id));
+    browser.sees("The task goes on as session").click(&woken.id[..8]).sees("answer: blue");
+    assert_eq!(browser.complaints(), [""; 0]);
+}
