@@ -34,7 +34,8 @@ pub enum Outcome {
     Cancelled,
     Interrupted,
     BudgetExceeded,
-    /// The task goes on in a later session.
+    // The task goes on in a later session. A doc comment here would split the API's plain list
+    // of outcomes, which the dashboard reads.
     Parked,
 }
 
