@@ -124,7 +124,7 @@ fn a_text_that_is_meant_for_something_else_answers_no_question() {
     let first = waiting();
     assert_eq!(
         say(json!({ "text": "a note", "to_inbox": true })).is(200).json(),
-        json!({ "answers": null })
+        json!({ "answers": null, "woke": null })
     );
     say(json!({ "text": "one", "question_id": first })).is(200);
 
