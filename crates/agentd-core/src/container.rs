@@ -39,6 +39,11 @@ pub const AGENT_COMMAND: &str = "/agentd/guest/agent";
 /// The hidden command that makes agentd's executable act as init.
 pub const INIT_COMMAND: &str = "guest-init";
 
+/// It names [`WAKE_FILE`], in a session that has one.
+pub const WAKE_VARIABLE: &str = "AGENTD_WAKE";
+pub const CAUSE_VARIABLE: &str = "AGENTD_WAKE_CAUSE";
+pub const WAKE_FILE: &str = "/agentd/wake.txt";
+
 /// The variables that agentd sets, and that a profile therefore cannot.
 pub const OWN_VARIABLES: [&str; 7] = [
     "PROFILE_NAME",
@@ -46,8 +51,8 @@ pub const OWN_VARIABLES: [&str; 7] = [
     "AGENTD_WORK_UNIT",
     "AGENTD_REQUEST",
     "HOME",
-    "AGENTD_WAKE",
-    "AGENTD_WAKE_CAUSE",
+    WAKE_VARIABLE,
+    CAUSE_VARIABLE,
 ];
 
 /// A script that starts agentd's executable, with the script's own path as the first argument.

@@ -15,4 +15,6 @@ pub use conflict::Conflict;
 pub use membership::{Allowance, Handover, MAX_DEPTH, MAX_TREE_TASKS, Membership, TaskId};
 pub use state::TaskState;
 pub use wait::{Wait, WaitKind};
-pub use wake::{CAUSE_VARIABLE, Cause, WAKE_FILE, WAKE_VARIABLE, Wake};
+pub use wake::{Cause, Wake};
+
+pub use crate::container::{CAUSE_VARIABLE, WAKE_FILE, WAKE_VARIABLE};

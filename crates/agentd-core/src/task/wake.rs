@@ -4,11 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-/// It names [`WAKE_FILE`], in a session that has one.
-pub const WAKE_VARIABLE: &str = "AGENTD_WAKE";
-pub const CAUSE_VARIABLE: &str = "AGENTD_WAKE_CAUSE";
-pub const WAKE_FILE: &str = "/agentd/wake.txt";
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Wake {
     pub cause: Cause,

@@ -1,5 +1,6 @@
 //! A panic in a session's task ends that session, with its work saved, and nothing else.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use agentd_config::Config;
@@ -25,11 +26,16 @@ pub fn supervise(
 ) -> impl Future<Output = Result<Option<Entry>, JoinError>> {
     let id = entry.summary.session_id;
     let span = session_span(&entry.summary);
-    let session = Session::new(ports.clone(), Arc::clone(&config), entry, Arc::clone(&live));
-    let driver = span.in_scope(|| Driver::resume(session));
+
+    // This runs in the caller's task, so its panic is carried over into the session's.
+    let resumed = catch_unwind(AssertUnwindSafe(|| {
+        let session = Session::new(ports.clone(), Arc::clone(&config), entry, Arc::clone(&live));
+        span.in_scope(|| Driver::resume(session))
+    }));
+    let driving = async move { resumed.unwrap_or_else(|panic| resume_unwind(panic)).run().await };
 
     let supervised = async move {
-        let panic = match tokio::spawn(driver.run().in_current_span()).await {
+        let panic = match tokio::spawn(driving.in_current_span()).await {
             Ok(retry) => return Ok(retry),
             Err(panic) => panic,
         };
