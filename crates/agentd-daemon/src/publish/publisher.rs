@@ -105,9 +105,11 @@ impl Publisher {
         let has_failed =
             matches!(entry.publication, Some(Publication { status: Status::Failed { .. }, .. }));
         if !has_failed && !self.pusher.delayed.take(id) {
-            return Err(Refusal::Invalid(format!(
-                "session {id} has no failed push; agentd show says how its push stands"
-            )));
+            let problem = match entry.push_delay() {
+                Some(_) => "is being pushed just now; try again in a moment",
+                None => "has no failed push; agentd show says how its push stands",
+            };
+            return Err(Refusal::Invalid(format!("session {id} {problem}")));
         }
         Ok(self.mark(entry, Status::Denied, uid).await?)
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentd_testkit::{CALL_USAGE, Image, Rig, Server, Signal, scripted_model};
+use agentd_testkit::{CALL_USAGE, Image, Rig, Server, Signal, eventually, scripted_model};
 use axum::Router;
 use axum::body::Body;
 use axum::routing::post;
@@ -173,14 +173,19 @@ fn the_daily_budget_holds_across_sessions_restarts_and_a_lost_ledger() {
         rig.end(Signal::SIGKILL);
         rig.sh("rm state/ledger.sqlite*").exits(0);
         rig.start().release(&session);
-        let session = rig.wait(&session.id);
+        let session = eventually("the seal", || {
+            Some(rig.session(&["show", &session.id])).filter(|it| it.json["state"] == "sealed")
+        });
+        let watched =
+            rig.session(&["run", "dev", "--request", &format!("{CALL}; call v1/messages")]);
         if day() == began {
+            watched.ended("budget_exceeded").because("budget.daily_usd is 0.75");
             assert_eq!(session.json["usage"]["usd"], 0.5);
             break (session, model.requests().len());
         }
     };
 
-    outcome.ended("budget_exceeded").because("budget.daily_usd is 0.75");
+    outcome.ended("parked").because("budget.daily_usd is 0.75");
     assert_eq!(calls, 3);
 }
 

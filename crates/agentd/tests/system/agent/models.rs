@@ -155,6 +155,19 @@ fn a_bad_key_or_model_fails_at_once_and_an_outage_in_the_end() {
 }
 
 #[test]
+fn a_run_that_has_begun_waits_for_a_quota_and_keeps_its_conversation() {
+    let spent = Turn::raw(429, json!({ "error": { "type": "insufficient_quota" } }));
+    let turns =
+        [Turn::bash("echo half | tee work"), spent, Turn::bash("cat work"), Turn::say("Done.")];
+    let agent = ScriptedAgent::with_turns("", turns);
+
+    let session = agent.run().ended("success");
+    assert_eq!(session.json["wake"]["cause"], "outage");
+    assert_eq!(session.json["changes"]["files"], 1);
+    assert_has(agent.last_request().to_string(), &["Do the task", "tee work", "cat work"]);
+}
+
+#[test]
 fn a_budget_stops_the_agent_and_so_does_max_rounds() {
     let mut agent = ScriptedAgent::new(Image::Busybox, "max_rounds = 3", |_| Turn::bash("true"));
     agent.run().ended("work_failed").because("after 3 rounds");

@@ -309,3 +309,30 @@ fn twenty_runs_and_their_pushes_outlast_a_git_outage_and_a_kill() {
     until("all to be pushed", || branches() == 20);
     assert_one_notice(&rig, "502");
 }
+
+#[test]
+fn a_local_repository_that_is_gone_is_waited_for_and_a_stop_gives_up_a_push() {
+    let rig = Rig::with(Image::Busybox, "publish = 'branch'");
+    let pushing = [0, 1].map(|_| rig.paused("dev", "touch work; pause"));
+    rig.sh("mv origin elsewhere").exits(0);
+    for session in &pushing {
+        rig.release(session);
+    }
+    let [stopped, pushed] = pushing.map(|session| session.id);
+    let queued = rig.detach("dev", "true");
+    until_waiting(&rig, &[stopped.clone(), pushed.clone(), queued.clone()], "remote");
+    rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).says("Pruned 0");
+
+    // A stop is refused while the push is the probe.
+    let push_of = |id: &str| rig.session(&["show", id]).json["publication"]["status"].clone();
+    until("the stop", || {
+        rig.cli(&["stop", &stopped]);
+        push_of(&stopped) == "denied"
+    });
+
+    rig.sh("mv elsewhere origin").exits(0);
+    rig.cli(&["retry", &pushed]);
+    until("the push", || push_of(&pushed) == "published");
+    rig.wait(&queued).ended("success");
+    assert_eq!(rig.sh("git -C origin branch --list 'agentd/*'").stdout.lines().count(), 1);
+}
