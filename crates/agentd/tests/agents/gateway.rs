@@ -1,4 +1,4 @@
-//! The real agents, each with its shipped example, against a scripted model and no other host.
+//! Each agent does its work with a key that it never holds, and is metered.
 
 use agentd_testkit::{Authority, CALL_USAGE, MODEL_KEY, Server, rig_for_example, scripted_model};
 
