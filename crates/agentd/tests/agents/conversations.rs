@@ -37,8 +37,9 @@ fn continue_conversation(agent: &str) {
     model.shell("agentd park --ask 'Which oysters?'").say("I wait for you.");
     rig.session(&["wait", &id, "--session"]).ended("parked");
 
-    rig.cli(&["say", &id, "The young ones"]).exits(0);
-    said.extend(["I wait for you.", "The young ones"]);
+    // An answer is no command to the agent, whatever it starts with.
+    rig.cli(&["say", &id, "/clear the young ones"]).exits(0);
+    said.extend(["I wait for you.", "/clear the young ones"]);
     assert_said_once_in_order(&model.conversation(), &said);
     model.say("Done.");
     let last = rig.wait(&id).ended("success");
