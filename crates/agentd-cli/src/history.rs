@@ -69,7 +69,7 @@ impl History {
                 repo: first.repo_url.as_str(),
                 unit,
             }),
-            None if first.trigger == Trigger::Schedule => Some(Purpose::Schedule(&first.profile)),
+            None if first.origin() == Trigger::Schedule => Some(Purpose::Schedule(&first.profile)),
             None => None,
         }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::names::{SessionId, derived_id};
 use crate::notice::Occasion;
 use crate::outcome::Outcome;
+use crate::sequel::too_many_wakes;
 use crate::summary::Summary;
 use crate::task::TaskId;
 use crate::units::Timestamp;
@@ -65,7 +66,8 @@ impl Concern {
     pub fn of(child: &Summary, occasion: Occasion, text: &str, now: Timestamp) -> Option<Self> {
         let outcome = child.result.as_ref().map(|result| result.ending.outcome);
         let is_for_parent = match occasion {
-            Occasion::Question | Occasion::Stalled => true,
+            Occasion::Question => !text.ends_with(&too_many_wakes()),
+            Occasion::Stalled => true,
             Occasion::Failure => outcome != Some(Outcome::Cancelled),
             _ => false,
         };

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::lifecycle::Event;
 use crate::outcome::{Ending, Outcome};
@@ -18,6 +19,9 @@ const MAX_REASON_CHARACTERS: usize = 1000;
 /// How much of a blocked command's output goes into its question.
 const LAST_LINES: usize = 10;
 const MAX_LINE_CHARACTERS: usize = 380;
+
+/// An asker that goes this soon before its session ends has not given up, but was ended with that.
+const LAST_MOMENTS: Duration = Duration::from_secs(15);
 
 const UNNAMED_QUESTION: &str =
     "The session parked without saying what it waits for. Any answer wakes it.";
@@ -44,9 +48,19 @@ pub enum JobEvent {
         output: Option<String>,
     },
     Sealing,
-    /// As the talk logs it.
+    /// These four are as the talk logs them.
     Park {
         awaits: Wait,
+    },
+    Question {
+        id: Uuid,
+        text: String,
+    },
+    QuestionWithdrawn {
+        id: Uuid,
+    },
+    Message {
+        answers: Option<Uuid>,
     },
 }
 
@@ -88,6 +102,13 @@ pub struct JobLog {
     last_step: Option<Step>,
     output: Option<String>,
     park: Option<Wait>,
+    unanswered: Vec<Unanswered>,
+}
+
+struct Unanswered {
+    id: Uuid,
+    text: String,
+    withdrawn: Option<Timestamp>,
 }
 
 impl FromIterator<Logged> for JobLog {
@@ -115,7 +136,21 @@ impl JobLog {
                 self.output = output;
                 (seconds_used.unwrap_or(estimate), None)
             }
-            JobEvent::Sealing => (estimate, None),
+            JobEvent::Sealing => {
+                let is_recent = |time| now.since(time) < LAST_MOMENTS;
+                self.unanswered.retain(|question| question.withdrawn.is_none_or(is_recent));
+                (estimate, None)
+            }
+            JobEvent::Question { id, text } => {
+                return self.unanswered.push(Unanswered { id, text, withdrawn: None });
+            }
+            JobEvent::QuestionWithdrawn { id } => {
+                let asked = self.unanswered.iter_mut().filter(|question| question.id == id);
+                return asked.for_each(|question| question.withdrawn = Some(now));
+            }
+            JobEvent::Message { answers } => {
+                return self.unanswered.retain(|question| Some(question.id) != answers);
+            }
             JobEvent::Park { awaits } => return self.park = Some(awaits),
         };
     }
@@ -135,6 +170,8 @@ impl JobLog {
             (Outcome::Parked, _) if self.park.is_some() => return self.park.clone(),
             (Outcome::Parked, _) => UNNAMED_QUESTION.to_owned(),
             (Outcome::Blocked, Some(Step::Command)) => self.question(ending, answer),
+            // As by a reboot, while it waited for the answer.
+            (Outcome::Interrupted, _) => self.unanswered.last()?.text.clone(),
             _ => return None,
         };
         Some(Wait::Answer { question: shorten(question.trim(), MAX_QUESTION_CHARACTERS).into() })

@@ -63,6 +63,10 @@ pub enum TalkEvent {
         id: Uuid,
         text: String,
     },
+    /// Its notice is in the outbox.
+    QuestionTold {
+        id: Uuid,
+    },
     QuestionWithdrawn {
         id: Uuid,
     },
@@ -114,8 +118,9 @@ pub struct Message {
 /// What an ended session's talk means for the next.
 #[derive(Debug, Default)]
 pub struct Leftovers {
-    /// The question that it has parked with, if the operator has been told of that already.
+    /// The question that it has parked with, if it had been waiting in that.
     pub kept_question: Option<Uuid>,
+    pub is_question_told: bool,
     /// What it would have been woken by, had that come a moment later.
     pub late: Option<Message>,
     pub unread: Vec<Message>,
@@ -131,6 +136,7 @@ pub struct Conversation {
     message_ids: HashSet<Uuid>,
     /// Of every question, withdrawn ones too.
     asked: HashSet<Uuid>,
+    told: HashSet<Uuid>,
     kept_question: Option<Uuid>,
     is_parking: bool,
     /// How many of `unread` came before the last question or parking, and so do not answer it.
@@ -164,6 +170,7 @@ impl Conversation {
                 self.kept_question = None;
             }
             TalkEvent::QuestionWithdrawn { id } => self.questions.retain(|(open, _)| *open != id),
+            TalkEvent::QuestionTold { id } => _ = self.told.insert(id),
             TalkEvent::QuestionKept { id } => self.kept_question = Some(id),
             TalkEvent::Message(message) => self.add_message(message),
             TalkEvent::InboxRead => {
@@ -210,6 +217,12 @@ impl Conversation {
         self.message_ids.contains(&id)
     }
 
+    /// The text of an open question of which the operator has not been told.
+    pub fn untold(&self, id: Uuid) -> Option<&str> {
+        let (_, text) = self.questions.iter().find(|(open, _)| *open == id)?;
+        (!self.told.contains(&id)).then_some(text)
+    }
+
     pub fn has_asked(&self, id: Uuid) -> bool {
         self.asked.contains(&id)
     }
@@ -227,7 +240,8 @@ impl Conversation {
         if late.is_none() && self.unread.len() > self.unread_before {
             late = Some(self.unread.remove(self.unread_before));
         }
-        Leftovers { kept_question: self.kept_question, late, unread: self.unread }
+        let is_question_told = self.kept_question.is_some_and(|id| self.told.contains(&id));
+        Leftovers { kept_question: self.kept_question, is_question_told, late, unread: self.unread }
     }
 
     pub fn knows(&self, id: Uuid) -> bool {

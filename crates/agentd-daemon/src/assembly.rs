@@ -111,6 +111,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         news: notifier.news.subscribe(),
     });
     let pusher = Arc::new(Pusher {
+        state: state.clone(),
         config: config.clone(),
         ledger: ledger.clone(),
         records: records.clone(),

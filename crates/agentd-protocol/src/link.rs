@@ -93,6 +93,9 @@ pub struct Job {
     /// The text of the wake file.
     #[serde(default)]
     pub wake: Option<String>,
+    /// The job goes on even if `precheck` finds nothing ready.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_under_way: bool,
 }
 
 #[cfg(test)]

@@ -66,7 +66,18 @@ pub fn after(
         }
         summary.task.wake = Some(Wake::new(Cause::Verify, report_of_verify(result, output)));
     } else {
-        (wait, summary.task.wake) = wait_or_wake(sealed, leftovers)?;
+        match (result.awaits.clone()?, &leftovers.late) {
+            // The queue itself keeps a run back while its outage lasts.
+            (Wait::Outage(outage), _) if sealed.was_prepared() => {
+                let text = format!("The task had to wait: {}. Go on with it.", outage.cause);
+                wake_unless_unheard(&mut summary, Wake::new(Cause::Outage, text));
+            }
+            (Wait::Outage(_), _) => {}
+            (awaits, Some(late)) => {
+                summary.task.wake = Some(wake_by(&awaits, late.text.clone(), late.id));
+            }
+            (awaits, None) => wait = Some(awaits),
+        }
     }
 
     summary.task.allowance = Some(allowance);
@@ -74,10 +85,7 @@ pub fn after(
     if is_woken_by_message && leftovers.late.as_ref().is_some_and(|late| late.from.is_none()) {
         start_afresh(&mut summary, now);
     } else if allowance.wakes > MAX_WAKES && !matches!(wait, Some(Wait::Answer { .. })) {
-        let question = format!(
-            "The task has woken {MAX_WAKES} times in a row by itself. Any answer lets it go on, and \
-             agentd stop ends it."
-        );
+        let question = too_many_wakes();
         wait = Some(Wait::Answer { question });
     }
 
@@ -88,30 +96,18 @@ pub fn after(
     Some(Sequel { summary, hold, not_before })
 }
 
-/// `None` if the task has ended.
-fn wait_or_wake(sealed: &Summary, leftovers: &Leftovers) -> Option<(Option<Wait>, Option<Wake>)> {
-    Some(match (sealed.result.as_ref()?.awaits.clone()?, &leftovers.late) {
-        // The queue itself keeps a run back while its outage lasts.
-        (Wait::Outage(_), _) if !sealed.was_prepared() => (None, unheard_wake(sealed)),
-        (Wait::Outage(outage), _) => {
-            let mut text = format!("The task had to wait: {}. Go on with it.", outage.cause);
-            // Its model has not heard that.
-            if let Some(wake) = &sealed.task.wake
-                && wake.cause != Cause::Outage
-                && sealed.result.as_ref()?.activity.usage.tokens.total() == 0
-            {
-                text += &format!("\n\nIt had been woken with:\n{}", wake.text);
-            }
-            (None, Some(Wake::new(Cause::Outage, text)))
-        }
-        (wait, Some(message)) => (None, Some(wake_by(&wait, message.text.clone(), message.id))),
-        (wait, None) => (Some(wait), None),
-    })
+/// Only the operator can answer this, not a parent.
+pub fn too_many_wakes() -> String {
+    format!(
+        "The task has woken {MAX_WAKES} times in a row by itself. Any answer lets it go on, and \
+         agentd stop ends it."
+    )
 }
 
-/// A session that never ran passes on why it was woken.
-fn unheard_wake(unprepared: &Summary) -> Option<Wake> {
-    unprepared.task.wake.clone().map(|wake| Wake { message_id: None, ..wake })
+/// An answer that the task has not heard yet says more than why it was held up since.
+fn wake_unless_unheard(next: &mut Summary, wake: Wake) {
+    let is_news = |earlier: &Wake| !matches!(earlier.cause, Cause::Outage | Cause::Retry);
+    next.task.wake = next.task.wake.take().filter(is_news).or(Some(wake));
 }
 
 /// A message to a task that waits with a question is its answer.
@@ -133,9 +129,11 @@ pub fn next(last: &Summary, session_id: SessionId, now: Timestamp) -> Summary {
         task_id: Some(last.task_id()),
         title: Some(last.title()),
         origin: Some(last.origin()),
+        is_under_way: last.task.is_under_way || has_left_something(last),
+        wake: unheard_wake(last),
         allowance: Some(Allowance {
             wakes: allowance.wakes + 1,
-            is_attended: allowance.is_attended && has_not_begun(last),
+            is_attended: allowance.is_attended && !has_begun(last),
             ..allowance
         }),
         ..last.task.lasting()
@@ -162,11 +160,25 @@ pub fn next(last: &Summary, session_id: SessionId, now: Timestamp) -> Summary {
     }
 }
 
-/// A set-up that failed, or an agent that could not reach its model.
-fn has_not_begun(summary: &Summary) -> bool {
-    summary.result.as_ref().is_some_and(|result| {
-        result.ending.outcome == Outcome::InfrastructureFailure && result.activity.usage.calls == 0
-    })
+/// Not if its set-up failed, or if it was cut short before its model had said anything.
+fn has_begun(summary: &Summary) -> bool {
+    let Some(result) = &summary.result else { return false };
+    let was_cut_short = result.ending.outcome == Outcome::InfrastructureFailure
+        || matches!(result.awaits, Some(Wait::Outage(_)));
+    summary.was_prepared() && !(was_cut_short && result.activity.usage.tokens.total() == 0)
+}
+
+fn unheard_wake(last: &Summary) -> Option<Wake> {
+    if has_begun(last) {
+        return None;
+    }
+    last.task.wake.clone().map(|wake| Wake { message_id: None, ..wake })
+}
+
+fn has_left_something(last: &Summary) -> bool {
+    let Some(result) = &last.result else { return false };
+    let has_more_to_do = result.awaits.is_some() || result.verify_output.is_some();
+    !result.changes.is_empty() || (has_begun(last) && has_more_to_do)
 }
 
 /// Makes `next` another attempt at what `failed` was for.
@@ -175,21 +187,21 @@ pub fn as_retry(mut next: Summary, failed: &Summary) -> Summary {
     next.attempt = failed.attempt + 1;
     next.retry_of = Some(failed.session_id);
 
-    let ending = failed.result.as_ref().map(|result| &result.ending);
-    next.task.wake = match (&failed.result, ending.and_then(|ending| ending.reason.as_ref())) {
-        _ if !failed.was_prepared() => unheard_wake(failed),
-        (Some(result @ SessionResult { verify_output: Some(output), .. }), _) => {
-            Some(Wake::new(Cause::Verify, report_of_verify(result, output)))
-        }
-        (_, reason) => {
-            let reason = reason.map_or("no reason is known", String::as_str);
-            Some(Wake::new(Cause::Retry, format!("The last attempt failed: {reason}. Try again.")))
+    let Some(result) = failed.result.as_ref().filter(|_| failed.was_prepared()) else {
+        return next;
+    };
+    let wake = match &result.verify_output {
+        Some(output) => Wake::new(Cause::Verify, report_of_verify(result, output)),
+        None => {
+            let reason = result.ending.reason.as_deref().unwrap_or("no reason is known");
+            Wake::new(Cause::Retry, format!("The last attempt failed: {reason}. Try again."))
         }
     };
+    wake_unless_unheard(&mut next, wake);
     next
 }
 
-/// Whether a parent may wake its ended child as `next`.
+/// Whether a parent may wake its child as `next`.
 pub fn check_allowance(next: &Summary) -> Result<(), String> {
     if next.timeout_seconds <= LEAST_SECONDS {
         Err("the task has used up its timeout; spawn a new one".into())

@@ -151,7 +151,7 @@ fn an_answer_at_the_moment_of_parking_wakes_the_task_whichever_side_of_it_it_fal
 }
 
 #[test]
-fn a_session_that_never_ran_passes_its_answer_on() {
+fn an_answer_is_passed_on_until_a_session_has_heard_it() {
     let mut woken = first();
     woken.task.wake = Some(wake_by(&question(), "That".into(), Uuid::nil()));
     let obstacle = Obstacle::Remote(woken.repo_url.clone());
@@ -161,9 +161,17 @@ fn a_session_that_never_ran_passes_its_answer_on() {
     for sealed in
         [parked(woken.clone(), outage), ended(woken, Outcome::InfrastructureFailure, retried)]
     {
-        let sequel = follow(&Summary { image_digest: None, ..sealed }).unwrap();
-        assert_eq!(sequel.summary.task.wake, Some(Wake::new(Cause::Answer, "That")));
-        assert_eq!(sequel.hold, None);
+        for image_digest in [None, sealed.image_digest.clone()] {
+            let mut last = Summary { image_digest, ..sealed.clone() };
+            for _ in 0..3 {
+                let Sequel { summary, hold, .. } = follow(&last).unwrap();
+                assert_eq!(
+                    (&summary.task.wake, hold),
+                    (&Some(Wake::new(Cause::Answer, "That")), None)
+                );
+                last = Summary { task: summary.task, ..last };
+            }
+        }
     }
 }
 

@@ -39,6 +39,10 @@ pub struct Membership {
     /// Set for a child that shares its parent's repository. The parent takes its work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<Handover>,
+    /// Whether an earlier session has left work or a wait, or someone has written to the task. Then
+    /// `precheck` cannot find that there is nothing to do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_under_way: bool,
     /// Why this session carries the task on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wake: Option<Wake>,
@@ -74,6 +78,8 @@ impl Membership {
 /// A parent's work, as it was when it spawned a child. The bundle is in the parent's record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Handover {
+    /// The bundle is named after it.
+    pub child: TaskId,
     /// The parent's session.
     pub session_id: SessionId,
     /// What that had started from.

@@ -126,12 +126,13 @@ impl Retention {
 
     /// Returns the number of records deleted.
     pub async fn prune(&self, ended_before: Timestamp, by: String) -> Result<usize> {
+        if self.prunable(ended_before).await?.is_empty() {
+            return Ok(0);
+        }
+
         // No task may be woken from a record that is about to go.
         let _turn = self.requests.turn.lock().await;
         let ids = self.prunable(ended_before).await?;
-        if ids.is_empty() {
-            return Ok(0);
-        }
         self.reserves.make_room();
         let (records, signer) = (Arc::clone(&self.records), by.clone());
         let pruned = blocking(move || {

@@ -61,11 +61,26 @@ impl FromRequestParts<Api> for Named {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut request::Parts, api: &Api) -> Result<Self, ApiError> {
-        let Path(id) = Path::<String>::from_request_parts(parts, api)
-            .await
-            .map_err(|error| Refusal::Invalid(error.body_text()))?;
-        Ok(Self(api.ledger.named(&id).await?))
+        Ok(Self(api.ledger.named(&name_in(parts).await?).await?))
     }
+}
+
+/// A session of the task that the path names, in the same way.
+pub struct NamedTask(pub Entry);
+
+impl Describe for NamedTask {}
+
+impl FromRequestParts<Api> for NamedTask {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut request::Parts, api: &Api) -> Result<Self, ApiError> {
+        Ok(Self(api.ledger.named_task(&name_in(parts).await?).await?))
+    }
+}
+
+async fn name_in(parts: &mut request::Parts) -> Result<String, Refusal> {
+    let path = Path::<String>::from_request_parts(parts, &()).await;
+    Ok(path.map_err(|error| Refusal::Invalid(error.body_text()))?.0)
 }
 
 /// A whole body, within `limit` and the deadline.

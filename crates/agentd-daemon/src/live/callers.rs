@@ -82,7 +82,7 @@ impl Callers {
     }
 
     async fn ask(&self, id: Uuid, text: &str, asker: &mut Caller) -> Reply {
-        self.talk.ask(id, text)?;
+        self.talk.ask(id, text).await?;
         match self.rest_until(self.talk.answer_to(id), asker).await {
             Some(answer) => Ok(answer.into_iter().collect()),
             None => self.talk.withdraw(id).map(|()| Vec::new()),

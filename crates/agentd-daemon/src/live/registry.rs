@@ -28,6 +28,11 @@ impl LiveSessions {
         self.sessions.lock().unwrap().remove(&id);
     }
 
+    /// Of a session that has started. One that has been sealed since counts too.
+    pub fn is_stopping(&self, id: SessionId) -> bool {
+        self.get(id).is_none_or(|live| live.stopped_by().is_some())
+    }
+
     pub fn is_connected(&self, id: SessionId) -> bool {
         self.get(id).is_some_and(|live| live.is_connected())
     }

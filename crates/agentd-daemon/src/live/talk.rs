@@ -10,6 +10,7 @@ use agentd_core::talk::{Conversation, Message, Say, TalkEvent, check_text};
 use agentd_core::task::{TaskId, Wait};
 use agentd_gateway::SessionGateway;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use crate::clock::now;
@@ -17,8 +18,8 @@ use crate::store::mailboxes::Mailboxes;
 
 const ENDED: &str = "the session has ended";
 
-/// Tells the operator.
-type Announce = Box<dyn Fn(Occasion, String) + Send + Sync>;
+/// Tells the operator. The task says whether the notice has been stored.
+type Announce = Box<dyn Fn(Occasion, String) -> JoinHandle<bool> + Send + Sync>;
 
 /// Its errors are sentences for whoever spoke.
 pub struct Talk {
@@ -123,11 +124,19 @@ impl Talk {
         Ok(())
     }
 
-    /// A repeat of a question does nothing.
-    pub fn ask(&self, id: Uuid, text: &str) -> Result<(), String> {
+    /// The asker repeats its question to each new daemon, until one has stored the notice.
+    pub async fn ask(&self, id: Uuid, text: &str) -> Result<(), String> {
         if !self.change(|conversation| Ok(conversation.knows(id)))? {
-            let text = self.speak(text, |text| TalkEvent::Question { id, text })?;
-            (self.announce)(Occasion::Question, question_notice(self.task_id, &text));
+            self.speak(text, |text| TalkEvent::Question { id, text })?;
+        }
+
+        let untold = self.change(|conversation| Ok(conversation.untold(id).map(str::to_owned)))?;
+        let Some(text) = untold else { return Ok(()) };
+        let telling = (self.announce)(Occasion::Question, question_notice(self.task_id, &text));
+        if telling.await.unwrap_or(false) {
+            // At worst, the operator is told twice.
+            let _ = self
+                .change(|conversation| self.record(conversation, TalkEvent::QuestionTold { id }));
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use agentd_core::summary::SessionResult;
 use agentd_protocol::notice::Notice;
 use anyhow::{Context, Result};
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 use crate::background::keep_trying;
 use crate::clock::now;
@@ -36,19 +37,32 @@ impl Notifier {
     }
 
     /// Tells of something in a running session, without making that wait.
-    pub fn announce(self: &Arc<Self>, id: SessionId, occasion: Occasion, text: String) {
+    pub fn announce(
+        self: &Arc<Self>,
+        id: SessionId,
+        occasion: Occasion,
+        text: String,
+    ) -> JoinHandle<bool> {
         let notifier = Arc::clone(self);
-        tokio::spawn(async move { notifier.post_persistently(id, occasion, &text).await });
+        tokio::spawn(async move { notifier.post_persistently(id, occasion, &text).await })
     }
 
-    pub(super) async fn post_persistently(&self, id: SessionId, occasion: Occasion, text: &str) {
-        match keep_trying(|| self.post(id, occasion, text)).await {
+    /// Says whether the notice has been stored.
+    pub(super) async fn post_persistently(
+        &self,
+        id: SessionId,
+        occasion: Occasion,
+        text: &str,
+    ) -> bool {
+        let posted = keep_trying(|| self.post(id, occasion, text)).await;
+        match &posted {
             Ok(()) => self.wake(),
             Err(error) => {
                 let cause = format!("{error:#}");
                 tracing::warn!(event = "notify.failed", cause, "a notice was lost");
             }
         }
+        posted.is_ok()
     }
 
     async fn post(&self, id: SessionId, occasion: Occasion, text: &str) -> Result<()> {

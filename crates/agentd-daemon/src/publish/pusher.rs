@@ -10,6 +10,7 @@ use agentd_core::publish::{Delay, Publication, Status};
 use agentd_core::repo::RepoUrl;
 use agentd_core::summary::Summary;
 use agentd_git::{Away, Cache};
+use agentd_host::file;
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Notify;
@@ -23,12 +24,14 @@ use crate::notify::Notifier;
 use crate::outages::Outages;
 use crate::store::ledger::{Entry, Ledger};
 use crate::store::records::Records;
+use crate::store::state_dir::StateDir;
 
 /// Of the pushes that have waited.
 const MOST_AT_ONCE: usize = 4;
 
 pub struct Pusher {
     pub config: CurrentConfig,
+    pub state: StateDir,
     pub ledger: Ledger,
     pub records: Arc<Records>,
     pub cache: Arc<Cache>,
@@ -179,6 +182,12 @@ impl Pusher {
     }
 
     pub async fn store(&self, mut entry: Entry, publication: Publication) -> Result<Entry> {
+        let copy = self.state.delayed_push(entry.summary.session_id);
+        match publication.delay {
+            Some(_) => file::replace(&copy, &serde_json::to_vec(&publication)?)?,
+            None => _ = file::optional(std::fs::remove_file(copy))?,
+        }
+
         entry.publication = Some(publication);
         let notices = self.notifier.about_publication(&entry);
         self.ledger.put_with_notices(vec![entry.clone()], notices).await?;

@@ -63,7 +63,7 @@ impl Intake {
             return Err(Refusal::Invalid(problem));
         }
         for name in &request.after {
-            let task = self.ledger.named(name).await?.summary.task_id();
+            let task = self.ledger.named_task(name).await?.summary.task_id();
             if !summary.task.after.contains(&task) {
                 summary.task.after.push(task);
             }
@@ -165,7 +165,12 @@ impl Intake {
     }
 
     async fn check_acceptable(&self, requests: &[Request]) -> Result<()> {
-        ensure!(!self.queue.is_draining(), "the daemon is shutting down, and takes no new runs");
+        // A parent that the daemon lets finish must not fail for that. The next daemon starts its child.
+        let are_children = requests.iter().all(|it| it.entry.summary.task.spawned_by().is_some());
+        ensure!(
+            are_children || !self.queue.is_draining(),
+            "the daemon is shutting down, and takes no new runs"
+        );
         let unheld = requests.iter().filter(|request| request.entry.hold.is_none()).count();
         ensure!(
             unheld == 0 || self.queue.length() + unheld <= QUEUE_LIMIT,

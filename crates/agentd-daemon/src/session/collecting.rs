@@ -6,6 +6,7 @@ use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
+use agentd_core::sequel::allowance_of;
 use agentd_core::summary::{Activity, SessionResult};
 use agentd_core::task::Wait;
 use agentd_engine::{Container, Finish};
@@ -130,10 +131,7 @@ impl Collecting {
     fn deserves_retry(&self, outcome: Outcome) -> bool {
         let summary = self.session.summary();
         let allowed = self.session.profile().map_or(0, |profile| profile.retries);
-        let used = match summary.task.allowance {
-            Some(allowance) => allowance.retries,
-            None => summary.attempt.saturating_sub(1),
-        };
+        let used = allowance_of(summary).retries;
         outcome == Outcome::InfrastructureFailure
             && used < allowed
             && self.session.live.stopped_by().is_none()

@@ -100,6 +100,7 @@ pub fn job(
         has_brokered_hosts,
         credentials,
         wake: wake.map(|wake| wake.text.clone()),
+        is_under_way: summary.task.is_under_way && wake.is_some(),
         timeout: Duration::from_secs_f64(summary.timeout_seconds),
         // The backlog counts against the container's memory.
         backlog_bytes: profile

@@ -27,7 +27,7 @@ impl StateDir {
     pub fn create(root: &Path) -> io::Result<Self> {
         file::set_mode(root, 0o700)?;
         let state = Self { root: root.into(), emptying: Arc::default(), discarded: Arc::default() };
-        for folder in [state.sessions(), state.trash()] {
+        for folder in [state.sessions(), state.trash(), state.delayed_pushes()] {
             fs::create_dir_all(folder)?;
         }
         Ok(state)
@@ -51,6 +51,15 @@ impl StateDir {
 
     pub fn web_token(&self) -> PathBuf {
         self.root.join("web-token")
+    }
+
+    /// Has each push that waits for its remote, for a rebuild of the ledger.
+    pub fn delayed_pushes(&self) -> PathBuf {
+        self.root.join("pushes")
+    }
+
+    pub fn delayed_push(&self, id: SessionId) -> PathBuf {
+        self.delayed_pushes().join(format!("{id}.json"))
     }
 
     pub fn mailboxes(&self) -> PathBuf {

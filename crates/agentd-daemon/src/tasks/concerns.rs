@@ -54,8 +54,7 @@ impl Concerns {
             match (action, parent) {
                 (Action::Wait(deadline), _) => return Ok(deadline),
                 (Action::Mention, Some(parent)) => {
-                    let id = parent.summary.session_id;
-                    self.mailbox.mention(id, concern.child, concern.id, concern.hint());
+                    self.mailbox.mention(&parent, concern.child, concern.id, concern.hint())?;
                     concern.stage = Stage::Mentioned;
                     self.ledger.commit(storing(&concern)).await?;
                 }

@@ -67,13 +67,16 @@ impl Mailbox {
         self.send(task, &say, message_of(&say, own_uid(), Some(parent))).await
     }
 
-    /// Leaves a line about `child` in the inbox of its parent's session, if that can read one now.
-    pub fn mention(&self, parent: SessionId, child: TaskId, id: Uuid, text: String) {
-        let say = Say { text, to_inbox: true, message_id: Some(id), ..Say::default() };
-        let message = Message { is_aside: true, ..message_of(&say, own_uid(), Some(child)) };
-        if let Some(talk) = self.live.get(parent).and_then(|live| live.status().talk) {
-            let _ = talk.say(&say, message);
-        }
+    /// Leaves a line about `child` in the inbox of its parent, whose latest session is `parent`.
+    pub fn mention(
+        &self,
+        parent: &Entry,
+        child: TaskId,
+        id: Uuid,
+        text: String,
+    ) -> anyhow::Result<()> {
+        let say = Say { text, message_id: Some(id), ..Say::default() };
+        self.store(parent, Message { is_aside: true, ..message_of(&say, own_uid(), Some(child)) })
     }
 
     async fn send(&self, task: TaskId, say: &Say, mut message: Message) -> Result<Said, Refusal> {
@@ -152,13 +155,33 @@ impl Mailbox {
                 "the task has {MAX_UNDELIVERED} messages that it has not read; wait until it runs"
             )));
         }
-        self.mailboxes.add(task, vec![message])?;
+        self.store(entry, message)?;
+        Ok(Said { answers: None, woke: None })
+    }
 
+    /// The session `entry` gets it now if it listens, and else when it does.
+    fn store(&self, entry: &Entry, message: Message) -> anyhow::Result<()> {
+        self.mailboxes.add(entry.summary.task_id(), vec![message])?;
         if let Some(talk) = self.live.get(entry.summary.session_id).and_then(|it| it.status().talk)
         {
             talk.collect_mail(&self.mailboxes);
         }
-        Ok(Said { answers: None, woke: None })
+        Ok(())
+    }
+
+    /// What a person asks for starts afresh. A parent has to make do with what is left.
+    async fn allow_wake(&self, next: &mut Summary, message: &Message) -> Result<(), Refusal> {
+        next.task.is_under_way = true;
+        let Some(parent) = message.from else {
+            sequel::start_afresh(next, now());
+            return Ok(());
+        };
+
+        let parent = History::read(&self.ledger, parent).await?.latest().summary.session_id;
+        if self.live.is_stopping(parent) {
+            return Err(Refusal::Invalid("the task is being stopped".into()));
+        }
+        sequel::check_allowance(next).map_err(Refusal::Invalid)
     }
 
     async fn wake_parked(
@@ -169,9 +192,7 @@ impl Mailbox {
         question: Option<String>,
     ) -> Result<Said, Refusal> {
         let summary = &mut held.summary;
-        if message.from.is_none() {
-            sequel::start_afresh(summary, now());
-        }
+        self.allow_wake(summary, &message).await?;
         let cause = if question.is_some() { Cause::Answer } else { Cause::Message };
         let wake = Wake { cause, text: message.text, message_id: Some(message.id) };
         summary.task.wake = Some(wake.after(summary.task.wake.take()));
@@ -188,12 +209,9 @@ impl Mailbox {
         message: Message,
     ) -> Result<Said, Refusal> {
         let mut summary = sequel::next(&history.latest().summary, SessionId::new_v4(), now());
-        match message.from {
-            None => sequel::start_afresh(&mut summary, now()),
-            Some(_) => sequel::check_allowance(&summary).map_err(Refusal::Invalid)?,
-        }
+        self.allow_wake(&mut summary, &message).await?;
         let wake = Wake { cause: Cause::Message, text: message.text, message_id: Some(message.id) };
-        summary.task.wake = Some(wake);
+        summary.task.wake = Some(wake.after(summary.task.wake.take()));
 
         let entry = self.restarter.carry_on(turn, history, summary).await?;
         Ok(Said { answers: None, woke: Some(entry.summary.session_id) })

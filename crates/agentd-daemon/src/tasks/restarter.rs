@@ -38,7 +38,6 @@ impl Restarter {
 
         let failed = history.latest();
         let problem = match state_of(failed) {
-            _ if failed.next.is_some() => "has been retried already",
             TaskState::Failed | TaskState::Cancelled => {
                 let next = sequel::next(&failed.summary, id, now());
                 let mut summary = sequel::as_retry(next, &failed.summary);
@@ -101,7 +100,10 @@ impl Restarter {
         let has_run = lineage.iter().any(|(_, it)| it.as_ref().is_some_and(Summary::was_prepared));
         if !is_fork {
             let allowance = summary.task.allowance;
-            summary.task = Membership { allowance, ..sequel::next(&parent, id, now()).task };
+            let task = sequel::next(&parent, id, now()).task;
+            // A new request takes the place of whatever the task has not heard yet.
+            let wake = if summary.request == parent.request { task.wake.clone() } else { None };
+            summary.task = Membership { allowance, wake, ..task };
         } else if !has_run {
             summary.task.after = parent.task.after;
             summary.task.handover = parent.task.handover;

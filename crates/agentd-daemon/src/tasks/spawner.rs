@@ -83,11 +83,9 @@ impl Spawner {
     }
 
     async fn check_room(&self, parent: &Summary) -> Result<(), Refusal> {
-        let is_stopping =
-            self.live.get(parent.session_id).is_none_or(|it| it.stopped_by().is_some());
         let tasks = 1 + TaskIndex(&self.ledger).below(parent.root()).await?.len();
 
-        let problem = if is_stopping {
+        let problem = if self.live.is_stopping(parent.session_id) {
             "the task is being stopped".into()
         } else if parent.task.ancestors.len() + 1 >= MAX_DEPTH {
             format!("a tree is at most {MAX_DEPTH} tasks deep; do this work yourself")

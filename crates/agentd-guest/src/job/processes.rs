@@ -8,6 +8,7 @@ use std::process::{Child, Stdio};
 use std::rc::Rc;
 use std::time::Instant;
 
+use agentd_core::outcome::Outcome;
 use agentd_core::container::PARK_MARKER;
 use agentd_core::mask::Masker;
 use agentd_core::report::{Exit, Finished, Halt, Pace, Progress, Report, Step};
@@ -199,7 +200,10 @@ impl Processes {
     fn end_step(&mut self, exit: Exit) {
         self.timer.stop();
 
-        let has_passed = exit == Exit::Code(0) && self.halt.is_none();
+        let is_overruled = self.job.is_under_way
+            && self.step() == Step::Precheck
+            && matches!(exit, Exit::Code(code) if Outcome::of_exit_code(code) == Outcome::NothingReady);
+        let has_passed = (exit == Exit::Code(0) || is_overruled) && self.halt.is_none();
         let has_marker = || Path::new(PARK_MARKER).symlink_metadata().is_ok();
         self.main = match self.job.steps.get(self.step + 1) {
             _ if has_passed && self.step() == Step::Command && has_marker() => Main::Parked,

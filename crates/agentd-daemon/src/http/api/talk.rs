@@ -10,7 +10,7 @@ use axum::{Extension, Json};
 
 use crate::config::CurrentConfig;
 use crate::http::replies::Answer;
-use crate::http::requests::{Body, Caller, Named};
+use crate::http::requests::{Body, Caller, Named, NamedTask};
 use crate::http::state::Part;
 use crate::live::{LiveSessions, Talk};
 use crate::refusal::Refusal;
@@ -46,7 +46,7 @@ pub async fn say(
         let problem = format!("session {id} has a successor; say it to the task instead");
         return Err(Refusal::Invalid(problem).into());
     }
-    super::tasks::say(config, views, mailbox, caller, Named(entry), say).await
+    super::tasks::say(config, views, mailbox, caller, NamedTask(entry), say).await
 }
 
 pub async fn shell(

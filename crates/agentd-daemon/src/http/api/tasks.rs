@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use super::sessions::require_profiles_repo;
 use crate::config::CurrentConfig;
 use crate::http::replies::{Accepted, Answer, ApiError, Streamed};
-use crate::http::requests::{Body, Caller, Named, Query};
+use crate::http::requests::{Body, Caller, NamedTask, Query};
 use crate::http::state::Part;
 use crate::tasks::{Backlogs, Mailbox, Restarter, Stopper, TaskViews};
 
@@ -19,7 +19,7 @@ pub async fn list(
     Ok(Streamed::array(views.pages(filter).await?))
 }
 
-pub async fn show(State(views): Part<TaskViews>, Named(entry): Named) -> Answer<Task> {
+pub async fn show(State(views): Part<TaskViews>, NamedTask(entry): NamedTask) -> Answer<Task> {
     Ok(Json(views.get(entry.summary.task_id()).await?))
 }
 
@@ -46,7 +46,7 @@ pub async fn say(
     State(views): Part<TaskViews>,
     State(mailbox): Part<Mailbox>,
     Extension(caller): Extension<Caller>,
-    Named(entry): Named,
+    NamedTask(entry): NamedTask,
     Body(say): Body<Say>,
 ) -> Answer<Said> {
     let summary = &entry.summary;
@@ -62,7 +62,7 @@ pub async fn stop(
     State(stopper): Part<Stopper>,
     State(views): Part<TaskViews>,
     Extension(caller): Extension<Caller>,
-    Named(entry): Named,
+    NamedTask(entry): NamedTask,
 ) -> Result<Accepted, ApiError> {
     let stopped = stopper.stop(entry.summary.task_id(), caller.uid).await?;
     caller.did_to("stop", &stopped.summary);
@@ -74,7 +74,7 @@ pub async fn retry(
     State(restarter): Part<Restarter>,
     State(views): Part<TaskViews>,
     Extension(caller): Extension<Caller>,
-    Named(entry): Named,
+    NamedTask(entry): NamedTask,
     Body(request): Body<RetryRequest>,
 ) -> Result<Accepted, ApiError> {
     let summary = &entry.summary;

@@ -66,6 +66,7 @@ impl LocalBookkeeper {
     /// Returns the successor, unless there is none or an earlier try has stored it.
     async fn store_with_successor(&self, sealed: &mut Entry) -> Result<Option<Entry>> {
         sealed.publication = self.publisher.plan(&sealed.summary).await;
+        self.sequels.keep_unread(&sealed.summary)?;
 
         let mut staged = None;
         let mut _turn = None;

@@ -139,7 +139,7 @@ impl CheckOut<'_> {
         let checked_out = self.clone_at(lease, base).await?;
 
         if !refs.is_empty() {
-            let bundle = self.records.of(&parent).child_bundle(self.summary.task_id());
+            let bundle = self.records.of(&parent).child_bundle(handover.child);
             let restored = self.files.folder.workspace().restore(&bundle, &refs).await;
             restored.context("cannot restore the work that the parent handed over")?;
         }

@@ -18,6 +18,7 @@ use agentd_gateway::{Gateway, SessionGateway, SessionSettings};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::task::JoinHandle;
 use tracing::Span;
 
 use super::idleness::Idleness;
@@ -78,13 +79,13 @@ struct Herald {
 }
 
 impl Herald {
-    fn wants_attention(&self, occasion: Occasion, text: String) {
+    fn wants_attention(&self, occasion: Occasion, text: String) -> JoinHandle<bool> {
         tracing::info!(
             parent: &self.span, event = format!("session.{occasion}"), text = ?text,
             "a session wants attention"
         );
         self.tell_clients(shorten(&text, 2000).into());
-        self.notifier.announce(self.session_id, occasion, text);
+        self.notifier.announce(self.session_id, occasion, text)
     }
 
     fn wants_approval(&self, number: u64, target: &Target) {

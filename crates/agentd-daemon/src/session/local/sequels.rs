@@ -5,8 +5,8 @@ use std::sync::Arc;
 use agentd_core::outcome::Outcome;
 use agentd_core::sequel::{self, Sequel};
 use agentd_core::summary::Summary;
-use agentd_core::talk::Conversation;
-use agentd_core::task::Wait;
+use agentd_core::talk::{Conversation, Leftovers};
+use agentd_core::task::{TaskState, Wait};
 use anyhow::Result;
 
 use crate::clock::now;
@@ -38,14 +38,9 @@ impl Sequels {
         let profile = config.profile(sealed.profile.as_str());
         let verify_attempts = profile.map_or(1, |profile| profile.verify_attempts);
 
-        let conversation = Conversation::recall(self.records.of(sealed).logged());
-        let leftovers = conversation.leftovers(is_woken_by_messages(sealed));
-        let Some(sequel) = sequel::after(sealed, verify_attempts, &leftovers, now()) else {
-            return Ok(None);
-        };
-        if !leftovers.unread.is_empty() {
-            self.mailboxes.add(sealed.task_id(), leftovers.unread)?;
-        }
+        let leftovers = self.leftovers(sealed);
+        let sequel = sequel::after(sealed, verify_attempts, &leftovers, now());
+        let Some(sequel) = sequel else { return Ok(None) };
 
         // A stop that came too late for the session holds for its task.
         let stopped_by = self.live.get(sealed.session_id).and_then(|live| live.stopped_by());
@@ -59,7 +54,24 @@ impl Sequels {
             self.requests.note_stop(entry.summary.session_id, uid);
             self.live.get_or_add(entry.summary.session_id).request_stop(uid);
         }
-        Ok(Some(Staged { entry, is_question_new: leftovers.kept_question.is_none() }))
+        Ok(Some(Staged { entry, is_question_new: !leftovers.is_question_told }))
+    }
+
+    /// Unless the task is done, its next session gets the messages that `sealed` has not read.
+    pub fn keep_unread(&self, sealed: &Summary) -> Result<()> {
+        let outcome = sealed.result.as_ref().map(|result| result.ending.outcome);
+        if outcome.map(TaskState::after) == Some(TaskState::Done) {
+            return Ok(());
+        }
+        match self.leftovers(sealed).unread {
+            unread if unread.is_empty() => Ok(()),
+            unread => self.mailboxes.add(sealed.task_id(), unread),
+        }
+    }
+
+    fn leftovers(&self, sealed: &Summary) -> Leftovers {
+        Conversation::recall(self.records.of(sealed).logged())
+            .leftovers(is_woken_by_messages(sealed))
     }
 }
 

@@ -102,7 +102,7 @@ impl Snapshots {
         }
 
         let Summary { session_id, commit, branch, .. } = parent.clone();
-        Ok(Handover { session_id, commit, branch, changes, masking })
+        Ok(Handover { child, session_id, commit, branch, changes, masking })
     }
 
     /// What a sealed child has added, for a clone that has the commit which it started from.

@@ -177,6 +177,16 @@ impl Ledger {
         }
     }
 
+    /// A session of the task that a person means. 0.1.0 made each retry a task of its own, and of
+    /// those only the last is.
+    pub async fn named_task(&self, name: &str) -> Result<Entry, Refusal> {
+        let mut entry = self.named(name).await?;
+        while let (None, Some(next)) = (entry.summary.task.task_id, &entry.next) {
+            entry = self.named(&next.id.to_string()).await?;
+        }
+        Ok(entry)
+    }
+
     /// Up to two entries whose id starts with `prefix`, or the newest for `last`.
     async fn matching(&self, prefix: &str) -> Result<Vec<Entry>> {
         let found = self.find(prefix).await?;

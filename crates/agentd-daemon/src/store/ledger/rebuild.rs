@@ -5,8 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use agentd_audit::{AuditRoot, Finding, Survey};
+use agentd_core::concern::Concern;
 use agentd_core::lifecycle::Phase;
 use agentd_core::names::{ProfileName, SessionId};
+use agentd_core::notice::{Occasion, question_notice};
 use agentd_core::summary::Summary;
 use agentd_core::units::Timestamp;
 use agentd_host::file;
@@ -14,10 +16,11 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use rusqlite::Connection;
 
-use super::database;
 use super::entry::Entry;
 use super::sessions::{self, Damaged};
 use super::unreadable::{Reporter, UnreadableSession};
+use super::{concerns, database};
+use crate::clock::now;
 use crate::store::state_dir::StateDir;
 
 /// What a ledger is rebuilt from.
@@ -50,6 +53,8 @@ impl Sources {
                 self.reopen_if_not_concluded(entry);
             }
         }
+
+        self.restore_delayed_pushes(&mut found)?;
 
         let mut found: Vec<Found> = found.into_values().collect();
         found.sort_by_cached_key(|session| self.arrival(session));
@@ -111,6 +116,18 @@ impl Sources {
         {
             entry.phase = Phase::Ended(result.ending.clone());
         }
+    }
+
+    /// One that cannot be read needs `agentd publish`, like any other push that was due.
+    fn restore_delayed_pushes(&self, found: &mut HashMap<SessionId, Found>) -> Result<()> {
+        for file in fs::read_dir(self.state.delayed_pushes())? {
+            let path = file?.path();
+            let id = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
+            if let Some(Ok(entry)) = id.and_then(|id| found.get_mut(&id)) {
+                entry.publication = serde_json::from_slice(&fs::read(&path)?).ok();
+            }
+        }
+        Ok(())
     }
 
     fn queued_ids(&self) -> Result<Vec<SessionId>> {
@@ -186,6 +203,9 @@ impl Sources {
                 Err(damaged) => sessions::put_placeholder(&transaction, damaged)?,
             }
         }
+        for concern in found.iter().flatten().filter_map(question_for_parent) {
+            concerns::put(&transaction, &concern)?;
+        }
         transaction.commit()?;
         connection.close().map_err(|(_, error)| error)?;
 
@@ -193,6 +213,14 @@ impl Sources {
         fs::rename(draft, &path)?;
         Ok(file::sync(self.state.root())?)
     }
+}
+
+/// Nothing says whether the parent of a child that is parked with a question has heard of that.
+fn question_for_parent(Entry { summary, hold, .. }: &Entry) -> Option<Concern> {
+    let (_, question) = hold.as_ref()?.question()?;
+    let text = question_notice(summary.task_id(), question);
+    let concern = Concern::of(summary, Occasion::Question, &text, now())?;
+    Some(Concern { session_id: summary.previous()?, ..concern })
 }
 
 fn from_record(profile: ProfileName, id: SessionId, finding: Finding) -> Found {

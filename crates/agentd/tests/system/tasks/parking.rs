@@ -1,6 +1,6 @@
 //! A task that only waits is a row, and goes on from its work.
 
-use agentd_testkit::{Image, Rig, until};
+use agentd_testkit::{Image, Rig, eventually, podman, until};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -125,4 +125,39 @@ fn verify_talks_back_and_a_retry_starts_from_the_last_attempt() {
         "{patch}"
     );
     assert_eq!(notices(&rig).len(), 1, "{:?}", notices(&rig));
+}
+
+#[test]
+fn precheck_cannot_end_a_task_that_is_under_way_and_a_retry_gets_the_unread_messages() {
+    let rig = Rig::with(Image::Busybox, r#"precheck = ["sh", "-c", "test ! -e work || exit 4"]"#);
+    let script = r#"
+        case $AGENTD_WAKE_CAUSE in
+        retry) agentd inbox;;
+        time) pause; exit 5;;
+        *) echo draft > work; touch .runa/paused; agentd park --until 0s;;
+        esac"#;
+    let id = rig.paused("dev", script).id;
+    let woken = eventually("the wake", || {
+        let last = rig.session(&["show", "last"]);
+        (last.id != id && last.json["state"] == "running").then_some(last)
+    });
+    rig.cli(&["say", &id, "unread"]).says("inbox");
+    rig.release(&woken);
+    rig.wait(&id).ended("work_failed");
+
+    rig.cli(&["retry", &id]).exits(0);
+    assert_eq!(rig.wait(&id).ended("success").output(), "unread\n");
+}
+
+#[test]
+fn a_question_outlasts_the_loss_of_the_container_that_waited_with_it() {
+    let rig = Rig::with(Image::Busybox, "");
+    let id = rig.detach("dev", r#"[ -n "$AGENTD_WAKE" ] || { echo draft > work; agentd ask Which; }; cat work "$AGENTD_WAKE""#);
+    until("the question", || task(&rig, &id)["waits_for"]["text"] == "Which");
+    podman(&["rm", "-f", "-t", "0", &format!("agentd-{id}")]);
+
+    assert_eq!(parked(&rig, &id, "answer")["waits_for"]["text"], "Which");
+    rig.session(&["show", &id]).ended("interrupted");
+    rig.cli(&["say", &id, "That"]).exits(0);
+    assert_eq!(rig.wait(&id).ended("success").output().trim_end(), "draft\nThat");
 }

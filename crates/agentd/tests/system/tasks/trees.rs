@@ -4,7 +4,7 @@ use agentd_testkit::{Image, Rig, Server, Turn, eventually, model, until};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{notices, parked, rig_with_notices, task, tasks};
+use super::{notices, parked, restart_without_ledger, rig_with_notices, task, tasks};
 
 const SPAWNS_ITSELF: &str = "spawn = [\"dev\"]";
 
@@ -127,4 +127,30 @@ fn a_childs_calls_draw_on_its_parents_budget() {
     let child =
         rig.wait(&child_of(&rig, &parent.id)).ended("budget_exceeded").because("above this one");
     assert_eq!(child.json["usage"]["calls"], 1);
+}
+
+#[test]
+fn a_parent_can_spawn_while_the_daemon_winds_down_and_the_next_daemon_runs_the_child() {
+    let mut rig = Rig::with(Image::Busybox, SPAWNS_ITSELF);
+    let parent = rig.paused("dev", "pause; agentd wait $(agentd spawn dev --request true)");
+    rig.daemon.as_ref().unwrap().signal(Signal::SIGTERM);
+    until("the drain", || rig.log().contains("daemon.draining"));
+    rig.release(&parent);
+    assert_eq!(rig.daemon.take().unwrap().exit_code(), 0);
+
+    assert!(rig.start().wait(&parent.id).ended("success").output().contains("success"));
+}
+
+#[test]
+fn a_parent_hears_of_a_parked_childs_question_after_the_ledger_is_lost() {
+    let mut rig = Rig::with(Image::Busybox, SPAWNS_ITSELF);
+    let script = r#"
+        if [ -n "$AGENTD_WAKE" ]; then exec cat "$AGENTD_WAKE"; fi
+        agentd spawn dev --request 'agentd park --ask Which'; pause; agentd park"#;
+    let parent = rig.paused("dev", script);
+    parked(&rig, &child_of(&rig, &parent.id), "answer");
+
+    restart_without_ledger(&mut rig);
+    rig.release(&parent);
+    assert!(rig.wait(&parent.id).ended("success").output().contains("asks: Which"));
 }
