@@ -110,6 +110,9 @@ pub struct Message {
     /// The parent or the child that it comes from, unless it is a person's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<TaskId>,
+    /// It was not meant as an answer, so it is none to a question that the session parks with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub to_inbox: bool,
     /// It is agentd's word about a child, so it answers nothing and wakes nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_aside: bool,

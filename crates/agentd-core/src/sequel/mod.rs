@@ -7,7 +7,7 @@ use crate::admission::back_off;
 use crate::names::{SessionId, derived_id};
 use crate::outcome::Outcome;
 use crate::summary::{SessionResult, Summary, Trigger};
-use crate::talk::Leftovers;
+use crate::talk::{Leftovers, Message};
 use crate::task::{Allowance, Cause, Membership, Wait, Wake};
 use crate::units::Timestamp;
 
@@ -74,7 +74,7 @@ pub fn after(
             }
             (Wait::Outage(_), _) => {}
             (awaits, Some(late)) => {
-                summary.task.wake = Some(wake_by(&awaits, late.text.clone(), late.id));
+                summary.task.wake = Some(wake_by(&awaits, late));
             }
             (awaits, None) => wait = Some(awaits),
         }
@@ -111,9 +111,10 @@ fn wake_unless_unheard(next: &mut Summary, wake: Wake) {
 }
 
 /// A message to a task that waits with a question is its answer.
-fn wake_by(wait: &Wait, text: String, message_id: Uuid) -> Wake {
-    let cause = if matches!(wait, Wait::Answer { .. }) { Cause::Answer } else { Cause::Message };
-    Wake { cause, text, message_id: Some(message_id) }
+fn wake_by(wait: &Wait, message: &Message) -> Wake {
+    let is_answer = matches!(wait, Wait::Answer { .. }) && !message.to_inbox;
+    let cause = if is_answer { Cause::Answer } else { Cause::Message };
+    Wake { cause, text: message.text.clone(), message_id: Some(message.id) }
 }
 
 fn report_of_verify(result: &SessionResult, output: &str) -> String {

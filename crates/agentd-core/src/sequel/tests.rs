@@ -6,7 +6,7 @@ use super::*;
 use crate::outage::{Obstacle, Outage};
 use crate::outcome::Ending;
 use crate::summary::Masking;
-use crate::talk::{Conversation, Message, TalkEvent};
+use crate::talk::{Conversation, TalkEvent};
 
 fn now() -> Timestamp {
     Timestamp::from(chrono::DateTime::UNIX_EPOCH).plus(Duration::from_secs(60))
@@ -82,6 +82,7 @@ fn message(text: &str, answers: Option<Uuid>) -> TalkEvent {
         answers,
         id,
         from: None,
+        to_inbox: text == "aside",
         is_aside: false,
     })
 }
@@ -151,9 +152,18 @@ fn an_answer_at_the_moment_of_parking_wakes_the_task_whichever_side_of_it_it_fal
 }
 
 #[test]
+fn a_message_for_the_inbox_wakes_a_parking_task_and_answers_nothing() {
+    let events = [TalkEvent::Park { awaits: question() }, message("aside", None)];
+    let leftovers = Conversation::recall(events.into_iter()).leftovers(true);
+    let sequel = after(&parked(first(), question()), 1, &leftovers, now()).unwrap();
+    assert_eq!(sequel.summary.task.wake.unwrap().cause, Cause::Message);
+}
+
+#[test]
 fn an_answer_is_passed_on_until_a_session_has_heard_it() {
     let mut woken = first();
-    woken.task.wake = Some(wake_by(&question(), "That".into(), Uuid::nil()));
+    woken.task.wake =
+        Some(Wake { message_id: Some(Uuid::nil()), ..Wake::new(Cause::Answer, "That") });
     let obstacle = Obstacle::Remote(woken.repo_url.clone());
     let outage = Wait::Outage(Outage { obstacle, cause: "away".into(), until: None });
     let retried = |result: &mut SessionResult| result.retried_as = Some(Uuid::max());

@@ -9,13 +9,13 @@ use agentd_core::names::SessionId;
 use agentd_core::sequel::{self, Hold};
 use agentd_core::summary::Summary;
 use agentd_core::talk::{Conversation, Message, Say, check_text};
-use agentd_core::task::{Cause, TaskId, Wait, Wake};
+use agentd_core::task::{Cause, TaskId, TaskState, Wait, Wake};
 use agentd_host::blocking;
 use agentd_protocol::api::Said;
 use anyhow::Context;
 use uuid::Uuid;
 
-use super::history::History;
+use super::history::{History, state_of};
 use super::restarter::Restarter;
 use crate::clock::now;
 use crate::config::CurrentConfig;
@@ -208,6 +208,10 @@ impl Mailbox {
         history: &History,
         message: Message,
     ) -> Result<Said, Refusal> {
+        if message.from.is_some() && state_of(history.latest()) == TaskState::Cancelled {
+            return Err(Refusal::Invalid("that task has been stopped; spawn a new one".into()));
+        }
+
         let mut summary = sequel::next(&history.latest().summary, SessionId::new_v4(), now());
         self.allow_wake(&mut summary, &message).await?;
         let wake = Wake { cause: Cause::Message, text: message.text, message_id: Some(message.id) };
@@ -247,7 +251,15 @@ impl Mailbox {
 
 fn message_of(say: &Say, uid: u32, from: Option<TaskId>) -> Message {
     let id = say.message_id.unwrap_or_else(Uuid::new_v4);
-    Message { text: say.text.clone(), uid, answers: None, id, from, is_aside: false }
+    Message {
+        text: say.text.clone(),
+        uid,
+        answers: None,
+        id,
+        from,
+        to_inbox: say.to_inbox,
+        is_aside: false,
+    }
 }
 
 pub fn own_uid() -> u32 {

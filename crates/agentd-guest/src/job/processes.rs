@@ -8,9 +8,9 @@ use std::process::{Child, Stdio};
 use std::rc::Rc;
 use std::time::Instant;
 
-use agentd_core::outcome::Outcome;
 use agentd_core::container::PARK_MARKER;
 use agentd_core::mask::Masker;
+use agentd_core::outcome::Outcome;
 use agentd_core::report::{Exit, Finished, Halt, Pace, Progress, Report, Step};
 use agentd_host::tree;
 use agentd_protocol::link::{GRACE, Job};
