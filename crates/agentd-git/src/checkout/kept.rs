@@ -8,15 +8,17 @@ use std::path::{Path, PathBuf};
 
 use agentd_core::summary::KeptCheckout;
 use agentd_host::confined::Confined;
-use agentd_host::overlay;
 use agentd_host::tree::Entry;
+use agentd_host::{file, overlay};
 
 use crate::layout::{Layout, RUNA_LINK};
 
 /// Whether the checkout still has what it was kept for.
-pub fn is_restorable(kept: &KeptCheckout) -> bool {
-    let Ok(clone) = Confined::open(kept.path.as_ref()) else { return false };
-    kept.parts.iter().all(|part| clone.metadata(part.as_ref()).is_ok())
+pub fn is_restorable(kept: &KeptCheckout) -> io::Result<bool> {
+    let found = Confined::open(kept.path.as_ref()).and_then(|clone| {
+        kept.parts.iter().try_for_each(|part| clone.metadata(part.as_ref()).map(drop))
+    });
+    Ok(file::optional(found)?.is_some())
 }
 
 /// Files that are the same in both keep their stamps, and so stay no work.

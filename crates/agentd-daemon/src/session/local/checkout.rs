@@ -7,7 +7,7 @@
 use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::names::{GitRef, ProfileName};
-use agentd_core::summary::{Changes, SavedRef, Summary};
+use agentd_core::summary::{Changes, KeptCheckout, SavedRef, Summary};
 use agentd_core::task::{Conflict, Handover};
 use agentd_git::{Checkout, Lease, SpareOrder, StoredWork, Target};
 use agentd_host::{overlay, tree};
@@ -97,20 +97,22 @@ impl CheckOut<'_> {
             restored.context("cannot restore the parent's work")?;
         }
 
-        match &changes.kept_checkout {
-            Some(kept) if agentd_git::is_restorable(kept) => {
-                let restored = workspace.restore_kept(kept).await;
-                restored.with_context(|| {
-                    format!("cannot restore {}; move it away to go on without it", kept.path)
-                })?;
-            }
-            Some(kept) => self.live.report(format!(
-                "warning: going on without the work that was only in {}, which is gone",
-                kept.path
-            )),
-            None => {}
+        if let Some(kept) = &changes.kept_checkout {
+            self.restore_kept(kept).await.with_context(|| {
+                format!("cannot restore {}; move it away to go on without it", kept.path)
+            })?;
         }
         Ok(checked_out)
+    }
+
+    async fn restore_kept(&self, kept: &KeptCheckout) -> Result<()> {
+        if agentd_git::is_restorable(kept)? {
+            return self.files.folder.workspace().restore_kept(kept).await;
+        }
+
+        let path = &kept.path;
+        self.live.report(format!("warning: going on without the work that is gone from {path}"));
+        Ok(())
     }
 
     async fn take_over(&self, lease: Lease, handover: &Handover) -> Result<(Target, SpareOrder)> {

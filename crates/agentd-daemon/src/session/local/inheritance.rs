@@ -21,7 +21,9 @@ pub async fn of(summary: &Summary, records: &Records, ledger: &Ledger) -> Result
         match earlier.as_ref().and_then(Giver::of) {
             Some(giver) => {
                 let kept = giver.changes.kept_checkout.as_ref();
-                inheritance.carry_on(giver, kept.is_none_or(agentd_git::is_restorable));
+                // In doubt the work is withheld.
+                let is_whole = kept.is_none_or(|it| agentd_git::is_restorable(it).unwrap_or(false));
+                inheritance.carry_on(giver, is_whole);
             }
             None => inheritance.take_unknown(),
         }
