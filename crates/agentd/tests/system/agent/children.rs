@@ -95,3 +95,22 @@ fn a_parent_is_parked_while_it_waits_and_is_warned_once_of_an_open_child() {
     assert_eq!(results[6], "It is being stopped.");
     assert_eq!(requests.len(), 6);
 }
+
+#[test]
+fn a_start_whose_result_was_never_written_is_repeated_and_starts_no_second_child() {
+    // This leaves the transcript as a crash straight after the start would have.
+    let crash = r#"sed -i '/"Started task/,$d' .runa/agent-transcript.jsonl; kill -KILL $PPID"#;
+    let turns = [start("true"), Turn::bash(crash), wait(), Turn::end("success", "Done.")];
+    let mut agent = ScriptedAgent::with_turns("", turns);
+    with_workers(&mut agent);
+
+    let id = agent.run().ended("terminated_by_signal").id;
+    let started = child(&agent.last_request());
+    agent.rig.cli(&["retry", &id]).exits(0);
+    agent.rig.wait(&id).ended("success");
+
+    let last = agent.last_request();
+    assert!(!last.to_string().contains("kill -KILL"));
+    assert_eq!(child(&last), started);
+    assert_eq!(agent.rig.cli(&["tasks", "--all", "--json"]).json().as_array().unwrap().len(), 2);
+}

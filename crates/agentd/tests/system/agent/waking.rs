@@ -1,9 +1,9 @@
 //! Parking, and how the conversation goes on after each kind of wake.
 
-use agentd_testkit::{Turn, until};
+use agentd_testkit::{Image, Turn, until};
 use serde_json::{Value, json};
 
-use super::{APIS, ScriptedAgent, asks_for_outcome, assert_has, last_message, results};
+use super::{APIS, ScriptedAgent, asks_for_outcome, assert_has, last_message, results, task};
 
 fn thinking(turn: Turn) -> Turn {
     Turn { thinking: "Hm.".into(), ..turn }
@@ -175,4 +175,29 @@ fn after_an_outage_the_failed_request_is_made_again_and_the_answer_is_kept() {
         assert!(asks_for_outcome(&requests[2]));
         assert_eq!(requests[3].to_string(), requests[2].to_string());
     }
+}
+
+#[test]
+fn a_conflict_between_predecessors_is_part_of_the_task_and_spoils_no_wake() {
+    let resolve = ask().and("write_file", json!({ "path": "README", "content": "both" }));
+    let mut agent =
+        ScriptedAgent::with_turns("", [thinking(resolve), Turn::end("success", "Done.")]);
+    agent.rig.profile("worker", Image::Busybox, "");
+    agent.set("park_after = \"0s\"");
+    let rig = &agent.rig;
+
+    let [left, right] =
+        ["echo left > README", "echo right > README"].map(|it| rig.detach("worker", it));
+    let after = ["--after", &left, "--after", &right];
+    let id = rig
+        .cli(&[&["run", "dev", "--detach", "--request", "Do the task"], &after[..]].concat())
+        .text();
+    agent.until_parked(&id, 1, "answer");
+    rig.cli(&["say", &id, "Both"]).exits(0);
+    rig.wait(&id).ended("success");
+
+    let last = agent.last_request();
+    assert_has(task(&last), &["conflict", "README", "Do the task"]);
+    assert_has(&last, &["signed"]);
+    assert_has(last_message(&last), &["Wrote 4 bytes."]);
 }
