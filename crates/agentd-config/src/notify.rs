@@ -63,7 +63,13 @@ impl Receiver {
     /// that `Debug` prints here are a stored format. A test pins the values.
     pub fn identity(&self) -> String {
         let url = if let Channel::Webhook { url, .. } = &self.channel { url.expose() } else { "" };
-        short_digest(format!("{self:?} {url}").as_bytes())
+
+        // The default has grown since the first release, and a config without `on` has not changed.
+        let mut stored = self.clone();
+        if stored.on == Interest::USUAL {
+            stored.on.retain(|interest| *interest != Interest::Occasion(Occasion::Outage));
+        }
+        short_digest(format!("{stored:?} {url}").as_bytes())
     }
 }
 
