@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use agentd_core::names::SessionId;
+use agentd_core::secret::Secret;
 use agentd_core::summary::{Seal, Summary};
 use agentd_core::units::Timestamp;
 use agentd_host::{file, tree};
@@ -70,11 +71,14 @@ impl Chain {
         Ok(Some(record.summary()?))
     }
 
+    /// Stands for `value` in a record, and says nothing of it to anyone who lacks the signing key.
+    pub fn fingerprint(&self, value: &Secret) -> Result<String> {
+        self.key.fingerprint(value.expose().as_bytes())
+    }
+
     /// Copies `bundle` into the record, unless its seal has been begun.
     pub fn add_child_bundle(&self, record: &Record, child: SessionId, bundle: &Path) -> Result<()> {
-        let summing = self.summing.lock().unwrap();
-        let is_closed = summing.contains(record.path()) || record.path().join(SUMS).try_exists()?;
-        ensure!(!is_closed, "the session has ended");
+        let _open = self.hold_open(record)?;
 
         // Here a seal removes what a killed daemon has left of it.
         let draft = record.own("child.draft");
@@ -85,6 +89,21 @@ impl Chain {
         fs::rename(draft, record.child_bundle(child))?;
         file::sync(&record.child_bundles())?;
         Ok(file::sync(&record.own(""))?)
+    }
+
+    /// For a child that was refused after all.
+    pub fn remove_child_bundle(&self, record: &Record, child: SessionId) -> Result<()> {
+        let _open = self.hold_open(record)?;
+        file::optional(fs::remove_file(record.child_bundle(child)))?;
+        Ok(())
+    }
+
+    /// Fails if the record's seal has been begun. It cannot be while the guard lasts.
+    fn hold_open(&self, record: &Record) -> Result<MutexGuard<'_, HashSet<PathBuf>>> {
+        let summing = self.summing.lock().unwrap();
+        let is_closed = summing.contains(record.path()) || record.path().join(SUMS).try_exists()?;
+        ensure!(!is_closed, "the session has ended");
+        Ok(summing)
     }
 
     /// The slow half of a seal. Nothing may write to the record from here on.

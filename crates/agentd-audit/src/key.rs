@@ -5,11 +5,13 @@ use std::path::Path;
 
 use agentd_host::file;
 use anyhow::{Context, Result, anyhow};
+use sha2::{Digest, Sha256};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{HashAlg, LineEnding, PrivateKey, SshSig};
 
 const FILE: &str = "signing-key";
 const NAMESPACE: &str = "agentd";
+const FINGERPRINT_NAMESPACE: &str = "agentd-fingerprint";
 
 pub struct Key(PrivateKey);
 
@@ -47,6 +49,12 @@ impl Key {
 
     pub(crate) fn sign(&self, message: &[u8]) -> Result<String> {
         Ok(self.0.sign(NAMESPACE, HashAlg::Sha512, message)?.to_pem(LineEnding::LF)?)
+    }
+
+    /// Ed25519 signs deterministically, and only this key can. So nobody else can test a guess.
+    pub(crate) fn fingerprint(&self, value: &[u8]) -> Result<String> {
+        let signature = self.0.sign(FINGERPRINT_NAMESPACE, HashAlg::Sha512, value)?;
+        Ok(hex::encode(&Sha256::digest(signature.signature_bytes())[..16]))
     }
 
     /// Whether `signature` is well formed, and names a key other than this one.

@@ -1,5 +1,7 @@
 //! A session's saved work.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +17,9 @@ pub struct Changes {
     pub files: usize,
     /// The credentials whose values are in the bundle.
     pub credentials_found: Vec<VariableName>,
+    /// Keyed digests of those values, by which a later session tells whether it still knows them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub fingerprints: BTreeSet<String>,
     pub kept_checkout: Option<KeptCheckout>,
     /// What git was in the middle of, if anything. Such work is not published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,13 +53,16 @@ pub struct SavedRef {
     pub set_aside: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct KeptCheckout {
     pub path: String,
     pub reason: String,
     /// The paths in it that hold all that the bundle lacks. Without them, that may be anywhere.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<String>,
+    /// Keyed digests of the values that the session held, since nothing has searched this for them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub fingerprints: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -75,7 +75,12 @@ impl Summary {
 
     /// Whether the session is given the value of any credential.
     pub fn holds_secrets(&self) -> bool {
-        self.credentials.iter().any(|name| !self.network.brokered.contains_key(name))
+        self.held_credentials().next().is_some()
+    }
+
+    /// Those whose values the session is given.
+    pub fn held_credentials(&self) -> impl Iterator<Item = &VariableName> {
+        self.credentials.iter().filter(|name| !self.network.brokered.contains_key(*name))
     }
 
     /// The session that this one carries on, unless it begins a task.

@@ -84,7 +84,11 @@ impl Keys {
     /// Takes the secrets that are not brokered, to keep them out of the record too.
     pub fn also_mask(&self, others: Vec<NamedSecret>) {
         let mut state = self.state.lock().unwrap();
-        state.others = others;
+        for secret in others {
+            if !state.others.contains(&secret) {
+                state.others.push(secret);
+            }
+        }
         state.update_record_masker();
     }
 

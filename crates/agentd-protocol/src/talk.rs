@@ -75,6 +75,15 @@ pub struct ChildNews {
     pub is_stalled: bool,
     /// Whether it has work for the parent's clone, which [`Request::Work`] fetches.
     pub has_work: bool,
+    pub left_behind: Option<LeftBehind>,
+}
+
+/// Work of a child's that its parent does not get.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LeftBehind {
+    pub session_id: Uuid,
+    /// What it is, and where.
+    pub text: String,
 }
 
 impl ChildNews {
@@ -86,7 +95,8 @@ impl ChildNews {
             (None, Some(reason)) => format!("{}: {reason}", self.state),
             (None, None) => self.state.to_string(),
         };
-        format!("{} ({}) {how}", self.task_id, self.title)
+        let rest = self.left_behind.as_ref().map(|it| format!(". Not handed over: {}", it.text));
+        format!("{} ({}) {how}{}", self.task_id, self.title, rest.unwrap_or_default())
     }
 }
 

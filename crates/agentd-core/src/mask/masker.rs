@@ -25,6 +25,10 @@ impl Masker {
         if more.is_empty() { self.clone() } else { Self::new(&[&self.1, more].concat()) }
     }
 
+    pub fn secrets(&self) -> &[NamedSecret] {
+        &self.1
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -7,6 +7,7 @@ use super::mode::Publish;
 use super::unfinished::Unfinished;
 use super::work::{TakenRefs, work_for_parent};
 use crate::names::{SessionId, VariableName};
+use crate::outcome::Outcome;
 use crate::summary::{Changes, Masking, Summary};
 use crate::task::Handover;
 
@@ -31,8 +32,12 @@ impl<'a> Giver<'a> {
 pub struct Inheritance {
     pub credentials: BTreeSet<VariableName>,
     pub taken: TakenRefs,
-    /// Those of `credentials` that another task has found.
-    foreign_credentials: BTreeSet<VariableName>,
+    /// Of the values that may be in the work.
+    fingerprints: BTreeSet<String>,
+    /// Those of `credentials` that came without any, as from 0.1.0.
+    known_by_name_only: BTreeSet<VariableName>,
+    /// The values that can be masked now, with their fingerprints.
+    known: Vec<(VariableName, String)>,
     is_masking_incomplete: bool,
     withheld: Option<String>,
     needs_approval: bool,
@@ -43,6 +48,9 @@ impl Inheritance {
     /// From the task's session before. `is_whole` says whether any kept checkout was restored too.
     pub fn carry_on(&mut self, earlier: Giver, is_whole: bool) {
         self.add(earlier, is_whole);
+        if let Some(kept) = &earlier.changes.kept_checkout {
+            self.fingerprints.extend(kept.fingerprints.iter().cloned());
+        }
         for saved in earlier.changes.refs.iter().filter(|saved| saved.set_aside) {
             self.taken.add(&saved.source, &saved.commit);
             // Nothing has looked for any in that branch.
@@ -53,13 +61,19 @@ impl Inheritance {
     /// From another task.
     pub fn take(&mut self, giver: Giver) {
         self.add(giver, false);
-        self.foreign_credentials.extend(giver.changes.credentials_found.iter().cloned());
 
         // Resolving markers mends the others, but does not bring the commits that were to follow.
         if let Some(cut_short @ (Unfinished::Rebase | Unfinished::Am | Unfinished::Sequence)) =
             giver.changes.unfinished
         {
             self.withhold(giver, &format!("is unfinished: {cut_short}"));
+        }
+    }
+
+    /// A predecessor can be done without a success, and then no `verify` has passed its work.
+    pub fn note_predecessor(&mut self, giver: Giver, outcome: Outcome) {
+        if outcome != Outcome::Success {
+            self.withhold(giver, &format!("is not verified: that session ended as {outcome}"));
         }
     }
 
@@ -89,20 +103,46 @@ impl Inheritance {
         self.may_have_markers = true;
     }
 
-    /// `changes` and `masking` are what the save has found by itself.
-    pub fn pass_to(&self, changes: &mut Changes, masking: &mut Masking, adds_markers: bool) {
+    /// Takes the name and the fingerprint of each value that the save will mask.
+    pub fn know(&mut self, values: Vec<(VariableName, String)>) {
+        self.known = values;
+    }
+
+    /// Whether the work may hold a value that its source no longer gives, and so nothing can mask.
+    pub fn has_lost_a_value(&self) -> bool {
+        self.lost().next().is_some()
+    }
+
+    /// `changes` and `masking` are what the save has found by itself. `held` names the credentials
+    /// whose values the session was given.
+    pub fn pass_to(
+        &self,
+        changes: &mut Changes,
+        masking: &mut Masking,
+        held: &[VariableName],
+        adds_markers: bool,
+    ) {
+        if self.has_lost_a_value() {
+            *masking = Masking::Incomplete;
+        }
         if changes.is_empty() {
             return;
         }
 
-        // Its source may give another value by now, or none.
         let is_unrecognised = |name| !changes.credentials_found.contains(name);
-        if self.is_masking_incomplete || self.foreign_credentials.iter().any(is_unrecognised) {
+        if self.is_masking_incomplete || self.known_by_name_only.iter().any(is_unrecognised) {
             *masking = Masking::Incomplete;
         }
         changes.credentials_found.extend(self.credentials.iter().cloned());
         changes.credentials_found.sort();
         changes.credentials_found.dedup();
+
+        changes.fingerprints = self.fingerprints_of(&changes.credentials_found);
+        changes.fingerprints.extend(self.lost().cloned());
+        if let Some(kept) = &mut changes.kept_checkout {
+            kept.fingerprints = self.fingerprints_of(held);
+            kept.fingerprints.extend(self.fingerprints.iter().cloned());
+        }
 
         changes.withheld.clone_from(&self.withheld);
         changes.needs_approval = self.needs_approval;
@@ -110,6 +150,15 @@ impl Inheritance {
         if self.may_have_markers && adds_markers {
             changes.unfinished.get_or_insert(Unfinished::Conflicts);
         }
+    }
+
+    fn lost(&self) -> impl Iterator<Item = &String> {
+        self.fingerprints.iter().filter(|it| self.known.iter().all(|(_, known)| known != *it))
+    }
+
+    fn fingerprints_of(&self, names: &[VariableName]) -> BTreeSet<String> {
+        let named = self.known.iter().filter(|(name, _)| names.contains(name));
+        named.map(|(_, fingerprint)| fingerprint.clone()).collect()
     }
 
     fn add(&mut self, giver: Giver, is_whole: bool) {
@@ -120,6 +169,10 @@ impl Inheritance {
         }
 
         self.credentials.extend(changes.credentials_found.iter().cloned());
+        self.fingerprints.extend(changes.fingerprints.iter().cloned());
+        if changes.fingerprints.is_empty() {
+            self.known_by_name_only.extend(changes.credentials_found.iter().cloned());
+        }
         self.needs_approval |= changes.needs_approval || giver.publish == Publish::Approve;
         self.may_have_markers |= changes.unfinished.is_some();
         self.withheld = self.withheld.take().or_else(|| changes.withheld.clone());
@@ -153,7 +206,7 @@ mod tests {
     }
 
     fn kept() -> Changes {
-        let kept = KeptCheckout { path: "/kept".into(), reason: "large".into(), parts: Vec::new() };
+        let kept = KeptCheckout { reason: "large".into(), ..KeptCheckout::default() };
         Changes { kept_checkout: Some(kept), ..work() }
     }
 
@@ -166,7 +219,7 @@ mod tests {
         let mut inheritance = Inheritance::default();
         inherit(&mut inheritance);
         let (mut changes, mut masking) = (work(), Masking::Complete);
-        inheritance.pass_to(&mut changes, &mut masking, adds_markers);
+        inheritance.pass_to(&mut changes, &mut masking, &[], adds_markers);
         (changes, masking)
     }
 

@@ -10,4 +10,4 @@ pub use inheritance::{Giver, Inheritance};
 pub use mode::Publish;
 pub use publication::{Delay, Publication, Status};
 pub use unfinished::Unfinished;
-pub use work::{TakenRefs, work_for_parent};
+pub use work::{TakenRefs, left_behind, work_for_parent};

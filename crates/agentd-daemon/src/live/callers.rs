@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentd_core::names::SessionId;
 use agentd_core::summary::Summary;
 use agentd_core::talk::{MAX_TEXT_BYTES, TalkEvent};
 use agentd_core::task::{TaskId, Wait};
@@ -12,6 +13,7 @@ use agentd_protocol::talk::{Park, Reply, Request};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::{Mutex, OnceCell};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
@@ -34,6 +36,10 @@ pub struct Callers {
     pub talk: Arc<Talk>,
     pub slot: Arc<Slot>,
     pub family: Arc<dyn Family>,
+    /// Set once the talk masks the credentials in the work that the session started from.
+    pub masks_inherited: OnceCell<()>,
+    /// Spawns take turns, since each gets what those before have left of `limits.record`.
+    pub spawning: Mutex<()>,
 }
 
 impl Callers {
@@ -57,28 +63,50 @@ impl Callers {
         tokio::time::timeout(READ_DEADLINE, reader.read_line(&mut line)).await??;
 
         let mut attachments = Vec::new();
-        let reply = match serde_json::from_str(&line) {
-            Ok(Request::Tell(text)) => self.talk.tell(&text).map(|()| Vec::new()),
-            Ok(Request::Ask { id, text }) => self.ask(id, &text, &mut caller).await,
-            Ok(Request::Inbox) => self.talk.read_inbox(),
-            Ok(Request::Park(park)) => self.park(park).await.map(|()| Vec::new()),
-            Ok(Request::Spawn { id, profile, request, title }) => {
-                self.spawn(Spawn { id, profile, request, title }).await
-            }
-            Ok(Request::Wait { children, is_attentive }) => {
-                self.wait(&children, is_attentive, &mut caller).await
-            }
-            Ok(Request::Work { child }) => self.work(child, &mut attachments).await,
-            Ok(Request::Say { id, child, text }) => self.say(id, child, &text).await,
-            Ok(Request::Stop { child }) => self.stop(child).await,
-            Err(_) => Err("the request cannot be read".into()),
-        };
+        let reply = self.reply(&line, &mut caller, &mut attachments).await;
 
         caller.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await?;
         for file in attachments {
             tokio::io::copy(&mut tokio::fs::File::from(file), &mut caller).await?;
         }
         Ok(())
+    }
+
+    async fn reply(
+        &self,
+        line: &str,
+        caller: &mut Caller,
+        attachments: &mut Vec<std::fs::File>,
+    ) -> Reply {
+        self.masks_inherited.get_or_try_init(|| self.mask_inherited()).await?;
+
+        match serde_json::from_str(line) {
+            Ok(Request::Tell(text)) => self.talk.tell(&text).map(|()| Vec::new()),
+            Ok(Request::Ask { id, text }) => self.ask(id, &text, caller).await,
+            Ok(Request::Inbox) => self.talk.read_inbox(),
+            Ok(Request::Park(park)) => self.park(park).await.map(|()| Vec::new()),
+            Ok(Request::Spawn { id, profile, request, title }) => {
+                self.spawn(Spawn { id, profile, request, title }).await
+            }
+            Ok(Request::Wait { children, is_attentive }) => {
+                self.wait(&children, is_attentive, caller).await
+            }
+            Ok(Request::Work { child }) => self.work(child, attachments).await,
+            Ok(Request::Say { id, child, text }) => self.say(id, child, &text).await,
+            Ok(Request::Stop { child }) => self.stop(child).await,
+            Err(_) => Err("the request cannot be read".into()),
+        }
+    }
+
+    async fn mask_inherited(&self) -> Result<(), String> {
+        self.talk.also_mask(self.family.inherited_secrets(self.session.session_id).await?);
+        Ok(())
+    }
+
+    /// This is what passes the reasons to withhold that session's work on to this one's.
+    async fn note_taken(&self, session_id: SessionId) -> Result<(), String> {
+        self.talk.note(TalkEvent::TookWork { session_id })?;
+        self.mask_inherited().await
     }
 
     async fn ask(&self, id: Uuid, text: &str, asker: &mut Caller) -> Reply {
@@ -128,6 +156,7 @@ impl Callers {
         let request = self.talk.checked(&spawn.request)?;
         let title = spawn.title.as_deref().map(|title| self.talk.checked(title)).transpose()?;
         let spawn = Spawn { request, title, ..spawn };
+        let _turn = self.spawning.lock().await;
         let child = self.family.spawn(&self.session, spawn, &self.talk.masker()).await?;
 
         // The child exists, so its parent must hear of it even if the record cannot.
@@ -143,14 +172,17 @@ impl Callers {
         waited?;
 
         let news = self.family.news(&self.session, &children, is_attentive).await?;
+        // No `Work` follows for a child that has all of it in its kept checkout.
+        for rest in news.iter().filter(|it| !it.has_work).filter_map(|it| it.left_behind.as_ref()) {
+            self.note_taken(rest.session_id).await?;
+        }
         Ok(news.iter().map(to_json).collect())
     }
 
     async fn work(&self, name: String, attachments: &mut Vec<std::fs::File>) -> Reply {
         let WorkOfChild { session_id, description, files } =
             self.family.work(self.child(name).await?).await?;
-        // First, because it is what passes the reasons to withhold that work on to this session's.
-        self.talk.note(TalkEvent::TookWork { session_id })?;
+        self.note_taken(session_id).await?;
         attachments.extend(files);
         Ok(vec![to_json(&description)])
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
+use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Summary;
 use agentd_core::task::TaskId;
 use agentd_protocol::talk::{ChildNews, ChildWork};
@@ -61,6 +62,9 @@ pub trait Family: Send + Sync {
     ) -> Result<Vec<ChildNews>, Refusal>;
 
     async fn work(&self, child: TaskId) -> Result<WorkOfChild, Refusal>;
+
+    /// The values of the credentials that have been found in work which `session` has taken.
+    async fn inherited_secrets(&self, session: SessionId) -> Result<Vec<NamedSecret>, Refusal>;
 
     /// Returns a sentence about what the text has done.
     async fn say(

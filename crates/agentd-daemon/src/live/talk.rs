@@ -6,6 +6,7 @@ use std::time::Instant;
 use agentd_audit::Record;
 use agentd_core::mask::Masker;
 use agentd_core::notice::{Occasion, question_notice};
+use agentd_core::secret::NamedSecret;
 use agentd_core::talk::{Conversation, Message, Say, TalkEvent, check_text};
 use agentd_core::task::{TaskId, Wait};
 use agentd_gateway::SessionGateway;
@@ -60,6 +61,10 @@ impl Talk {
     /// It knows every value that the session's credentials have had so far.
     pub fn masker(&self) -> Masker {
         self.gateway.keys.masker()
+    }
+
+    pub fn also_mask(&self, secrets: Vec<NamedSecret>) {
+        self.gateway.keys.also_mask(secrets);
     }
 
     /// Those that wait, oldest first, with their ids.

@@ -135,6 +135,9 @@ pub trait Workspace: Send + Sync {
     /// may do better.
     async fn reach_boundary(&self, summary: &Summary, next: Step) -> Result<()>;
 
+    /// The values of the credentials that have been found in work which the session has taken.
+    async fn inherited_secrets(&self, summary: &Summary) -> Result<Vec<NamedSecret>>;
+
     /// Puts the work into the record, and masks that. It fails only if another try may do better.
     async fn save(&self, summary: &Summary, ending: Ending, secrets: &Secrets)
     -> Result<SavedWork>;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use agentd_core::job_log::JobEvent;
 use agentd_core::lifecycle::{Event, Phase};
+use agentd_core::mask::Masker;
 use agentd_core::outcome::{Ending, Outcome};
-use agentd_core::report::{Report, Step};
+use agentd_core::report::{Finished, Report, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_engine::{Container, Link};
 use agentd_protocol::link::{GRACE, ToInit};
@@ -88,7 +89,11 @@ impl Running {
         }
     }
 
-    async fn advance(&mut self, event: Event) {
+    async fn advance(&mut self, mut event: Event) {
+        if let Event::Reported(Report::Finished(Finished { output: Some(output), .. })) = &mut event
+        {
+            *output = self.inherited_masker().await.text(output);
+        }
         if let Some(line) = JobEvent::before(&event) {
             while let Err(error) = self.session.record.log(&line) {
                 self.session.ports.capacity.use_reserve();
@@ -96,6 +101,16 @@ impl Running {
             }
         }
         self.session.advance(event).await;
+    }
+
+    /// Init masks only the values that the session was given.
+    async fn inherited_masker(&mut self) -> Masker {
+        loop {
+            match self.session.workspace.inherited_secrets(self.session.summary()).await {
+                Ok(secrets) => return Masker::new(&secrets),
+                Err(error) => self.session.pause_after(&error).await,
+            }
+        }
     }
 
     /// A stop waits for this, because the save must not meet its threads in the clone.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use agentd_core::lifecycle::Phase;
 use agentd_core::mask::Masker;
+use agentd_core::names::SessionId;
 use agentd_core::outcome::Outcome;
+use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Summary;
 use agentd_core::talk::Say;
 use agentd_core::task::TaskId;
@@ -114,6 +116,12 @@ impl Family for Children {
         };
         let ChildPack { work, pack, index } = self.snapshots.work_of(&summary).await?;
         Ok(WorkOfChild { session_id: summary.session_id, description: work, files: [pack, index] })
+    }
+
+    async fn inherited_secrets(&self, session: SessionId) -> Result<Vec<NamedSecret>, Refusal> {
+        // Only the stored summary says whose work was merged.
+        let summary = self.ledger.named(&session.to_string()).await?.summary;
+        Ok(self.snapshots.inherited(&summary, &self.spawner.config.get()).await?)
     }
 
     async fn say(

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use agentd_core::concern::{Action, Concern, ParentIs, Stage};
 use agentd_core::lifecycle::Phase;
 use agentd_core::notice::Occasion;
-use agentd_core::publish::work_for_parent;
+use agentd_core::publish::{left_behind, work_for_parent};
+use agentd_core::summary::Summary;
 use agentd_core::task::{Cause, TaskId, Wait, WaitKind, Wake};
 use agentd_core::units::Timestamp;
-use agentd_protocol::talk::ChildNews;
+use agentd_protocol::talk::{ChildNews, LeftBehind};
 use anyhow::Result;
 use tokio::sync::Mutex;
 
@@ -130,7 +131,10 @@ impl Concerns {
         let result = child.result();
 
         let with_work = child.sessions().iter().rfind(|entry| entry.summary.was_prepared());
-        let work = with_work.and_then(|entry| work_for_parent(&entry.summary));
+        let with_work = with_work.filter(|_| result.is_some()).map(|entry| &entry.summary);
+        let rest_of = |it: &Summary| {
+            left_behind(it).map(|text| LeftBehind { session_id: it.session_id, text })
+        };
         ChildNews {
             task_id: summary.task_id(),
             title: summary.title(),
@@ -139,7 +143,8 @@ impl Concerns {
             answer: result.and_then(|result| result.answer.clone()),
             question: session.questions.first().cloned(),
             is_stalled: session.stalled,
-            has_work: result.is_some() && work.is_some(),
+            has_work: with_work.and_then(work_for_parent).is_some(),
+            left_behind: with_work.and_then(rest_of),
         }
     }
 

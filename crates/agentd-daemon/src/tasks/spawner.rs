@@ -47,8 +47,17 @@ impl Spawner {
                 Some(self.snapshots.hand_over(parent, id, masker, &config).await?);
         }
 
+        let entered = self.enter(parent, child).await;
+        if entered.is_err() && matches!(self.ledger.get(id).await, Ok(None)) {
+            // A record whose seal has been begun stays as it is.
+            let _ = self.snapshots.take_back(parent, id).await;
+        }
+        entered
+    }
+
+    async fn enter(&self, parent: &Summary, child: Summary) -> Result<Summary, Refusal> {
         let turn = self.intake.turn().await;
-        if let Some(repeated) = self.ledger.get(id).await? {
+        if let Some(repeated) = self.ledger.get(child.session_id).await? {
             return Ok(repeated.summary);
         }
         self.check_room(parent).await?;

@@ -13,6 +13,8 @@ use super::request::SaveRequest;
 
 const FILE_HEADER: &[u8] = b"\ndiff --git ";
 const ADDED_CONFLICT_MARKER: &[u8] = b"\n+<<<<<<< ";
+const HIDDEN: &[u8] = b"# No patch: the work may hold an earlier value of a credential, which can \
+no longer be masked. agentd apply gives the work, unmasked.\n";
 
 /// Counts the lines of a stream that start in one way.
 struct LineCounter {
@@ -116,12 +118,16 @@ impl Export<'_> {
     }
 
     async fn main_patch(&self, saved: &SavedRef) -> Result<Patch> {
-        self.diff(&File::create(&self.request.patch)?, self.base(), &saved.commit).await
+        let file = File::create(&self.request.patch)?;
+        if self.request.hides_patches {
+            self.append(&file, HIDDEN)?;
+        }
+        self.diff(&file, self.base(), &saved.commit).await
     }
 
     async fn other_patch(&self, refs: &[SavedRef]) -> Result<()> {
         let sections = self.other_sections(refs).await?;
-        if sections.is_empty() {
+        if sections.is_empty() || self.request.hides_patches {
             return Ok(());
         }
 
@@ -188,6 +194,9 @@ impl Export<'_> {
         git.stream(|bytes| {
             files.push(bytes);
             markers.push(bytes);
+            if self.request.hides_patches {
+                return Ok(());
+            }
             self.append(file, &masked.push(bytes))
         })
         .await?;

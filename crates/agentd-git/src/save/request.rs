@@ -26,6 +26,8 @@ pub struct SaveRequest {
     pub other_patch: PathBuf,
     pub bundle: PathBuf,
     pub masker: Masker,
+    /// Set if the work may hold a value that `masker` lacks. The patch then only says so.
+    pub hides_patches: bool,
 }
 
 #[derive(Default)]

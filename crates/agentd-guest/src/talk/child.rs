@@ -56,6 +56,9 @@ impl Display for Child {
         if let Some(error) = &self.branch_error {
             write!(f, "\nIts work is missing here ({error}). Mend that, and wait again.")?;
         }
+        if let Some(rest) = &news.left_behind {
+            write!(f, "\nNot handed over: {}.", printable(&rest.text))?;
+        }
         if let Some(answer) = &news.answer {
             write!(f, "\nAnswer: {}", answer.trim_end())?;
         }

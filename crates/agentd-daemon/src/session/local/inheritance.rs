@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use agentd_config::Config;
+use agentd_core::mask::Masker;
 use agentd_core::names::{SessionId, VariableName};
 use agentd_core::publish::{Giver, Inheritance};
 use agentd_core::secret::NamedSecret;
@@ -43,11 +44,43 @@ pub async fn of(summary: &Summary, records: &Records, ledger: &Ledger) -> Result
             Some((other, giver)) => {
                 inheritance.take(giver);
                 inheritance.note_branch_of(other);
+                if let Some(result) = &other.result
+                    && summary.task.merged.contains(&id)
+                {
+                    inheritance.note_predecessor(giver, result.ending.outcome);
+                }
             }
             None => inheritance.take_unknown(),
         }
     }
     Ok(inheritance)
+}
+
+/// The values of the credentials that have been found in the work which a session has taken.
+pub async fn secrets(
+    summary: &Summary,
+    records: &Records,
+    ledger: &Ledger,
+    config: &Config,
+) -> Result<Vec<NamedSecret>> {
+    let names = of(summary, records, ledger).await?.credentials;
+    Ok(secrets_named(&names, config, summary).await)
+}
+
+/// For a save. The masker has the session's `own` values, and those that have come with the work.
+pub async fn with_masker(
+    summary: &Summary,
+    records: &Records,
+    ledger: &Ledger,
+    config: &Config,
+    own: &Masker,
+) -> Result<(Inheritance, Masker)> {
+    let mut inheritance = of(summary, records, ledger).await?;
+    let masker = own.with(&secrets_named(&inheritance.credentials, config, summary).await);
+
+    let identify = |it: &NamedSecret| Ok((it.name.clone(), records.chain.fingerprint(&it.value)?));
+    inheritance.know(masker.secrets().iter().map(identify).collect::<Result<_>>()?);
+    Ok((inheritance, masker))
 }
 
 async fn children_taken_by(summary: &Summary, records: &Records) -> Result<BTreeSet<SessionId>> {

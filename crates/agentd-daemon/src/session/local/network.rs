@@ -216,6 +216,8 @@ impl Network for LocalNetwork {
             talk: Arc::clone(&talk),
             slot: Arc::clone(&self.live.slot),
             family: Arc::clone(&self.family),
+            masks_inherited: Default::default(),
+            spawning: Default::default(),
         };
         tokio::spawn(Arc::new(callers).accept(incoming.talk));
         self.talk = Some(talk);

@@ -47,10 +47,10 @@ pub fn scope(
 impl Save<'_> {
     pub async fn run(&self, mut ending: Ending, secrets: &Secrets) -> Result<SavedWork> {
         let id = self.summary.session_id;
-        let inheritance = inheritance::of(self.summary, self.records, self.ledger).await?;
-        let inherited =
-            inheritance::secrets_named(&inheritance.credentials, self.config, self.summary).await;
-        let masker = Masker::new(&secrets.values).with(&inherited);
+        let Self { summary, records, ledger, config, .. } = *self;
+        let own = Masker::new(&secrets.values);
+        let (inheritance, masker) =
+            inheritance::with_masker(summary, records, ledger, config, &own).await?;
 
         if !self.summary.was_prepared() {
             // It may hold a part of a kept checkout, and the values to mask there are not known.
@@ -59,11 +59,12 @@ impl Save<'_> {
         let scrubbed = self.scrub_runa(&masker).await.context("cannot make runa/ fit to seal")?;
         let budget = self.summary.limits.record.saturating_sub(scrubbed.bytes);
         let scope = scope(self.summary, &self.files.folder, &inheritance, budget);
-        let mut saved = self.save_clone(scope, &masker).await?;
+        let mut saved = self.save_clone(scope, &masker, inheritance.has_lost_a_value()).await?;
 
         saved.changes.kept_checkout = self.kept_checkout(&saved, &masker);
         let mut masking = secrets.masking;
-        inheritance.pass_to(&mut saved.changes, &mut masking, saved.adds_conflict_markers);
+        let held: Vec<_> = summary.held_credentials().cloned().collect();
+        inheritance.pass_to(&mut saved.changes, &mut masking, &held, saved.adds_conflict_markers);
 
         let mut left_out = scrubbed.left_out;
         left_out.merge(saved.left_out);
@@ -114,6 +115,7 @@ impl Save<'_> {
             path: self.state.kept_checkout(self.summary.session_id).display().to_string(),
             reason: masker.text(&saved.reasons_to_keep.join("; ")),
             parts: if can_be_named { saved.missing_parts.clone() } else { Vec::new() },
+            ..KeptCheckout::default()
         })
     }
 
@@ -138,7 +140,12 @@ impl Save<'_> {
     }
 
     /// Fails only while the machine lacks something, because the save deserves another try then.
-    async fn save_clone(&self, scope: Scope, masker: &Masker) -> Result<Saved> {
+    async fn save_clone(
+        &self,
+        scope: Scope,
+        masker: &Masker,
+        hides_patches: bool,
+    ) -> Result<Saved> {
         let SessionFiles { record, folder, .. } = self.files;
         let workspace = folder.workspace();
         if !self.summary.was_prepared() || !workspace.repo().exists() {
@@ -150,6 +157,7 @@ impl Save<'_> {
             other_patch: record.other_patch(),
             bundle: record.bundle(),
             masker: masker.clone(),
+            hides_patches,
         };
 
         let mut pauses = PAUSES.into_iter();

@@ -8,6 +8,7 @@ use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::publish::{Publish, work_for_parent};
+use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{Masking, Summary};
 use agentd_core::task::Handover;
 use agentd_git::{Pack, SaveRequest, Saved, StoredWork};
@@ -105,6 +106,16 @@ impl Snapshots {
         Ok(Handover { child, session_id, commit, branch, changes, masking })
     }
 
+    /// Undoes `hand_over`.
+    pub async fn take_back(&self, parent: &Summary, child: SessionId) -> Result<()> {
+        let (records, record) = (Arc::clone(&self.records), self.records.of(parent));
+        blocking(move || records.chain.remove_child_bundle(&record, child)).await
+    }
+
+    pub async fn inherited(&self, summary: &Summary, config: &Config) -> Result<Vec<NamedSecret>> {
+        inheritance::secrets(summary, &self.records, &self.ledger, config).await
+    }
+
     /// What a sealed child has added, for a clone that has the commit which it started from.
     pub async fn work_of(&self, child: &Summary) -> Result<ChildPack> {
         let saved = work_for_parent(child).context("the child has no work for its parent")?;
@@ -128,8 +139,8 @@ impl Snapshots {
         config: &Config,
         budget: u64,
     ) -> Result<Snapshot> {
-        let inheritance = inheritance::of(summary, &self.records, &self.ledger).await?;
-        let inherited = inheritance::secrets_named(&inheritance.credentials, config, summary).await;
+        let (inheritance, masker) =
+            inheritance::with_masker(summary, &self.records, &self.ledger, config, masker).await?;
 
         let folder = self.state.session(summary.session_id);
         let scratch = Scratch::create(&self.state)?;
@@ -138,14 +149,15 @@ impl Snapshots {
             patch: scratch.path().join("patch"),
             other_patch: scratch.path().join("other-patch"),
             bundle: scratch.path().join("bundle"),
-            masker: masker.with(&inherited),
+            masker,
+            hides_patches: inheritance.has_lost_a_value(),
         };
 
         // If the caller goes away, the scratch folder must outlast the threads that write to it.
         let taking = tokio::spawn(async move {
             let mut saved = folder.workspace().snapshot(&request, scratch.path().join("git")).await;
             let mut masking = Masking::Complete;
-            inheritance.pass_to(&mut saved.changes, &mut masking, saved.adds_conflict_markers);
+            inheritance.pass_to(&mut saved.changes, &mut masking, &[], saved.adds_conflict_markers);
             Snapshot { request, saved, masking, scratch }
         });
         taking.await.context("the snapshot was cut short")

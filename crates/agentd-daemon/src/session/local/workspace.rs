@@ -9,6 +9,7 @@ use agentd_core::container;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::Ending;
 use agentd_core::report::Step;
+use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{KeptCheckout, Summary};
 use agentd_engine::{Folders, Volume, VolumeMount};
 use agentd_git::{Cache, Lease, SpareOrder};
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 
 use super::checkout::CheckOut;
 use super::files::SessionFiles;
+use super::inheritance;
 use super::saving::Save;
 use crate::credentials;
 use crate::live::Live;
@@ -183,6 +185,11 @@ impl Workspace for LocalWorkspace {
 
     async fn reach_boundary(&self, summary: &Summary, next: Step) -> Result<()> {
         self.saver(summary).reach_boundary(next).await
+    }
+
+    async fn inherited_secrets(&self, summary: &Summary) -> Result<Vec<NamedSecret>> {
+        let Workspaces { records, ledger, .. } = &*self.shared;
+        inheritance::secrets(summary, records, ledger, &self.config).await
     }
 
     async fn save(

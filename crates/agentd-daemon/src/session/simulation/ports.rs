@@ -203,6 +203,10 @@ impl Workspace for MemoryDaemon {
         self.0.slow_step("reach a boundary", reach).await
     }
 
+    async fn inherited_secrets(&self, _: &Summary) -> Result<Vec<NamedSecret>> {
+        Ok(Vec::new())
+    }
+
     async fn save(
         &self,
         summary: &Summary,

@@ -89,3 +89,30 @@ fn every_reason_not_to_push_passes_down_a_chain() {
     assert_eq!(unapproved.json["publication"]["status"], "waiting");
     assert_eq!(rig.sh("git -C origin branch --list 'agentd/*'").text(), "");
 }
+
+#[test]
+fn a_credential_that_came_with_the_work_is_masked_in_what_the_taker_says() {
+    let mut rig = Rig::default();
+    let key = r#"credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]"#;
+    rig.profile("keyed", Image::Busybox, key).profile("dev", Image::Busybox, "").start();
+    let first = run(&rig, "keyed", &[], "echo $KEY > work");
+
+    let script = r#"agentd tell "$(cat work)"; cat work; exit 3"#;
+    let taker = rig.session(&["run", "dev", "--after", &first.id, "--request", script]);
+
+    assert_eq!(taker.events("note")[0]["text"], "[masked:KEY]");
+    assert!(taker.json["awaits"]["question"].as_str().unwrap().contains("[masked:KEY]"));
+    assert!(!taker.read("agentd/events.jsonl").contains("the-secret-value"));
+}
+
+#[test]
+fn work_that_no_verify_has_passed_is_not_pushed_by_a_follower() {
+    let rig = Rig::with(Image::Busybox, PUBLISH);
+    let failed = rig.session(&["run", "dev", "--request", "touch work; exit 1"]);
+    let done = rig.session(&["resume", &failed.id, "--request", "exit 4"]).ended("nothing_ready");
+
+    let follower = run(&rig, "dev", &[&done], "test -e work");
+
+    let reason = follower.json["publication"]["reason"].as_str().unwrap();
+    assert!(reason.ends_with("is not verified: that session ended as nothing_ready"), "{reason}");
+}

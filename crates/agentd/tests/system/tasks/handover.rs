@@ -54,7 +54,13 @@ fn a_child_starts_from_its_parents_work_on_a_commit_that_the_remote_has_dropped(
 fn a_fetched_branch_is_not_the_parents_work_until_it_is_merged() {
     let rig = rig(r#"credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]"#);
 
-    let fetched = rig.run("agentd wait $(agentd spawn worker --request 'echo $KEY > child')");
+    let fetched = rig.run(
+        r#"
+        child=$(agentd spawn worker --request 'echo $KEY > child')
+        agentd wait $child
+        agentd tell "$(git show agentd/$child:child)""#,
+    );
+    assert_eq!(fetched.events("note")[0]["text"], "[masked:KEY]");
     assert_eq!(fetched.json["changes"]["refs"][0]["set_aside"], true);
     assert_eq!(fetched.json["publication"], json!(null));
 
@@ -68,4 +74,50 @@ fn a_fetched_branch_is_not_the_parents_work_until_it_is_merged() {
     for session in [fetched, merged] {
         assert!(session.read("agentd/changes.patch").contains("+[masked:KEY]"));
     }
+}
+
+#[test]
+fn a_parent_is_told_what_it_does_not_get_and_partial_work_withholds_its_push() {
+    let rig = rig("");
+    let parent_of = |child: &str| {
+        rig.run(&format!("agentd wait $(agentd spawn worker --request '{child}'); touch own"))
+    };
+
+    let branched = parent_of(
+        "git checkout -qb side; touch a; git add .; git commit -qm a; git checkout -q -; touch b",
+    );
+    let told = branched.output();
+    assert!(
+        told.contains("over: its other branches (side)") && told.contains("agentd apply"),
+        "{told}"
+    );
+    assert_eq!(branched.json["publication"]["status"], "published");
+
+    let partial = parent_of("git init -q --template= inner");
+    let told = partial.output();
+    assert!(
+        told.contains("over: what is only in its kept checkout") && !told.contains("the branch"),
+        "{told}"
+    );
+    let reason = partial.json["publication"]["reason"].as_str().unwrap();
+    assert!(reason.contains("only partly here"), "{reason}");
+}
+
+#[test]
+fn spawns_at_the_same_time_share_the_records_limit() {
+    let mut rig = Rig::default();
+    rig.profile("dev", Image::Busybox, "spawn = [\"worker\"]\nlimits = { record = \"1MiB\" }")
+        .profile("worker", Image::Busybox, "")
+        .start();
+
+    let script = "
+        head -c 250000 /dev/urandom > large
+        for n in 1 2 3 4 5 6; do agentd spawn worker --request true >> .runa/children & done
+        wait
+        agentd wait";
+    let parent = rig.run(script);
+
+    let children = parent.read("runa/children").lines().count();
+    assert!((1..=4).contains(&children), "{children}");
+    assert_eq!(parent.record.join("agentd/children").read_dir().unwrap().count(), children);
 }

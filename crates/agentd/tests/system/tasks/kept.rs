@@ -68,3 +68,30 @@ fn a_clone_that_could_not_be_saved_comes_back_whole_and_the_host_runs_nothing_of
     assert_eq!(second.json["changes"]["kept_checkout"], json!(null));
     assert!(!rig.dir.join("ran").exists());
 }
+
+#[test]
+fn a_value_that_has_been_rotated_since_is_neither_pushed_nor_shown() {
+    let mut rig = Rig::default();
+    let key = format!(
+        r#"credentials = [{{ name = "KEY", command = ["cat", "{}/key"] }}]"#,
+        rig.dir.display()
+    );
+    rig.sh("echo the-first-value > key").exits(0);
+    rig.profile("dev", Image::Busybox, &format!("{SMALL_RECORD}\n{key}")).start();
+
+    let kept = rig.run("echo $KEY > large; head -c 2000000 /dev/urandom >> large");
+    let flagged = rig.run("echo $KEY > work");
+    assert_eq!(kept.json["changes"]["credentials_found"], json!([]));
+    let unrotated = resume(&rig, &kept, "rm large; touch clean");
+    assert_eq!(unrotated.json["publication"]["status"], "published");
+
+    rig.sh("echo the-second-value > key").exits(0);
+    let laundered = resume(&rig, &kept, "head -1 large > work; rm large");
+    let both = resume(&rig, &flagged, "echo $KEY >> work");
+    let later = resume(&rig, &both, "true");
+    for session in [laundered, both, later] {
+        assert_eq!(session.json["masking"], "incomplete");
+        assert_eq!(session.json["publication"]["status"], "withheld");
+        assert!(!rig.cli(&["diff", &session.id]).says("# No patch").stdout.contains("-value"));
+    }
+}
