@@ -10,7 +10,6 @@ use agentd_core::publish::{Delay, Publication, Status};
 use agentd_core::repo::RepoUrl;
 use agentd_core::summary::Summary;
 use agentd_git::{Away, Cache};
-use agentd_host::file;
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use tokio::sync::Notify;
@@ -22,6 +21,7 @@ use crate::credentials;
 use crate::logging::session_span;
 use crate::notify::Notifier;
 use crate::outages::Outages;
+use crate::store::delayed_pushes;
 use crate::store::ledger::{Entry, Ledger};
 use crate::store::records::Records;
 use crate::store::state_dir::StateDir;
@@ -182,12 +182,7 @@ impl Pusher {
     }
 
     pub async fn store(&self, mut entry: Entry, publication: Publication) -> Result<Entry> {
-        let copy = self.state.delayed_push(entry.summary.session_id);
-        match publication.delay {
-            Some(_) => file::replace(&copy, &serde_json::to_vec(&publication)?)?,
-            None => _ = file::optional(std::fs::remove_file(copy))?,
-        }
-
+        delayed_pushes::note(&self.state, entry.summary.session_id, &publication)?;
         entry.publication = Some(publication);
         let notices = self.notifier.about_publication(&entry);
         self.ledger.put_with_notices(vec![entry.clone()], notices).await?;

@@ -1,5 +1,6 @@
 //! What the daemon keeps on disk.
 
+pub mod delayed_pushes;
 pub mod ledger;
 pub mod mail;
 pub mod mailboxes;

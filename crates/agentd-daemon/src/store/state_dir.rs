@@ -53,13 +53,8 @@ impl StateDir {
         self.root.join("web-token")
     }
 
-    /// Has each push that waits for its remote, for a rebuild of the ledger.
     pub fn delayed_pushes(&self) -> PathBuf {
         self.root.join("pushes")
-    }
-
-    pub fn delayed_push(&self, id: SessionId) -> PathBuf {
-        self.delayed_pushes().join(format!("{id}.json"))
     }
 
     pub fn mailboxes(&self) -> PathBuf {

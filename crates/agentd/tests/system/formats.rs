@@ -12,6 +12,18 @@ fn rig_with_fixture(name: &str) -> Rig {
     rig
 }
 
+/// The fixture's records name `/tmp/agentd-fixture/origin`, which is in its `origin.bundle`.
+fn rig_with_origin(name: &str) -> Rig {
+    let mut rig = rig_with_fixture(name);
+    rig.sh("rm -rf origin; git clone -q origin.bundle origin").exits(0);
+    rig.env.extend([
+        ("GIT_CONFIG_COUNT", "1".into()),
+        ("GIT_CONFIG_KEY_0", format!("url.{}.insteadOf", rig.dir.display())),
+        ("GIT_CONFIG_VALUE_0", "/tmp/agentd-fixture".into()),
+    ]);
+    rig
+}
+
 /// The fixture has a record, a prune marker, `seals.log`, a ledger and a key, each in version 1.
 #[test]
 fn stored_formats_of_version_1_open() {
@@ -28,13 +40,7 @@ fn stored_formats_of_version_1_open() {
 #[test]
 fn what_release_0_1_0_left_unfinished_goes_on() {
     let [written, proposed, failed, queued] = ["3cb5c730", "59c8ae96", "3725313a", "60775a99"];
-    let mut rig = rig_with_fixture("release-0.1.0");
-    rig.sh("rm -rf origin; git clone -q origin.bundle origin").exits(0);
-    rig.env.extend([
-        ("GIT_CONFIG_COUNT", "1".into()),
-        ("GIT_CONFIG_KEY_0", format!("url.{}.insteadOf", rig.dir.display())),
-        ("GIT_CONFIG_VALUE_0", "/tmp/agentd-fixture".into()),
-    ]);
+    let mut rig = rig_with_origin("release-0.1.0");
 
     let requests = Arc::new(Mutex::new(String::new()));
     let seen = Arc::clone(&requests);
@@ -69,4 +75,41 @@ fn what_release_0_1_0_left_unfinished_goes_on() {
 
     assert!(!rig.log().contains("ledger.rebuilt"));
     rig.cli(&["audit", "verify"]).exits(0).says("Checked 6 records");
+}
+
+/// The fixture has a task that is parked with a question, its follower with a message in its mailbox,
+/// and a push that waits for its remote. Its ledger is in version 4.
+#[test]
+fn waiting_tasks_of_version_1_go_on_with_their_ledger_and_without() {
+    for removal in ["true", "rm state/ledger.sqlite*"] {
+        let mut rig = rig_with_origin("tasks-1");
+        rig.sh(removal).exits(0);
+        rig.profile("dev", Image::Busybox, "").start();
+
+        let tasks = rig.cli(&["tasks", "--all", "--json"]).json();
+        let [pushed, asking, follower] = [0, 1, 2].map(|it| tasks[it]["task_id"].as_str().unwrap());
+        rig.cli(&["say", asking, "blue"]).says("Which colour?");
+        assert_eq!(rig.wait(follower).ended("success").output(), "draft\nblue\nmind the index\n");
+
+        let branch = format!("git -C origin show agentd/dev/{pushed}:pushed");
+        until("the push", || rig.sh(&branch).code == 0);
+        rig.cli(&["audit", "verify"]).exits(0);
+    }
+}
+
+#[test]
+fn a_session_that_0_1_0_has_retried_stands_for_its_last_attempt() {
+    let mut rig = rig_with_origin("release-0.1.0");
+    // As if the queued run were the retry of the failed one.
+    let failed = "3725313a";
+    let record = rig.sh(&format!("basename audit/dev/{failed}*")).text();
+    let request = "state/sessions/60775a99*/request.json";
+    rig.sh(&format!(
+        "sed -i 's/\"retry_of\":null/\"retry_of\":\"{record}\"/' {request}; rm state/ledger.sqlite*"
+    ))
+    .exits(0);
+
+    // Without its profile, the retry stays in the queue.
+    rig.profile("other", Image::Busybox, "").start();
+    assert!(rig.session(&["stop", failed]).ended("cancelled").id.starts_with("60775a99"));
 }

@@ -21,6 +21,7 @@ use super::sessions::{self, Damaged};
 use super::unreadable::{Reporter, UnreadableSession};
 use super::{concerns, database};
 use crate::clock::now;
+use crate::store::delayed_pushes;
 use crate::store::state_dir::StateDir;
 
 /// What a ledger is rebuilt from.
@@ -54,7 +55,11 @@ impl Sources {
             }
         }
 
-        self.restore_delayed_pushes(&mut found)?;
+        for (id, publication) in delayed_pushes::all(&self.state)? {
+            if let Some(Ok(entry)) = found.get_mut(&id) {
+                entry.publication = Some(publication);
+            }
+        }
 
         let mut found: Vec<Found> = found.into_values().collect();
         found.sort_by_cached_key(|session| self.arrival(session));
@@ -116,18 +121,6 @@ impl Sources {
         {
             entry.phase = Phase::Ended(result.ending.clone());
         }
-    }
-
-    /// One that cannot be read needs `agentd publish`, like any other push that was due.
-    fn restore_delayed_pushes(&self, found: &mut HashMap<SessionId, Found>) -> Result<()> {
-        for file in fs::read_dir(self.state.delayed_pushes())? {
-            let path = file?.path();
-            let id = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-            if let Some(Ok(entry)) = id.and_then(|id| found.get_mut(&id)) {
-                entry.publication = serde_json::from_slice(&fs::read(&path)?).ok();
-            }
-        }
-        Ok(())
     }
 
     fn queued_ids(&self) -> Result<Vec<SessionId>> {
