@@ -49,9 +49,9 @@ fn a_bad_row_costs_neither_the_outbox_nor_a_waiting_push_and_is_not_pruned() {
     let failed = rig.session(&["run", "dev", "--request", "exit 5"]);
     let spoiled = rig.run("true");
 
-    set_in_row(&rig, &spoiled.id, "$.summary.outcome", "parked");
+    set_in_row(&rig, &spoiled.id, "$.summary.outcome", "postponed");
     assert_eq!(listed(&rig), [waiting.id.as_str(), &failed.id]);
-    assert_reported(&rig, &spoiled.id, "parked");
+    assert_reported(&rig, &spoiled.id, "postponed");
     assert_eq!(reports_of(&rig, &spoiled.id), 1);
 
     rig.end(Signal::SIGQUIT);
@@ -91,13 +91,15 @@ fn a_bad_record_or_an_edited_one_is_reported_by_a_rebuild_until_it_is_restored()
     let [sound, unparsable, edited] = [(); 3].map(|()| rig.run("true").id);
     rig.sh(&format!(
         "chmod -R u+w audit; cp -a audit pristine
-        sed -i s/success/parked/ audit/dev/{unparsable}/agentd/session.json
+        sed -i s/success/postponed/ audit/dev/{unparsable}/agentd/session.json
         sed -i s/success/blocked/ audit/dev/{edited}/agentd/session.json"
     ))
     .exits(0);
 
     // Without the list of seals, the signatures still tell.
-    for (more_loss, cause_of_unparsable) in [("true", "edited"), ("rm state/seals.log", "parked")] {
+    for (more_loss, cause_of_unparsable) in
+        [("true", "edited"), ("rm state/seals.log", "postponed")]
+    {
         stop_and_lose_ledger(&mut rig);
         rig.sh(more_loss).exits(0);
         rig.start();
@@ -120,10 +122,10 @@ fn a_running_session_with_a_bad_row_keeps_its_container_and_goes_on_once_that_is
     let mut rig = Rig::with(Image::Busybox, "");
     let session = rig.paused("dev", "echo work > file; pause");
     rig.end(Signal::SIGQUIT);
-    set_in_row(&rig, &session.id, "$.phase", "parked");
+    set_in_row(&rig, &session.id, "$.phase", "postponed");
 
     rig.start().run("true").ended("success");
-    assert_reported(&rig, &session.id, "parked");
+    assert_reported(&rig, &session.id, "postponed");
     rig.end(Signal::SIGTERM);
     assert_eq!(rig.containers().len(), 1);
 

@@ -106,15 +106,18 @@ fn metrics_spending_and_a_live_conversation_tell_what_a_session_did() {
 
     // The same from a ledger of the first version, which had no such table.
     site.rig.end(Signal::SIGTERM);
-    let undo = "
-        DROP TABLE spending;
-        DROP INDEX sessions_by_outcome;
-        DROP INDEX sessions_of_profile;
-        PRAGMA user_version = 1";
-    rusqlite::Connection::open(site.rig.dir.join("state/ledger.sqlite"))
-        .unwrap()
-        .execute_batch(undo)
+    let state = site.rig.dir.join("state");
+    site.rig.sh("cd state; for file in ledger.sqlite*; do mv $file new-$file; done").exits(0);
+    let first = rusqlite::Connection::open(state.join("ledger.sqlite")).unwrap();
+    first
+        .execute_batch(include_str!("../../../../agentd-daemon/src/store/ledger/schema-1.sql"))
         .unwrap();
+    first.execute("ATTACH ? AS new", [state.join("new-ledger.sqlite").to_str()]).unwrap();
+    let copy = "
+        INSERT INTO sessions SELECT position, id, profile, outcome, ended, entry FROM new.sessions;
+        PRAGMA user_version = 1";
+    first.execute_batch(copy).unwrap();
+    drop(first);
     site.rig.start();
     assert_eq!(site.call("GET /v1/spending", "").json(), spent);
     assert!(!site.rig.log().contains("ledger.rebuilt"));
