@@ -151,9 +151,13 @@ impl Report {
         }
     }
 
-    /// However old, an approval still needs someone. A failed push is told of once.
+    /// However old, an approval still needs someone. A failed push is told of once, and one that is
+    /// still due needs nobody.
     fn add_unpublished(&mut self, session: &Session, since: Timestamp) {
         let Some(publication) = &session.publication else { return };
+        if publication.status == Status::Pushing {
+            return;
+        }
 
         let summary = &session.summary;
         let is_recent = summary.result.as_ref().is_some_and(|result| result.end_timestamp >= since);
