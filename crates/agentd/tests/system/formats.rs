@@ -83,7 +83,9 @@ fn what_release_0_1_0_left_unfinished_goes_on() {
 fn waiting_tasks_of_version_1_go_on_with_their_ledger_and_without() {
     for removal in ["true", "rm state/ledger.sqlite*"] {
         let mut rig = rig_with_origin("tasks-1");
-        rig.sh(removal).exits(0);
+        // git keeps no empty folder.
+        rig.sh(&format!("for record in audit/dev/*; do mkdir -p $record/runa; done; {removal}"))
+            .exits(0);
         rig.profile("dev", Image::Busybox, "").start();
 
         let tasks = rig.cli(&["tasks", "--all", "--json"]).json();
