@@ -36,6 +36,11 @@ impl Changes {
     pub fn is_empty(&self) -> bool {
         self.refs.is_empty() && self.kept_checkout.is_none()
     }
+
+    /// The ref that is pushed, or that another task takes.
+    pub fn work(&self) -> Option<&SavedRef> {
+        self.refs.first().filter(|saved| saved.is_own_branch())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +56,13 @@ pub struct SavedRef {
     /// Whether it is a child's or a subagent's branch, which the session did not make its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub set_aside: bool,
+}
+
+impl SavedRef {
+    /// A stash is what the session chose to leave out.
+    pub fn is_own_branch(&self) -> bool {
+        !self.set_aside && !self.source.starts_with("stash")
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,25 +1,12 @@
-//! Which of a session's saved refs is its work: the one that is pushed, or that another task takes.
+//! Which saved refs pass between a child and its parent, and which hold other tasks' work.
 
 use std::collections::BTreeSet;
 
-use crate::summary::{Changes, KeptCheckout, SavedRef, Summary};
+use crate::summary::{KeptCheckout, SavedRef, Summary};
 use crate::text::shorten;
 
 /// Where the built-in agent leaves a subagent's work that it has not merged.
 const SUBAGENT_BRANCHES: &str = "refs/heads/agentd-subagent/";
-
-impl SavedRef {
-    /// A stash is what the session chose to leave out.
-    pub fn is_own_branch(&self) -> bool {
-        !self.set_aside && !self.source.starts_with("stash")
-    }
-}
-
-impl Changes {
-    pub fn work(&self) -> Option<&SavedRef> {
-        self.refs.first().filter(|saved| saved.is_own_branch())
-    }
-}
 
 /// What a child has added to the work that it was handed, if anything.
 pub fn work_for_parent(child: &Summary) -> Option<&SavedRef> {

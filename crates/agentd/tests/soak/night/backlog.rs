@@ -25,7 +25,7 @@ pub fn plan(random: &mut fastrand::Rng) -> Vec<Planned> {
             0..8 => Vec::new(),
             _ => (0..random.usize(..3)).map(|_| key(random.usize(..number))).collect(),
         },
-        asks: number % 3 == 0,
+        asks: number.is_multiple_of(3),
         child: (number % 8 < 2).then(|| format!("child-{number}")),
     };
     (0..TASKS).map(task).collect()
