@@ -9,6 +9,7 @@ use agentd_core::summary::Summary;
 use agentd_host::{blocking, file};
 use agentd_protocol::api::Input;
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 use tokio::sync::Mutex;
 
 use super::ledger::Entry;
@@ -44,8 +45,8 @@ impl Requests {
             write(&state.session(entry.summary.session_id), &entry, &inputs, &state.sessions())?;
             Ok(entry)
         };
-        let staged = blocking(move || requests.into_iter().map(write_one).collect::<Result<_>>());
-        staged.await.context("cannot write to the state folder")
+        let write_all = move || requests.into_par_iter().map(write_one).collect::<Result<_>>();
+        blocking(write_all).await.context("cannot write to the state folder")
     }
 
     /// For the next daemon, should this one be killed first. A full disk must not prevent a stop.

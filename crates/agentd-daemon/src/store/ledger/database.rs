@@ -39,6 +39,10 @@ fn set_up(mut connection: Connection) -> Result<Connection> {
     connection.pragma_update(None, "synchronous", "FULL")?;
     // In KiB. The kernel caches the file anyway.
     connection.pragma_update(None, "cache_size", -512)?;
+    // In pages. Else a backlog's transaction writes the same pages of the indexes over and over.
+    connection.pragma_update(None, "cache_spill", 2000)?;
+    // Else each insert of a long transaction copies the pages that it changes to a temporary file.
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
     connection.set_prepared_statement_cache_capacity(32);
     Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(&mut connection)?;
     Ok(connection)
