@@ -144,10 +144,18 @@ impl Report {
         let mut ran = sessions.rev().filter(|session| session.summary.was_prepared());
         let last = ran.find_map(|session| Some((session, session.summary.result.as_ref()?)));
 
-        if let Some((session, result)) = last
-            && !result.changes.is_empty()
+        let Some((session, _)) = last.filter(|(_, result)| !result.changes.is_empty()) else {
+            return;
+        };
+        self.changed.push(item(task, Some(session), describe_changes(session)));
+
+        if let Some(publication) = &session.publication
+            && matches!(publication.status, Status::Withheld { .. })
         {
-            self.changed.push(item(task, Some(session), describe_changes(session)));
+            let id = render::short_id(task.task_id);
+            let cause = publication.sentence(&session.summary);
+            let text = format!("{cause} (agentd say {id} TEXT has the task go on)");
+            self.waiting.push(item(task, Some(session), text));
         }
     }
 
@@ -188,7 +196,8 @@ impl Report {
         }
         parts.extend(item_section("Waiting for you", &self.waiting));
         parts.extend(item_section("Waiting for something else", &self.on_hold));
-        parts.extend(item_section("Failed", &self.failed));
+        let remedy = "\n  agentd retry ID tries a task again, from its work.";
+        parts.extend(item_section("Failed", &self.failed).map(|section| section + remedy));
         parts.extend(item_section("Changed", &self.changed));
         parts.extend(self.refusals_section());
         parts.join("\n\n")
@@ -217,7 +226,7 @@ impl Report {
 fn describe_changes(Session { summary, publication, .. }: &Session) -> String {
     let mut sentences = vec![render::changes(summary)];
     if let Some(publication) = publication
-        && matches!(publication.status, Status::Published | Status::Withheld { .. })
+        && publication.status == Status::Published
     {
         sentences.push(publication.sentence(summary));
     }

@@ -11,6 +11,7 @@ use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use agentd_core::text::short_digest;
 use agentd_host::{blocking, tree};
@@ -61,6 +62,13 @@ impl Layout {
     /// git in the clone, while that is still ours.
     pub fn git(&self) -> Git {
         Git::isolated(&self.repo().join(".git")).in_tree(&self.repo())
+    }
+
+    /// For a clone that nothing has touched. git reads every file again that was written in the
+    /// same second as its index, unless the index is dated later.
+    pub async fn refresh_index(&self) -> Result<()> {
+        fs::File::open(self.repo().join(".git/index"))?.set_modified(SystemTime::now())?;
+        self.git().args(["update-index", "-q", "--refresh"]).allow_exit(1).run().await
     }
 
     pub fn create(&self) -> io::Result<()> {

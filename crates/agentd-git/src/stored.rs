@@ -16,6 +16,8 @@ pub struct StoredWork {
     /// What the bundle builds on. The mirror keeps that even if the remote does not.
     pub(crate) base: Option<String>,
     pub(crate) mirror: Mirror,
+    /// Whether it ended with conflicts, or in the middle of a merge or the like.
+    pub(crate) is_unfinished: bool,
 }
 
 /// As `.git/objects/pack` holds them.
@@ -29,7 +31,9 @@ impl StoredWork {
     /// `commit` is in `bundle`, which is the session's. `cache` is the daemon's.
     pub fn new(summary: &Summary, commit: &str, bundle: PathBuf, cache: &Path) -> Self {
         let mirror = mirror_in(&cache.join(folder_name(&summary.profile, &summary.repo_url)));
-        Self { bundle, commit: commit.to_owned(), base: summary.commit.clone(), mirror }
+        let base = summary.commit.clone();
+        let is_unfinished = summary.result.iter().any(|it| it.changes.unfinished.is_some());
+        Self { bundle, commit: commit.to_owned(), base, mirror, is_unfinished }
     }
 
     /// What a clone that has the base lacks of the work. The files are in the new folder `scratch`.

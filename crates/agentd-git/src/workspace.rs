@@ -8,7 +8,7 @@ use agentd_host::{blocking, tree};
 use anyhow::Result;
 
 use crate::checkout::kept;
-use crate::checkout::merge::merge;
+use crate::checkout::merge::{marked_paths, merge};
 use crate::checkout::restore::restore;
 use crate::layout::Layout;
 use crate::save::{Access, SaveRequest, Saved, Scope, reach_boundary, save};
@@ -41,9 +41,13 @@ impl Workspace {
         Ok(blocking(move || kept::restore(&layout, &kept)).await?)
     }
 
-    /// Returns the paths that were committed with conflicts.
+    /// Returns the paths that were committed with conflicts, by this merge or in the work itself.
     pub async fn merge(&self, work: &StoredWork, message: &str) -> Result<Vec<PathBuf>> {
-        merge(&self.layout, work, message).await
+        let mut paths = merge(&self.layout, work, message).await?;
+        paths.extend(marked_paths(&self.layout, work).await?);
+        paths.sort();
+        paths.dedup();
+        Ok(paths)
     }
 
     /// For what has been restored or merged. The other files keep their stamps.

@@ -1,5 +1,7 @@
 //! Merges another task's saved work into a new session's clone.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -27,6 +29,18 @@ pub async fn merge(layout: &Layout, work: &StoredWork, message: &str) -> Result<
     Ok(index.conflicts.iter().map(PathBuf::from).collect())
 }
 
+/// The files to which merged work, if it is unfinished, has added conflict markers.
+pub async fn marked_paths(layout: &Layout, work: &StoredWork) -> Result<Vec<PathBuf>> {
+    let Some(base) = work.base.as_ref().filter(|_| work.is_unfinished) else {
+        return Ok(Vec::new());
+    };
+    let words = ["diff-tree", "-r", "-z", "--name-only", "-G^<<<<<<< ", base, &work.commit, "--"];
+    let listing = layout.git().args(words).output().await?;
+
+    let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Ok(names.map(|name| OsStr::from_bytes(name).into()).collect())
+}
+
 struct Merge<'a> {
     layout: &'a Layout,
     work: &'a StoredWork,
@@ -52,7 +66,7 @@ impl Merge<'_> {
     /// git merges into no file that looks edited. Without git-lfs an LFS file does, so each that
     /// the work changes becomes its pointer again.
     async fn refresh_index(&self) -> Result<()> {
-        self.git(&["update-index", "-q", "--refresh"]).allow_exit(1).run().await?;
+        self.layout.refresh_index().await?;
 
         let Some(base) = &self.work.base else { return Ok(()) };
         if !self.layout.description()?.uses_lfs() {

@@ -10,7 +10,8 @@ use crate::layout::Layout;
 
 pub async fn restore(layout: &Layout, bundle: &Path, refs: &[SavedRef]) -> Result<()> {
     // LFS files were saved as they are, and unchanged ones are already in place.
-    git(layout, &["bundle", "unbundle"]).args([bundle]).run().await?;
+    let unbundle = git(layout, &["bundle", "unbundle"]).args([bundle]);
+    tokio::try_join!(unbundle.run(), layout.refresh_index())?;
 
     // Backwards, so that the newest stash ends up on top.
     for saved in refs.iter().rev().filter(|saved| !saved.checked_out) {
@@ -35,8 +36,6 @@ async fn store_stash(layout: &Layout, commit: &str) -> Result<()> {
 }
 
 async fn switch_to(layout: &Layout, saved: &SavedRef) -> Result<()> {
-    git(layout, &["update-index", "-q", "--refresh"]).allow_exit(1).run().await?;
-
     let checkout = match saved.source.strip_prefix("refs/heads/") {
         Some(branch) => git(layout, &["checkout", "-q", "-f", "-B", branch, &saved.commit]),
         None => git(layout, &["checkout", "-q", "-f", "--detach", &saved.commit]),
@@ -52,10 +51,9 @@ async fn switch_to(layout: &Layout, saved: &SavedRef) -> Result<()> {
 /// Makes the last commit uncommitted changes again.
 async fn uncommit(layout: &Layout) -> Result<()> {
     let list = git(layout, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-    let ignored = list.output().await?;
+    let parent = git(layout, &["rev-parse", "-q", "--verify", "HEAD^"]).allow_exit(1);
+    let (ignored, parent) = tokio::try_join!(list.output(), parent.text())?;
 
-    let parent =
-        git(layout, &["rev-parse", "-q", "--verify", "HEAD^"]).allow_exit(1).text().await?;
     if parent.is_empty() {
         // It was the first commit of an empty repository.
         git(layout, &["update-ref", "-d", "HEAD"]).run().await?;

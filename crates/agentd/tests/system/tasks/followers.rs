@@ -32,6 +32,12 @@ fn work_is_merged_onto_the_newest_commit_and_conflicts_go_to_the_agent() {
     assert_eq!(both.json["conflicts"], json!(["README"]));
     assert_eq!(both.json["changes"]["unfinished"], "conflicts");
     assert_eq!(both.json["publication"]["status"], "withheld");
+    let waiting = rig.cli(&["report", "--json"]).json()["waiting"].clone();
+    assert_eq!(waiting[0]["task_id"], both.id, "{waiting}");
+
+    let heir = run(&rig, "dev", &[&both], "cat $AGENTD_WAKE");
+    assert!(heir.output().contains("- README\n"), "{}", heir.output());
+    assert_eq!(heir.json["publication"]["status"], "withheld");
 
     let resolved = rig.session(&["resume", &both.id, "--request", "echo both > README"]);
     assert_eq!(patched(&resolved), ["README", "one", "two"]);
