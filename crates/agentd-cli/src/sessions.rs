@@ -152,7 +152,8 @@ pub async fn wait(client: &Client, target: &Target, format: Format) -> Result<Ex
 }
 
 pub async fn stop(client: &Client, target: &Target, format: Format) -> Result<()> {
-    let mut id = client.resolve(target).await?.summary.session_id;
+    let before = client.resolve(target).await?;
+    let mut id = before.summary.session_id;
     let session = loop {
         let stopping = request_stop(client, target.collection(), id).await?;
         let session = follow(client, stopping.summary.session_id, None, true).await?;
@@ -162,6 +163,10 @@ pub async fn stop(client: &Client, target: &Target, format: Format) -> Result<()
             _ => break session,
         }
     };
+    if before.summary.result.is_some() && before.publication == session.publication {
+        let is_same = before.summary.session_id == session.summary.session_id;
+        tell(if is_same { "it had ended already" } else { "the task waits no longer" });
+    }
     conclude(&session, format)?;
     Ok(())
 }

@@ -129,7 +129,7 @@ impl Remote {
 
         let shortage = Shortage::of(error);
         if shortage.is_none() && Away::is_in_words_of_git(&said, url) {
-            return Away(format!("cannot use {url}: {said}")).into();
+            return Away(format!("cannot use {url}: {}", said.trim_end_matches('.'))).into();
         }
 
         let token_name = token.as_ref().map(|token| token.secret.name.shown());

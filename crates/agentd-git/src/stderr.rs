@@ -51,7 +51,7 @@ fn summarize(text: &str) -> String {
     let mut kept: Vec<&str> = Vec::new();
     for line in text.split(['\r', '\n']) {
         let line = line.trim().trim_start_matches("fatal: ");
-        if line.is_empty() || line.starts_with("hint:") || is_progress(line) {
+        if line.is_empty() || is_advice(line) || is_progress(line) {
             continue;
         }
 
@@ -62,6 +62,13 @@ fn summarize(text: &str) -> String {
         kept.push(line);
     }
     kept.join(" ")
+}
+
+/// git ends every failure of ssh with a guess about access rights, also when the server is away.
+fn is_advice(line: &str) -> bool {
+    line.starts_with("hint:")
+        || line == "Please make sure you have the correct access rights"
+        || line == "and the repository exists."
 }
 
 fn is_progress(line: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Queues a backlog's new tasks, all or none.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -155,13 +155,16 @@ fn plan(
                 plan[place].after.push(id);
             }
         }
+        if let Some(known) = known.get(&Key::of(run)) {
+            check_same_predecessors(known, &plan[place].after)?;
+        }
     }
 
     if let Some(cycle) = find_cycle(&order) {
         let keys: Vec<&str> = cycle.into_iter().map(|place| tasks[place].key.trim()).collect();
         let cycle = keys.join(" after ");
         return Err(format!(
-            "the backlog has a cycle: {}; take one out of after",
+            "nothing was queued, because of a cycle: {}; take one out of after",
             shorten(&cycle, 1000)
         ));
     }
@@ -186,6 +189,21 @@ fn identify(run: &Summary, known: Option<&Summary>) -> Result<Planned, String> {
             Err(about(Key::of(run).key, problem))
         }
     }
+}
+
+/// Once the task has run, its order no longer matters, and its predecessors may be pruned.
+fn check_same_predecessors(known: &Summary, after: &[TaskId]) -> Result<(), String> {
+    let set = |tasks: &[TaskId]| tasks.iter().copied().collect::<HashSet<_>>();
+    if known.result.is_some() || set(&known.task.after) == set(after) {
+        return Ok(());
+    }
+
+    let id = known.task_id().to_string();
+    let problem = format!(
+        "task {id:.8} has this key and another after; choose a new key, and end that task with \
+         agentd stop {id:.8}"
+    );
+    Err(about(Key::of(known).key, problem))
 }
 
 fn unknown_key(key: &str, tasks: &[BacklogTask]) -> String {

@@ -172,7 +172,8 @@ impl Ledger {
                 "more than one session starts with {name}; give more of the id"
             ))),
             (None, _) => Err(Refusal::Unknown(format!(
-                "there is no session {name}; agentd ps --all lists them"
+                "there is no session {name}; agentd ps --all lists them, and agentd search finds \
+                 a task by its key or title"
             ))),
         }
     }

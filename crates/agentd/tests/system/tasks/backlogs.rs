@@ -76,6 +76,16 @@ fn a_backlog_with_a_fault_is_refused_whole() {
 }
 
 #[test]
+fn a_new_order_for_a_task_that_waits_is_refused() {
+    let rig = Rig::with(Image::Busybox, "");
+    let gate = ("gate", "agentd park", &[][..]);
+    add(&rig, &[gate, ("a", "true", &["gate"])]).exits(0);
+
+    add(&rig, &[gate, ("a", "true", &[])]).exits(2).says("another after");
+    add(&rig, &[gate, ("a", "true", &["gate"])]).exits(0);
+}
+
+#[test]
 fn a_follower_that_is_stopped_and_retried_still_waits() {
     let rig = Rig::with(Image::Busybox, "");
     let first = rig.paused("dev", "pause; echo done > first");
