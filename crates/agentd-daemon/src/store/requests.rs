@@ -75,8 +75,14 @@ impl Requests {
 
 /// Only inputs are synced, because the ledger holds all else.
 fn write(folder: &SessionDir, entry: &Entry, inputs: &[Input], sessions: &Path) -> Result<()> {
-    fs::create_dir_all(&folder.0)?;
-    file::replace(&folder.request(), &serde_json::to_vec(entry)?)?;
+    let json = serde_json::to_vec(entry)?;
+    // A new folder has no request to lose, and is discarded if the daemon is killed here.
+    if fs::create_dir(&folder.0).is_ok() {
+        fs::write(folder.request(), json)?;
+    } else {
+        fs::create_dir_all(&folder.0)?;
+        file::replace(&folder.request(), &json)?;
+    }
     if inputs.is_empty() {
         return Ok(());
     }

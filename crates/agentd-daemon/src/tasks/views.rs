@@ -1,6 +1,6 @@
 //! Tasks as clients see them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use agentd_core::metering::Usage;
@@ -62,14 +62,14 @@ impl TaskViews {
 
     /// Unlike the presenter, this names the tasks that the session waits for.
     pub async fn session(&self, entry: Entry) -> Result<Session> {
-        let others = self.awaited_by([&entry]).await?;
+        let others = self.awaited_by(&[&entry]).await?;
         let waits_for = self.waits_for(&entry, &others);
         Ok(Session { waits_for, ..self.presenter.present(entry) })
     }
 
     pub(super) async fn present(&self, histories: &[History]) -> Result<Vec<Task>> {
         let latest: Vec<&Entry> = histories.iter().map(History::latest).collect();
-        let others = self.awaited_by(latest).await?;
+        let others = self.awaited_by(&latest).await?;
         Ok(histories.iter().map(|history| self.task(history, &others)).collect())
     }
 
@@ -115,18 +115,21 @@ impl TaskViews {
         Some(WaitsFor { text, needs_operator, ..waits_for })
     }
 
-    async fn awaited_by(&self, entries: impl IntoIterator<Item = &Entry>) -> Result<Others> {
-        let waits = entries.into_iter().filter_map(Entry::wait);
-        let tasks: Vec<TaskId> = waits.flat_map(Wait::tasks).copied().collect();
-        if tasks.is_empty() {
-            return Ok(Others::new());
-        }
+    /// Tasks of one backlog mostly wait for each other, so few need to be read.
+    async fn awaited_by(&self, entries: &[&Entry]) -> Result<Others> {
+        let waits = entries.iter().filter_map(|entry| entry.wait());
+        let mut missing: HashSet<TaskId> = waits.flat_map(Wait::tasks).copied().collect();
+        let mut at_hand = entries.to_vec();
+        at_hand.retain(|entry| missing.remove(&entry.summary.task_id()));
 
-        let latest = TaskIndex(&self.ledger).latest_of(&tasks).await?;
+        let read = match missing.is_empty() {
+            true => Vec::new(),
+            false => TaskIndex(&self.ledger).latest_of(&Vec::from_iter(missing)).await?,
+        };
         let describe = |entry: &Entry| {
             let awaited = Awaited { title: entry.summary.title(), state: state_of(entry) };
             (entry.summary.task_id(), awaited)
         };
-        Ok(latest.iter().map(describe).collect())
+        Ok(at_hand.into_iter().chain(&read).map(describe).collect())
     }
 }

@@ -12,14 +12,15 @@ mod tasks;
 mod timing;
 mod volume;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("sessions", sessions::measure),
     ("repositories", repositories::measure),
     ("volume", volume::measure),
     ("memory", memory::measure),
     ("gateway", gateway::measure),
     ("agents", agents::measure),
-    ("tasks", tasks::measure),
+    ("wakes", tasks::measure_wakes),
+    ("backlogs", tasks::measure_backlogs),
     ("search", tasks::measure_search),
     ("history", history::measure),
 ];

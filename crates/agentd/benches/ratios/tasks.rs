@@ -13,10 +13,12 @@ use crate::timing::{bare_run, compare, report, settle};
 /// It has work to restore, and leaves a file as its first instruction.
 const PARKS: &str = ": > .runa/$AGENTD_SESSION_ID; echo more >> README; agentd park --ask More?";
 
-pub fn measure() {
+pub fn measure_wakes() {
     measure_wake("20 files", SMALL, 31);
     measure_wake("20,000 files", LARGE, 9);
+}
 
+pub fn measure_backlogs() {
     let fixture = Fixture::new(SMALL);
     let rig = &fixture.rig;
     for _ in 0..20 {
