@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the other scripts share: installing what is missing, and making rootless Podman usable.
 
-OLDEST_RUST=89
+OLDEST_RUST=100
 AGENTS=/var/tmp/agentd-test-agents-$(id -u)
 CONDA_PROGRAMS=/var/tmp/agentd-test-services-$(id -u)
 

@@ -167,7 +167,8 @@ pub async fn stop(client: &Client, target: &Target, format: Format) -> Result<()
         let is_same = before.summary.session_id == session.summary.session_id;
         tell(if is_same { "it had ended already" } else { "the task waits no longer" });
     }
-    conclude(&session, format)?;
+    // The stop has worked, whatever the outcome.
+    let _status = conclude(&session, format)?;
     Ok(())
 }
 

@@ -23,4 +23,6 @@ pub struct CrossChecks {
     /// A webhook needs one.
     pub has_port: bool,
     pub inbox: Presence,
+    /// Each repository's labels that start tasks, with their lines.
+    pub labels: BTreeMap<String, usize>,
 }

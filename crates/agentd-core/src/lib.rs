@@ -13,6 +13,7 @@ pub mod clock;
 pub mod concern;
 pub mod container;
 pub mod disk;
+pub mod forge;
 pub mod job_log;
 pub mod lifecycle;
 pub mod mail;

@@ -46,7 +46,8 @@ pub fn message(wake: &Wake, open_call: Option<&OpenCall>) -> Option<(Speaker, St
         Cause::Answer | Cause::Message => {
             return Some((Speaker::Operator, news::from_operator(text)));
         }
-        Cause::Time | Cause::Tasks => format!("The task has been woken. {text}"),
+        Cause::Review => return Some((Speaker::Operator, text.clone())),
+        Cause::Time | Cause::Tasks | Cause::Check => format!("The task has been woken. {text}"),
         Cause::Retry => format!("The task is being tried again, from your work so far. {text}"),
         Cause::Verify => format!(
             "Your work has failed the operator's check, so the task is not done. Mend the cause, \

@@ -3,6 +3,7 @@
 mod agent;
 mod budget;
 mod credential;
+mod forge;
 mod mail;
 mod mounts;
 mod network;
@@ -20,7 +21,7 @@ use agentd_core::metering::Budget;
 use agentd_core::names::{GitRef, ImageName, ProfileName, VariableName};
 use agentd_core::network::Access;
 use agentd_core::publish::Publish;
-use agentd_core::repo::RepoUrl;
+use agentd_core::repo::{Author, RepoUrl};
 use agentd_core::report::Step;
 use agentd_core::schedule::Schedule;
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
@@ -70,6 +71,8 @@ pub struct Profile {
     pub idle_timeout: Option<Duration>,
     pub stalled_after: Duration,
     pub publish: Publish,
+    pub forge: Option<agentd_core::forge::Settings>,
+    pub author: Option<Author>,
     pub limits: Limits,
     pub network: Access,
     pub budget: Budget,
@@ -115,7 +118,9 @@ impl Profile {
         let timeout = table.text("timeout", parse_timeout);
         let idle_timeout = table.text("idle_timeout", parse_timeout);
         let stalled_after = table.text("stalled_after", parse_timeout).unwrap_or(DEFAULT_STALL);
-        let publish = table.choice("publish", "write never, branch or approve");
+        let publish = table.choice("publish", "write never, branch, pull-request or approve");
+        let forge = forge::read(table, repo.as_ref(), publish, checks);
+        let author = table.word("author");
         let limits = table.table("limits", "limits", read_limits);
 
         let env = read_env(table);
@@ -159,6 +164,8 @@ impl Profile {
             idle_timeout,
             stalled_after,
             publish: publish.unwrap_or_default(),
+            forge,
+            author,
             limits: limits.unwrap_or_default(),
             network,
             budget,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mail_parser::{Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{Message, MessageParser, MessagePart, PartKind};
 
 use super::{html, quoting};
 use crate::names::InputName;
@@ -35,23 +35,23 @@ impl Content {
         }
 
         // Apple Mail splits the text around each attachment.
-        let parts: Vec<String> = message.text_bodies().filter_map(text_of).collect();
+        let parts: Vec<String> = message.text_body().filter_map(text_of).collect();
         let text = quoting::own_words(parts.join("\n").trim_start_matches('\u{feff}'));
         Ok(Self { text, attachments: attachments(&message) })
     }
 }
 
-fn text_of(part: &MessagePart) -> Option<String> {
+fn text_of(part: MessagePart) -> Option<String> {
     let has = |name: &str, value: &str| {
         let found = part.content_type().and_then(|kind| kind.attribute(name));
         found.is_some_and(|found| found.eq_ignore_ascii_case(value))
     };
-    match &part.body {
-        PartType::Text(text) if has("format", "flowed") => Some(unflow(text, has("delsp", "yes"))),
-        PartType::Text(text) => Some(text.to_string()),
-        PartType::Html(page) => Some(html::to_text(page)),
-        _ => None,
-    }
+    let text = part.text()?;
+    Some(match part.kind() {
+        PartKind::Html => html::to_text(&text),
+        _ if has("format", "flowed") => unflow(&text, has("delsp", "yes")),
+        _ => text.into_owned(),
+    })
 }
 
 /// Joins the lines that the sender's program has wrapped (RFC 3676).
@@ -90,7 +90,7 @@ fn attachments(message: &Message) -> Vec<Attachment> {
         let candidates = [given.clone(), format!("{number}-{given}")].into_iter().chain(numbered);
         let mut valid = candidates.filter_map(|name| name.parse::<InputName>().ok());
         let name = valid.find(|name| names.insert(name.clone())).expect("the numbers do not end");
-        attachments.push(Attachment { name, content: part.contents().to_vec() });
+        attachments.push(Attachment { name, content: part.decoded().into_owned() });
     }
     attachments
 }

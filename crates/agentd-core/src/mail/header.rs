@@ -1,7 +1,7 @@
 //! What a mail's header says.
 
 use chrono::DateTime;
-use mail_parser::{HeaderValue, Message, MessageParser, MimeHeaders};
+use mail_parser::{Message, MessageParser, TextList};
 use uuid::Uuid;
 
 use super::address::Address;
@@ -36,7 +36,7 @@ impl Header {
         let Some(message) = MessageParser::default().parse_headers(raw) else {
             return Self::default();
         };
-        let fields = Fields { message: &message, raw };
+        let fields = Fields { message: &message };
 
         let from = fields.only_sender();
         let seconds = message.date().map(|date| date.to_timestamp());
@@ -68,13 +68,12 @@ pub fn digest(parts: &[&[u8]]) -> Uuid {
     derived_id(&[b"mail ".as_slice(), &parts.join(&b' ')].concat())
 }
 
-fn ids(value: &HeaderValue) -> Vec<String> {
-    value.as_text_list().unwrap_or_default().iter().map(|id| id.to_string()).collect()
+fn ids(list: Option<TextList>) -> Vec<String> {
+    list.iter().flat_map(TextList::iter).map(str::to_owned).collect()
 }
 
 struct Fields<'a> {
     message: &'a Message<'a>,
-    raw: &'a [u8],
 }
 
 impl Fields<'_> {
@@ -82,16 +81,16 @@ impl Fields<'_> {
     fn values(&self, name: &str) -> Vec<String> {
         let headers = self.message.headers().iter();
         headers
-            .filter(|header| header.name().eq_ignore_ascii_case(name))
-            .map(|header| self.raw.get(header.offset_start as usize..header.offset_end as usize))
-            .map(|value| String::from_utf8_lossy(value.unwrap_or_default()).trim().to_owned())
+            .filter(|header| header.raw_name().trim().eq_ignore_ascii_case(name))
+            .map(|header| String::from_utf8_lossy(header.raw_value()).trim().to_owned())
             .collect()
     }
 
     /// Where there are two addresses, the sender's server may have checked the other.
     fn only_sender(&self) -> Option<Address> {
         let [value] = &self.values("from")[..] else { return None };
-        let [sender] = self.message.from()?.as_list()? else { return None };
+        let senders = self.message.from().filter(|senders| !senders.has_groups())?;
+        let [sender] = &Vec::from_iter(senders.mailboxes())[..] else { return None };
         let sender: Address = sender.address()?.parse().ok()?;
 
         let bare = |c: Character| if let Character::Bare(c) = c { c } else { ' ' };

@@ -8,6 +8,6 @@ mod work;
 
 pub use inheritance::{Giver, Inheritance};
 pub use mode::Publish;
-pub use publication::{Delay, Publication, Status};
+pub use publication::{Delay, Publication, Status, branch_of};
 pub use unfinished::Unfinished;
 pub use work::{TakenRefs, left_behind, work_for_parent};

@@ -22,4 +22,7 @@ pub enum Publish {
     Never,
     Branch,
     Approve,
+    #[serde(rename = "pull-request")]
+    #[strum(serialize = "pull-request", serialize = "pull_request")]
+    PullRequest,
 }

@@ -61,7 +61,7 @@ impl Publication {
             None => Status::Pushing,
         };
         Some(Self {
-            branch: format!("agentd/{}/{}", summary.profile, summary.session_id),
+            branch: summary.task.pull_branch.clone().unwrap_or_else(|| branch_of(summary)),
             commit: saved.commit.clone(),
             status,
             uid: None,
@@ -106,6 +106,11 @@ impl Publication {
             Status::Denied => "the operator denied the push".into(),
         }
     }
+}
+
+/// The branch that is named after this session.
+pub fn branch_of(summary: &Summary) -> String {
+    format!("agentd/{}/{}", summary.profile, summary.session_id)
 }
 
 fn reason_to_withhold(SessionResult { changes, masking, .. }: &SessionResult) -> Option<String> {

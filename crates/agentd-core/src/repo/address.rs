@@ -81,11 +81,24 @@ impl RepoUrl {
             return None;
         }
 
+        Self::try_from(format!("{origin}/{}", self.path()?)).ok()
+    }
+
+    /// Where the repository is on the web. An ssh or git address stands for its host's https.
+    pub fn origin_and_path(&self) -> Option<(String, &str)> {
+        let origin = match self.web_url() {
+            Some(url) => url.origin().ascii_serialization(),
+            None => format!("https://{}", self.endpoint()?.0),
+        };
+        Some((origin, self.path().unwrap_or_default()))
+    }
+
+    fn path(&self) -> Option<&str> {
         let path = match self.0.split_once("://") {
             Some((_, rest)) => rest.split_once('/')?.1,
             None => self.0.split_once(':')?.1,
         };
-        Self::try_from(format!("{origin}/{}", path.trim_start_matches('/'))).ok()
+        Some(path.trim_start_matches('/'))
     }
 
     /// The host and port that the address names. `git@host:path` is ssh.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wake::{Cause, Wake};
 use crate::changes::{Changes, Masking};
+use crate::forge::pull_request::PullRequest;
 use crate::names::SessionId;
 use crate::trigger::Trigger;
 use crate::units::Timestamp;
@@ -39,6 +40,15 @@ pub struct Membership {
     /// Set for a child that shares its parent's repository. The parent takes its work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<Handover>,
+    /// The issue that the task is for, on the forge of its profile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issue: Option<u64>,
+    /// Set if the task's work becomes a pull request. Each of its sessions adds to this branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_branch: Option<String>,
+    /// As it stood when this session was queued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
     /// Whether an earlier session has left work or a wait, or someone has written to the task. Then
     /// `precheck` cannot find that there is nothing to do.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

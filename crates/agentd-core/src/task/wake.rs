@@ -38,8 +38,12 @@ pub enum Cause {
     Verify,
     Outage,
     Retry,
-    /// Between the predecessors' work.
+    /// Between the predecessors' work, or of a pull request with its base or its own branch.
     Conflict,
+    /// A review of the task's pull request, or a comment on that or on its issue.
+    Review,
+    /// A failed check of its pull request.
+    Check,
 }
 
 impl Wake {

@@ -2,6 +2,7 @@
 
 use agentd_config::Profile;
 use agentd_core::names::{InputName, SessionId};
+use agentd_core::publish::{Publish, branch_of};
 use agentd_core::secret::{MAX_VARIABLE_BYTES, check_variable_text};
 use agentd_core::summary::{Summary, Trigger};
 use agentd_core::task::{Allowance, Membership};
@@ -81,6 +82,13 @@ pub fn summarize(
         seal: None,
     };
     summary.task.title = Some(summary.title());
+    if profile.forge.is_some() && profile.repo.as_ref() == Some(repo_url) {
+        summary.task.pull_branch = Some(branch_of(&summary));
+    } else if profile.publish == Publish::PullRequest {
+        return Err(format!(
+            "profile {name} opens pull requests on its own repo alone; give no other repository"
+        ));
+    }
     Ok(summary)
 }
 

@@ -42,6 +42,7 @@ impl Spawner {
         self.check_room(parent).await?;
         if child.repo_url == parent.repo_url {
             child.git_ref = parent.git_ref.clone();
+            child.task.pull_branch = None;
             let config = self.config.get();
             child.task.handover =
                 Some(self.snapshots.hand_over(parent, id, masker, &config).await?);

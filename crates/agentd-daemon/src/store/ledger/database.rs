@@ -9,7 +9,6 @@ use agentd_host::file::optional;
 use anyhow::{Result, ensure};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Params, Row};
-use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
 const MIGRATIONS: [&str; 4] = [
@@ -22,9 +21,7 @@ const MIGRATIONS: [&str; 4] = [
 /// `None` if the file is missing or empty.
 pub fn open_existing(path: &Path) -> Result<Option<Connection>> {
     let connection = Connection::open(path)?;
-    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    ensure!(version as usize <= MIGRATIONS.len(), "a newer agentd wrote it; upgrade agentd");
-    if version == 0 {
+    if version(&connection)? == 0 {
         return Ok(None);
     }
     set_up(connection).map(Some)
@@ -44,8 +41,28 @@ fn set_up(mut connection: Connection) -> Result<Connection> {
     // Else each insert of a long transaction copies the pages that it changes to a temporary file.
     connection.pragma_update(None, "temp_store", "MEMORY")?;
     connection.set_prepared_statement_cache_capacity(32);
-    Migrations::new(MIGRATIONS.map(M::up).into()).to_latest(&mut connection)?;
+    migrate(&mut connection)?;
     Ok(connection)
+}
+
+/// How many of the migrations the file has had.
+fn version(connection: &Connection) -> Result<usize> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    ensure!(version as usize <= MIGRATIONS.len(), "a newer agentd wrote it; upgrade agentd");
+    Ok(version as usize)
+}
+
+fn migrate(connection: &mut Connection) -> Result<()> {
+    let due = &MIGRATIONS[version(connection)?..];
+    if due.is_empty() {
+        return Ok(());
+    }
+    let transaction = connection.transaction()?;
+    for migration in due {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {
