@@ -10,11 +10,12 @@ pub struct End {
     pub text: String,
     /// What the model gave to `end_session`.
     pub evidence: Option<String>,
+    pub title: Option<String>,
 }
 
 impl End {
     pub fn new(outcome: Outcome, text: impl Into<String>) -> Self {
-        Self { outcome, text: text.into(), evidence: None }
+        Self { outcome, text: text.into(), evidence: None, title: None }
     }
 }
 

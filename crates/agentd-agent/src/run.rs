@@ -29,7 +29,7 @@ pub fn run() -> Result<ExitCode> {
     let ended = LocalSet::new().block_on(&runtime, work(session_id, settings, &runa));
     runtime.shutdown_background();
 
-    let End { outcome, text, evidence } = ended.unwrap_or_else(End::from);
+    let End { outcome, text, evidence, title } = ended.unwrap_or_else(End::from);
     match outcome {
         // That is no last word.
         Outcome::Parked => {
@@ -40,7 +40,8 @@ pub fn run() -> Result<ExitCode> {
         _ => writeln!(std::io::stdout(), "{text}")?,
     }
 
-    let conclusion = serde_json::to_vec(&Conclusion { session_id, outcome, text, evidence })?;
+    let conclusion =
+        serde_json::to_vec(&Conclusion { session_id, outcome, text, evidence, title })?;
     agentd_host::file::replace(&runa.join(CONCLUSION_FILE), &conclusion)?;
     Ok(exit_code(outcome).into())
 }

@@ -1,13 +1,13 @@
 //! One session's record: where its parts are, and what is read and written before its seal.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use agentd_core::agent::{CONCLUSION_FILE, Conclusion, TRANSCRIPT_FILE};
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
-use agentd_core::summary::{LeftOut, Summary};
+use agentd_core::summary::{LeftOut, PROPOSAL_FILE, Proposal, Summary};
 use agentd_core::units::Timestamp;
 use agentd_host::{file, tree};
 use agentd_protocol::api::Conversation;
@@ -22,6 +22,7 @@ pub const SUMMARY: &str = "agentd/session.json";
 pub const SIGNATURE: &str = "agentd/session.json.sig";
 pub const SUMS: &str = "agentd/SHA256SUMS";
 pub const LINKS: &str = "agentd/LINKS";
+const MAX_PROPOSAL_BYTES: u64 = 256 << 10;
 const EVENTS: &str = "events.jsonl";
 
 const MAX_SUMMARY_BYTES: u64 = 16 << 20;
@@ -150,6 +151,15 @@ impl Record {
         let json = self.read(&format!("runa/{CONCLUSION_FILE}")).ok()?;
         let conclusion: Conclusion = serde_json::from_slice(&json).ok()?;
         (conclusion.session_id == id).then_some(conclusion)
+    }
+
+    /// What a command has written of its work. Call this after [`Self::scrub_runa`], so that
+    /// cutting a long file short cannot leave half of a credential.
+    pub fn proposal(&self, masker: &Masker) -> Option<Proposal> {
+        let file = file::open_regular(&self.runa().join(PROPOSAL_FILE)).ok()?;
+        let mut start = Vec::new();
+        file.take(MAX_PROPOSAL_BYTES).read_to_end(&mut start).ok()?;
+        Proposal::parse(&start, masker)
     }
 
     /// A page of the built-in agent's transcript, after its first `from` lines.

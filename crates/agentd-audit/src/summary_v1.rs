@@ -15,7 +15,8 @@ use agentd_core::outcome::Ending;
 use agentd_core::publish::Publish;
 use agentd_core::repo::RepoUrl;
 use agentd_core::summary::{
-    Activity, Changes, LeftOut, Masking, OutputSize, Seal, SessionResult, Summary, Trigger,
+    Activity, Changes, LeftOut, Masking, OutputSize, Proposal, Seal, SessionResult, Summary,
+    Trigger,
 };
 use agentd_core::task::{Membership, Wait};
 use agentd_core::units::Timestamp;
@@ -99,6 +100,10 @@ struct ResultFields {
     ending: Ending,
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proposal: Option<Proposal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verified_by: Option<Vec<String>>,
     retried_as: Option<SessionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     awaits: Option<Wait>,

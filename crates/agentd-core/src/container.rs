@@ -45,7 +45,7 @@ pub const CAUSE_VARIABLE: &str = "AGENTD_WAKE_CAUSE";
 pub const WAKE_FILE: &str = "/agentd/wake.txt";
 
 /// The variables that agentd sets, and that a profile therefore cannot.
-pub const OWN_VARIABLES: [&str; 7] = [
+pub const OWN_VARIABLES: [&str; 8] = [
     "PROFILE_NAME",
     "AGENTD_SESSION_ID",
     "AGENTD_WORK_UNIT",
@@ -53,7 +53,11 @@ pub const OWN_VARIABLES: [&str; 7] = [
     "HOME",
     WAKE_VARIABLE,
     CAUSE_VARIABLE,
+    PULL_BRANCH_VARIABLE,
 ];
+
+/// Set if the work becomes a pull request.
+pub const PULL_BRANCH_VARIABLE: &str = "AGENTD_PULL_BRANCH";
 
 /// A script that starts agentd's executable, with the script's own path as the first argument.
 pub fn launcher(needs_loader: bool) -> String {

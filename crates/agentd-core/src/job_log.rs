@@ -30,6 +30,10 @@ const UNNAMED_QUESTION: &str =
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum JobEvent {
+    /// The profile may have another `verify` by the time that the result is made.
+    Preparing {
+        verify: Option<Vec<String>>,
+    },
     Started,
     /// It takes back `Started`.
     NotStarted,
@@ -99,6 +103,7 @@ pub struct JobLog {
     seconds_used: f64,
     /// Set if the clock has run on from that reading.
     running_since: Option<Timestamp>,
+    verify: Option<Vec<String>>,
     last_step: Option<Step>,
     output: Option<String>,
     park: Option<Wait>,
@@ -127,6 +132,7 @@ impl JobLog {
         let estimate = self.seconds_used + running_for.as_secs_f64();
 
         (self.seconds_used, self.running_since) = match event {
+            JobEvent::Preparing { verify } => return self.verify = verify,
             JobEvent::Started => (0.0, Some(now)),
             JobEvent::NotStarted => (0.0, None),
             JobEvent::Resting { seconds_used } => (seconds_used, None),
@@ -157,6 +163,11 @@ impl JobLog {
 
     pub fn seconds_used(&self, timeout_seconds: f64) -> f64 {
         self.seconds_used.min(timeout_seconds)
+    }
+
+    pub fn verified_by(&self, outcome: Outcome) -> Option<&[String]> {
+        let has_passed = outcome == Outcome::Success && self.last_step == Some(Step::Verify);
+        self.verify.as_deref().filter(|_| has_passed)
     }
 
     pub fn verify_output(&self, outcome: Outcome) -> Option<&str> {

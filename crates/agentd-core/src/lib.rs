@@ -26,6 +26,7 @@ pub mod outage;
 pub mod outcome;
 pub mod output;
 pub mod patch;
+mod proposal;
 pub mod publish;
 pub mod rate;
 pub mod repo;

@@ -12,7 +12,8 @@ use crate::container::Limits;
 use crate::metering::{Budget, Usage};
 use crate::names::{GitRef, ImageName, InputName, ProfileName, SessionId, VariableName};
 use crate::network::{Access, HostTraffic};
-use crate::outcome::Ending;
+use crate::outcome::{Ending, Outcome};
+pub use crate::proposal::{PROPOSAL_FILE, Proposal};
 use crate::publish::mode::Publish;
 use crate::repo::RepoUrl;
 use crate::task::{Membership, TaskId, Wait};
@@ -73,6 +74,10 @@ impl Summary {
         self.image_digest.is_some()
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| result.ending.outcome == Outcome::Success)
+    }
+
     /// Whether the session is given the value of any credential.
     pub fn holds_secrets(&self) -> bool {
         self.held_credentials().next().is_some()
@@ -116,6 +121,9 @@ pub struct SessionResult {
     pub ending: Ending,
     /// The built-in agent's last word.
     pub answer: Option<String>,
+    pub proposal: Option<Proposal>,
+    /// The `verify` command, if it has run and passed.
+    pub verified_by: Option<Vec<String>>,
     pub retried_as: Option<SessionId>,
     /// What the task waits for now, if the session was parked or blocked.
     pub awaits: Option<Wait>,

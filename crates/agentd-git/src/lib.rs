@@ -19,6 +19,8 @@ mod layout;
 mod local;
 mod mirror;
 mod origin;
+mod overtaken;
+mod push;
 mod refs;
 mod remote;
 mod save;
@@ -26,6 +28,7 @@ mod shortage;
 mod stamps;
 mod stderr;
 mod stored;
+mod trial;
 mod workspace;
 
 pub use apply::apply;
@@ -34,9 +37,13 @@ pub use cache::{Cache, Checkout, Lease, SpareOrder, Upkeep};
 pub use checkout::kept::{is_restorable, misplaced_runa};
 pub use command::version;
 pub use local::has_uncommitted_edits;
+pub use overtaken::Overtaken;
 pub use refs::Target;
 pub use remote::{Remote, Token};
 pub use save::{SaveRequest, Saved, Scope};
 pub use shortage::Shortage;
 pub use stored::{Pack, StoredWork};
 pub use workspace::Workspace;
+
+#[cfg(test)]
+mod tests;

@@ -121,38 +121,16 @@ impl Mirror {
         lender.lend(self.git().setting("fetch.unpackLimit", "1"), commit).await
     }
 
-    /// The work goes into `scratch`, so that no later session finds it in the mirror.
-    pub async fn unbundle_beside(&self, scratch: &Path, bundle: &Path, commit: &str) -> Result<()> {
+    /// Makes `scratch` a repository with the mirror's objects, of which `commit` shows the kind.
+    /// What git writes there, no later session finds in the mirror.
+    pub async fn open_beside(&self, scratch: &Path, commit: &str) -> Result<()> {
         let object_format = if commit.len() == 64 { "sha256" } else { "sha1" };
-        init_borrowing(scratch, &self.folder, object_format).await?;
-        Git::isolated(scratch).args(["bundle", "unbundle"]).args([bundle]).run().await
+        init_borrowing(scratch, &self.folder, object_format).await
     }
 
-    pub async fn push(
-        &self,
-        remote: &Remote,
-        scratch: &Path,
-        bundle: &Path,
-        commit: &str,
-        branch: &str,
-    ) -> Result<()> {
-        self.unbundle_beside(scratch, bundle, commit).await?;
-
-        let words = [
-            "push",
-            "--progress",
-            "--no-follow-tags",
-            "--recurse-submodules=no",
-            "--no-signed",
-            "--",
-            remote.url.as_str(),
-        ];
-        let push = remote
-            .git()?
-            .env("GIT_DIR", scratch)
-            .args(words)
-            .args([format!("{commit}:refs/heads/{branch}")]);
-        push.run().await.map_err(|error| remote.explain(&error))
+    pub async fn unbundle_beside(&self, scratch: &Path, bundle: &Path, commit: &str) -> Result<()> {
+        self.open_beside(scratch, commit).await?;
+        Git::isolated(scratch).args(["bundle", "unbundle"]).args([bundle]).run().await
     }
 
     pub fn is_due_for_sweep(&self) -> bool {

@@ -82,8 +82,12 @@ impl Refs {
         self.branch(name).is_some()
     }
 
+    pub fn head_of(&self, branch: &str) -> Option<&String> {
+        self.ids.get(&format!("{HEADS}{branch}"))
+    }
+
     fn branch(&self, name: &str) -> Option<Target> {
-        let commit = self.ids.get(&format!("{HEADS}{name}"))?;
+        let commit = self.head_of(name)?;
         Some(Target { commit: Some(commit.clone()), branch: Some(name.to_owned()) })
     }
 

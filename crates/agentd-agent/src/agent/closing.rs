@@ -62,14 +62,14 @@ impl Closing {
         conversation: &mut Conversation,
         tools: &mut Toolbox,
     ) -> Result<Option<End>> {
-        let Statement { outcome, evidence } = statement;
+        let Statement { outcome, evidence, title } = statement;
         let answer = match self.answer.take() {
             Some(answer) => answer,
             None if text.is_empty() || text == evidence.trim() => evidence.clone(),
             None => format!("{text}\n\n{evidence}"),
         };
 
-        let end = End { outcome, text: answer, evidence: Some(evidence) };
+        let end = End { outcome, text: answer, evidence: Some(evidence), title };
         try_to_end(end, conversation, tools).await
     }
 

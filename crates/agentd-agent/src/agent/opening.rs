@@ -65,12 +65,15 @@ impl Opening {
         if !is_first && !is_woken {
             messages.push((Speaker::Agentd, RESUMED.into()));
         }
-        let conflict = wake.filter(|wake| wake.cause == Cause::Conflict);
+        // Conflicts that a task begins with are a part of it.
+        let conflict = wake.filter(|wake| wake.cause == Cause::Conflict && !has_same_task);
         messages.extend(conflict.map(|conflict| (Speaker::Task, conflict.text.clone())));
-        if !has_same_task || conflict.is_some() {
+        if !has_same_task {
             messages.push((Speaker::Task, task.into()));
         }
-        messages.extend(wake.and_then(|wake| wake::message(wake, open_call.as_ref())));
+        if conflict.is_none() {
+            messages.extend(wake.and_then(|wake| wake::message(wake, open_call.as_ref())));
+        }
         for (from, text) in &messages {
             conversation.tell_in_turn(*from, text)?;
         }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agentd_core::container::{INPUT, METHODOLOGY};
+use agentd_core::container::{INPUT, METHODOLOGY, PULL_BRANCH_VARIABLE};
 use agentd_core::text::shorten;
 use agentd_host::file;
 use anyhow::{Context, Result};
@@ -31,6 +31,14 @@ const COMMON: &str = "You are a coding agent. You work unattended in a throwaway
 const FOR_MAIN: &str = "When the task is done, or cannot be done, call end_session by itself with \
     the outcome. Its evidence is your answer, so say in it what you did and how you checked it. \
     Only a task that is done is a success.";
+const FOR_PULL_REQUEST: &str = "Your work becomes a pull request. When you end with success, \
+    agentd commits what you have not, and pushes. Never push yourself, and never amend, rebase or \
+    reset a commit that was there when you began or were woken: add new ones. Give end_session a \
+    title, and write your answer for a reviewer who has not seen this conversation: what you \
+    changed, why, and how you checked it. They become the pull request's title and description. \
+    A review, a failed check or a conflict may wake you later. Then the title names only the new \
+    change, and the answer, which becomes a comment, says what you did about each point, or why \
+    you left it.";
 const FOR_SUBAGENT: &str = "Another agent has handed you one part of its task. A reply without a \
     tool call ends your work, and is all that it will see of it, so make that a full report.";
 const IN_WORKTREE: &str = "Your working directory is a git worktree of your own, with the other \
@@ -96,6 +104,9 @@ impl Briefing {
     }
 
     pub fn for_main_agent(&self, read_only: bool) -> String {
+        if std::env::var_os(PULL_BRANCH_VARIABLE).is_some() {
+            return self.instructions(&format!("{FOR_MAIN}\n\n{FOR_PULL_REQUEST}"), read_only);
+        }
         self.instructions(FOR_MAIN, read_only)
     }
 

@@ -70,8 +70,9 @@ pub enum Tool {
     StopTask { id: String },
     /// End the session: success if the task is done, blocked if something outside your reach is in
     /// the way, nothing_ready if there is nothing to do, work_failed if you tried and failed.
-    /// evidence is your answer to the operator: what you did, and what you saw.
-    EndSession { outcome: Verdict, evidence: String },
+    /// evidence is your answer to the operator: what you did, and what you saw. If you
+    /// changed files, title names the change in one line, like a commit's subject.
+    EndSession { outcome: Verdict, evidence: String, title: Option<String> },
     /// Get the descriptions and the schemas of further tools, by a name or by a few words. Use
     /// them through call_tool.
     FindTools { query: String },

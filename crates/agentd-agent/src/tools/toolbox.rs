@@ -48,6 +48,7 @@ pub trait Subagents {
 pub struct Statement {
     pub outcome: Outcome,
     pub evidence: String,
+    pub title: Option<String>,
 }
 
 impl Statement {
@@ -288,9 +289,13 @@ impl Toolbox {
             }
             Tool::MessageTask { id, text } => self.children.say(call_id, id, text).await?,
             Tool::StopTask { id } => self.children.stop(id).await?,
-            Tool::EndSession { outcome, evidence } => {
+            Tool::EndSession { outcome, evidence, title } => {
                 ensure!(!evidence.trim().is_empty(), "the evidence is empty; say what you saw");
-                return Ok(Done::EndSession(Statement { outcome: outcome.into(), evidence }));
+                return Ok(Done::EndSession(Statement {
+                    outcome: outcome.into(),
+                    evidence,
+                    title,
+                }));
             }
             Tool::FindTools { query } => self.catalogue.find(&query, self.outputs.shown_bytes),
             Tool::CallFound { name, arguments } => {

@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::mask::Masker;
 use crate::names::SessionId;
 use crate::outcome::{Ending, Outcome};
+use crate::proposal::Proposal;
 use crate::text::shorten;
 
 /// At the top of `runa/`, so that no link can stand on the way to it.
@@ -22,9 +24,18 @@ pub struct Conclusion {
     /// What the model gave for the outcome, if it stated one.
     #[serde(default)]
     pub evidence: Option<String>,
+    /// What the model calls its work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
 }
 
 impl Conclusion {
+    /// Only the answer of a success describes work.
+    pub fn proposal(&self, masker: &Masker) -> Option<Proposal> {
+        let title = self.title.as_deref().unwrap_or_default();
+        Proposal::new(title, &self.text, masker).filter(|_| self.outcome == Outcome::Success)
+    }
+
     /// The summary's `answer`. If the agent's exit decided `ending`, this becomes its reason too.
     pub fn explain(&self, ending: &mut Ending) -> Option<String> {
         if ending.outcome == self.outcome && self.outcome != Outcome::Success {
@@ -66,6 +77,7 @@ mod tests {
                 outcome: case.concluded,
                 text: "why".into(),
                 evidence: None,
+                title: None,
             };
 
             assert_eq!(conclusion.explain(&mut ending).as_deref(), case.answer);

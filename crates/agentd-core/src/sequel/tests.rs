@@ -54,6 +54,8 @@ fn ended(summary: Summary, outcome: Outcome, adjust: impl FnOnce(&mut SessionRes
         answer: None,
         retried_as: None,
         awaits: None,
+        proposal: None,
+        verified_by: None,
         verify_output: None,
         seconds_used: Some(3.0),
         output: Default::default(),

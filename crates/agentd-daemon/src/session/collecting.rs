@@ -103,6 +103,10 @@ impl Collecting {
             end_timestamp: now(),
             ending,
             answer: work.answer,
+            proposal: work.proposal,
+            verified_by: log
+                .verified_by(outcome)
+                .map(|words| words.iter().map(|it| mask(it)).collect()),
             retried_as: self.deserves_retry(outcome).then(SessionId::new_v4),
             awaits,
             verify_output: log.verify_output(outcome).map(mask),

@@ -85,6 +85,7 @@ pub fn job(
         Some(container::home(&profile.name).display().to_string()),
         wake.map(|_| WAKE_FILE.to_owned()),
         wake.map(|wake| wake.cause.to_string()),
+        summary.task.pull_branch.clone(),
     ];
     for (name, value) in container::OWN_VARIABLES.into_iter().zip(values) {
         match value {

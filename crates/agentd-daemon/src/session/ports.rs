@@ -13,7 +13,7 @@ use agentd_core::output::Chunk;
 use agentd_core::report::{Finished, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{
-    Activity, Changes, KeptCheckout, LeftOut, Masking, OutputSize, Summary,
+    Activity, Changes, KeptCheckout, LeftOut, Masking, OutputSize, Proposal, Summary,
 };
 use agentd_core::task::Wake;
 use agentd_core::units::Timestamp;
@@ -169,6 +169,7 @@ pub struct SavedWork {
     /// With the built-in agent's own reason, if it has given one.
     pub ending: Ending,
     pub answer: Option<String>,
+    pub proposal: Option<Proposal>,
     pub changes: Changes,
     pub masking: Masking,
     pub left_out: LeftOut,

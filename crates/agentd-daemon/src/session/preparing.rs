@@ -182,7 +182,8 @@ impl Preparing {
         let profile = profile.map_err(anyhow::Error::msg)?;
         profile.apply_to(&mut session.entry.summary);
         session.record.open(&session.entry.summary).await?;
-        session.record.note("preparing", json!({ "trigger": session.summary().trigger }));
+        let details = json!({ "trigger": session.summary().trigger, "verify": profile.verify });
+        session.record.note("preparing", details);
 
         let (plan, credentials) = gather(session, profile).await?;
         let image = plan.image.clone();

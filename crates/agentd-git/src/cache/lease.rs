@@ -10,12 +10,16 @@ use tokio::sync::oneshot;
 
 use super::entry::Entry;
 use super::folder::{MIRROR, folder_name, mirror_in, new_draft_in};
+use crate::away::Away;
 use crate::checkout::{extras, files};
 use crate::layout::{Layout, remove_folder};
 use crate::origin::{Description, Origin};
+use crate::overtaken::Overtaken;
+use crate::push::Push;
 use crate::refs::{Choice, Refs, Target};
 use crate::remote::Remote;
 use crate::shortage::Shortage;
+use crate::trial;
 use crate::workspace::Workspace;
 
 /// How long a session has the machine to itself before the next one's spare is made.
@@ -84,7 +88,8 @@ impl Lease {
         Ok((target, self.order_spare(description.origin)))
     }
 
-    /// Pushes `commit` out of `bundle` to the new `branch`. `base` is what the bundle builds on.
+    /// Pushes `commit` out of `bundle` to `branch`, unless that has it already. `base` is what the
+    /// bundle builds on. The error is [`crate::Overtaken`] if only force would do.
     pub async fn publish(
         &self,
         bundle: &Path,
@@ -92,15 +97,60 @@ impl Lease {
         commit: &str,
         branch: &str,
     ) -> Result<()> {
-        self.fetch_origin(base, None).await?;
+        let push = Push { remote: &self.remote, bundle, commit, branch };
+        let mut refs = self.fetch_origin(base, None).await?.refs;
+        loop {
+            let scratch = new_draft_in(&self.entry.folder);
+            let mirror = self.entry.mirror.read().await;
+            let pushed = push.run(&mirror, &scratch, refs.head_of(branch)).await;
+            drop(mirror);
+            let _ = remove_folder(&scratch).await;
 
+            match &pushed {
+                Err(error) if !error.is::<Away>() && !error.is::<Overtaken>() => {}
+                _ => return pushed,
+            }
+            // The remote may have refused because someone else has just pushed.
+            let now = self.fetch_refs().await?;
+            if now.head_of(branch) == refs.head_of(branch) {
+                return pushed;
+            }
+            refs = now;
+        }
+    }
+
+    /// The paths in which the remote's `branch` and `base` conflict. None if either is missing.
+    pub async fn conflicts(&self, branch: &str, base: &str) -> Result<Vec<String>> {
+        Ok(self.conflicts_of(&[branch], base).await?.concat())
+    }
+
+    /// [`Self::conflicts`] for each of `branches`, in their order, after one fetch.
+    pub async fn conflicts_of(&self, branches: &[&str], base: &str) -> Result<Vec<Vec<String>>> {
+        let refs = self.fetch_refs().await?;
+        let Some(base) = refs.head_of(base) else { return Ok(vec![Vec::new(); branches.len()]) };
+        let heads: Vec<_> = branches.iter().map(|branch| refs.head_of(branch)).collect();
+        self.try_merges(&heads, base).await
+    }
+
+    /// The paths in which each of the mirror's commits `heads` conflicts with `base`.
+    async fn try_merges(&self, heads: &[Option<&String>], base: &str) -> Result<Vec<Vec<String>>> {
         let scratch = new_draft_in(&self.entry.folder);
-        let mirror = self.entry.mirror.read().await;
-        let pushed = mirror.push(&self.remote, &scratch, bundle, commit, branch).await;
-        drop(mirror);
+        let trials = async {
+            let mirror = self.entry.mirror.read().await;
+            mirror.open_beside(&scratch, base).await?;
 
+            let mut conflicts = Vec::new();
+            for head in heads {
+                conflicts.push(match head {
+                    Some(head) => trial::conflicts(&scratch, head, base).await?,
+                    None => Vec::new(),
+                });
+            }
+            Ok(conflicts)
+        };
+        let conflicts = trials.await;
         let _ = remove_folder(&scratch).await;
-        pushed
+        conflicts
     }
 
     /// Tries a second time after a repair of the mirror.
@@ -171,6 +221,10 @@ impl Lease {
             self.entry.note_start(commit);
         }
         Ok(Origin { profile: self.profile.clone(), url: self.remote.url.clone(), refs, target })
+    }
+
+    async fn fetch_refs(&self) -> Result<Refs> {
+        self.update_mirror(self.entry.list_refs(&self.remote).await?).await
     }
 
     /// Returns the refs that the mirror then has.

@@ -14,7 +14,8 @@ use agentd_core::outcome::Ending;
 use agentd_core::publish::Publish;
 use agentd_core::repo::RepoUrl;
 use agentd_core::summary::{
-    Activity, Changes, LeftOut, Masking, OutputSize, Seal, SessionResult, Summary, Trigger,
+    Activity, Changes, LeftOut, Masking, OutputSize, Proposal, Seal, SessionResult, Summary,
+    Trigger,
 };
 use agentd_core::task::{Membership, Wait};
 use agentd_core::units::Timestamp;
@@ -83,6 +84,11 @@ struct ResultFields {
     /// The built-in agent's last word.
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proposal: Option<Proposal>,
+    /// The `verify` command, if it has run and passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verified_by: Option<Vec<String>>,
     retried_as: Option<SessionId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     awaits: Option<Wait>,

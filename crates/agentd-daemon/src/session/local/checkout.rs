@@ -7,7 +7,7 @@
 use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::names::{GitRef, ProfileName};
-use agentd_core::summary::{Changes, KeptCheckout, SavedRef, Summary};
+use agentd_core::summary::{Changes, KeptCheckout, PROPOSAL_FILE, SavedRef, Summary};
 use agentd_core::task::{Conflict, Handover};
 use agentd_git::{Checkout, Lease, SpareOrder, StoredWork, Target};
 use agentd_host::{overlay, tree};
@@ -214,10 +214,17 @@ impl CheckOut<'_> {
         let inherited = self.records.of(earlier).runa();
         let kept = changes_of(earlier).and_then(|changes| changes.kept_checkout.as_ref());
         let misplaced = kept.and_then(agentd_git::misplaced_runa);
+        let is_proposal_used = earlier.has_succeeded();
 
         let copying = self.files.write(move |record| {
             tree::copy_into(&inherited, &record.runa())?;
-            misplaced.map_or(Ok(()), |more| overlay::copy_over(&more, &record.runa(), |_| true))
+            if let Some(more) = misplaced {
+                overlay::copy_over(&more, &record.runa(), |_| true)?;
+            }
+            if is_proposal_used {
+                tree::remove(&record.runa().join(PROPOSAL_FILE))?;
+            }
+            Ok(())
         });
         copying.await
     }

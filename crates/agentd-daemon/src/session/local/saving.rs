@@ -9,7 +9,7 @@ use agentd_core::mask::Masker;
 use agentd_core::outcome::Ending;
 use agentd_core::publish::Inheritance;
 use agentd_core::report::Step;
-use agentd_core::summary::{KeptCheckout, LeftOut, Summary};
+use agentd_core::summary::{KeptCheckout, LeftOut, Proposal, Summary};
 use agentd_git::{SaveRequest, Saved, Scope, Shortage};
 use agentd_host::file;
 use anyhow::{Context, Result};
@@ -57,6 +57,7 @@ impl Save<'_> {
             self.files.empty_runa().await.context("cannot empty runa/")?;
         }
         let scrubbed = self.scrub_runa(&masker).await.context("cannot make runa/ fit to seal")?;
+        let proposal = self.proposal(&masker).await?;
         let budget = self.summary.limits.record.saturating_sub(scrubbed.bytes);
         let scope = scope(self.summary, &self.files.folder, &inheritance, budget);
         let mut saved = self.save_clone(scope, &masker, inheritance.has_lost_a_value()).await?;
@@ -79,7 +80,20 @@ impl Save<'_> {
             answer = conclusion.explain(&mut ending).map(|answer| masker.text(&answer));
         }
         ending.reason = ending.reason.map(|reason| masker.text(&reason));
-        Ok(SavedWork { ending, answer, changes: saved.changes, masking, left_out })
+        Ok(SavedWork { ending, answer, proposal, changes: saved.changes, masking, left_out })
+    }
+
+    async fn proposal(&self, masker: &Masker) -> Result<Option<Proposal>> {
+        let Self { summary, files: SessionFiles { record, .. }, .. } = self;
+        if summary.agent.is_none() || !summary.was_prepared() {
+            // An earlier session's comes with `runa/`.
+            return Ok(record.proposal(masker));
+        }
+
+        let own = record.conclusion(summary.session_id).and_then(|it| it.proposal(masker));
+        let earlier = self.ledger.lineage(summary.parent).await?.pop().and_then(|(_, it)| it);
+        let unused = earlier.filter(|it| !it.has_succeeded()).and_then(|it| it.result?.proposal);
+        Ok(Proposal::completed(own, unused))
     }
 
     /// Fails only while the machine lacks something.

@@ -222,7 +222,14 @@ impl Workspace for MemoryDaemon {
         };
         self.0.slow_step("save", save).await?;
         let (changes, left_out) = Default::default();
-        Ok(SavedWork { ending, answer: None, changes, masking: secrets.masking, left_out })
+        Ok(SavedWork {
+            ending,
+            answer: None,
+            proposal: None,
+            changes,
+            masking: secrets.masking,
+            left_out,
+        })
     }
 
     fn keep(&self, _: &KeptCheckout) -> Result<()> {

@@ -1,0 +1,4 @@
+//! A pull request's branch, on real git.
+
+mod pushes;
+mod world;
