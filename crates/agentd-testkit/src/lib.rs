@@ -4,6 +4,7 @@ mod agents;
 mod browser;
 mod command;
 mod dovecot;
+pub mod forges;
 mod http;
 mod images;
 mod machine;

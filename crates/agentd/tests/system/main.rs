@@ -8,6 +8,7 @@ mod config;
 mod confinement;
 mod credentials;
 mod daemon;
+mod forges;
 mod formats;
 mod mail;
 mod network;

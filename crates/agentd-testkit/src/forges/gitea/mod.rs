@@ -1,0 +1,8 @@
+//! A real Gitea.
+
+mod api;
+mod program;
+mod site;
+
+pub use api::GiteaApi;
+pub use site::Gitea;

@@ -1,0 +1,27 @@
+//! From an issue to a merged pull request, on a real Gitea and a scripted GitHub and GitLab.
+
+/// Makes a test for each forge of every function named, which takes the forge's `Kind`.
+macro_rules! on_every_forge {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use agentd_core::forge::Kind;
+
+            #[test]
+            fn gitea() {
+                super::$test(Kind::Gitea);
+            }
+
+            #[test]
+            fn github() {
+                super::$test(Kind::GitHub);
+            }
+
+            #[test]
+            fn gitlab() {
+                super::$test(Kind::GitLab);
+            }
+        }
+    )+};
+}
+
+mod stand_ins;
