@@ -230,6 +230,12 @@ impl Init {
                     processes.allow_rest(may_rest);
                 }
                 (ToInit::Begin(step), Stage::Running(processes)) => processes.begin(step),
+                (ToInit::Mask(secrets), stage) => {
+                    link.send(FromInit::Masked(secrets.len()));
+                    if let Stage::Running(processes) = stage {
+                        processes.also_mask(secrets);
+                    }
+                }
                 (ToInit::Release, _) => self.stage = Stage::Released,
                 (
                     ToInit::SetUp(_)

@@ -9,6 +9,8 @@
 //!        ─── MayRest ────────▶   on every connection, and when it changes      version 2
 //!        ◀── Progress ────────   after the first MayRest, and when it changes  version 2
 //!        ─── Begin ──────────▶   each step but the first waits for this        version 2
+//!        ─── Mask ───────────▶   before the job gets a child's work            version 3
+//!        ◀── Masked ──────────   in reply                                      version 3
 //!        ◀── Ended ───────────   every process of the session is gone
 //!        ─── Release ────────▶   init exits
 //! ```
@@ -26,10 +28,13 @@ use serde::{Deserialize, Serialize};
 /// A session keeps the init that it began with, so a daemon meets older and newer ones. A field with
 /// a default needs no new version. A new message does, and neither end may send one of a later version
 /// than was [negotiated](negotiate). Init sends none before the daemon has.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The first version in which a job rests, and pauses between its steps.
 pub const PROGRESS_VERSION: u32 = 2;
+
+/// The first version in which init can be given more to mask.
+pub const MASK_VERSION: u32 = 3;
 
 /// The version of the first release.
 const OLDEST_VERSION: u32 = 1;
@@ -61,6 +66,8 @@ pub enum ToInit {
     /// while no daemon is connected.
     MayRest(bool),
     Begin(Step),
+    /// More values for [`Job::also_masked`].
+    Mask(Vec<NamedSecret>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +80,8 @@ pub enum FromInit {
     Step(Step),
     Ended(Report),
     Progress(Progress),
+    /// A `Mask` with this many values holds for all that is printed from now on.
+    Masked(usize),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,6 +91,10 @@ pub struct Job {
     pub steps: Vec<(Step, Vec<String>)>,
     pub env: BTreeMap<String, String>,
     pub credentials: Vec<NamedSecret>,
+    /// Values that are in work which the session has taken. Init masks them in the output, and gives
+    /// them to nobody.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_masked: Vec<NamedSecret>,
     pub timeout: Duration,
     /// Set if the session uses the gateway: the image's own `SSL_CERT_FILE`, or a usual place.
     pub image_certificates: Option<Vec<String>>,
@@ -107,5 +120,13 @@ mod tests {
         assert_eq!(negotiate(1), Some(1), "the init of 0.1.0");
         assert_eq!(negotiate(VERSION + 1), Some(VERSION), "the init of a later release");
         assert_eq!(negotiate(0), None);
+    }
+
+    #[test]
+    fn the_messages_of_version_3_keep_their_words() {
+        let mask = r#"{"Mask":[{"name":"KEY","value":"not-a-real-key"}]}"#;
+        let read: ToInit = serde_json::from_str(mask).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), mask);
+        assert_eq!(serde_json::to_string(&FromInit::Masked(1)).unwrap(), r#"{"Masked":1}"#);
     }
 }

@@ -37,6 +37,12 @@ impl Masker {
         MaskedStream::new(self.0.clone(), Style::Named)
     }
 
+    /// Has a stream mask these values from here on. This masker must have been made
+    /// [`with`](Self::with) more from the stream's own.
+    pub fn take_over(&self, stream: &mut MaskedStream) {
+        stream.set_patterns(self.0.clone());
+    }
+
     /// For a network protocol: asterisks keep every length true, and a peer is not left waiting
     /// for bytes that merely might start a value.
     pub fn wire_stream(&self) -> MaskedStream {

@@ -46,6 +46,10 @@ impl MaskedStream {
         }
     }
 
+    pub(super) fn set_patterns(&mut self, patterns: Arc<Patterns>) {
+        self.patterns = patterns;
+    }
+
     /// Returns what is safe to pass on so far.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
         if self.patterns.is_empty() {

@@ -33,6 +33,26 @@ fn a_value_split_at_any_offset_is_masked() {
 }
 
 #[test]
+fn a_stream_learns_a_value_in_the_middle_of_another() {
+    const LATER: &str = "a-value-that-came-later";
+    let first = masker(&[KEY]);
+    let both = first.with(masker(&[LATER]).secrets());
+    let text = format!("a {KEY} b ");
+
+    for offset in 0..text.len() {
+        let (head, tail) = text.as_bytes().split_at(offset);
+        let mut stream = first.stream();
+        let mut masked = stream.push(head);
+        both.take_over(&mut stream);
+        for piece in [tail].into_iter().chain(LATER.as_bytes().chunks(5)) {
+            masked.extend(stream.push(piece));
+        }
+        masked.extend(stream.finish());
+        assert_eq!(masked, b"a [masked:KEY] b [masked:KEY]");
+    }
+}
+
+#[test]
 fn json_and_url_escapes_are_masked() {
     let masker = masker(&["a/b+c\"d é<~1234"]);
     for escaped in [

@@ -103,6 +103,17 @@ impl Inheritance {
         self.may_have_markers = true;
     }
 
+    /// Whether the value with this fingerprint has been found in the work.
+    pub fn holds(&self, fingerprint: &str) -> bool {
+        self.fingerprints.contains(fingerprint)
+    }
+
+    /// Whether every value in the work is among these, so that no other can be in it.
+    pub fn is_covered_by(&self, fingerprints: &[String]) -> bool {
+        self.known_by_name_only.is_empty()
+            && self.fingerprints.iter().all(|it| fingerprints.contains(it))
+    }
+
     /// Takes the name and the fingerprint of each value that the save will mask.
     pub fn know(&mut self, values: Vec<(VariableName, String)>) {
         self.known = values;
@@ -236,6 +247,21 @@ mod tests {
         assert_eq!(masking, Masking::Incomplete, "the save did not recognise the credential");
         assert!(third.needs_approval);
         assert!(third.withheld.unwrap().ends_with("only partly here: large"));
+    }
+
+    #[test]
+    fn only_a_fingerprint_says_which_value_of_a_name_is_in_the_work() {
+        let by_name = Changes { credentials_found: vec!["KEY".parse().unwrap()], ..work() };
+        let exact = Changes { fingerprints: ["one".into()].into(), ..by_name.clone() };
+        let both = ["one".to_owned(), "other".to_owned()];
+
+        let mut inheritance = Inheritance::default();
+        inheritance.take(giver(&exact));
+        assert!(inheritance.holds("one") && !inheritance.holds("other"));
+        assert!(inheritance.is_covered_by(&both) && !inheritance.is_covered_by(&both[1..]));
+
+        inheritance.take(giver(&by_name));
+        assert!(!inheritance.is_covered_by(&both));
     }
 
     #[test]

@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use super::family::{Family, Spawn, WorkOfChild};
+use super::output_masks::OutputMasks;
 use super::slot::Slot;
 use super::talk::Talk;
 
@@ -35,6 +36,7 @@ pub struct Callers {
     pub session: Summary,
     pub talk: Arc<Talk>,
     pub slot: Arc<Slot>,
+    pub output_masks: Arc<OutputMasks>,
     pub family: Arc<dyn Family>,
     /// Set once the talk masks the credentials in the work that the session started from.
     pub masks_inherited: OnceCell<()>,
@@ -99,14 +101,20 @@ impl Callers {
     }
 
     async fn mask_inherited(&self) -> Result<(), String> {
-        self.talk.also_mask(self.family.inherited_secrets(self.session.session_id).await?);
+        let secrets = self.family.inherited_secrets(self.session.session_id).await?;
+        self.talk.also_mask(secrets.possible);
         Ok(())
     }
 
-    /// This is what passes the reasons to withhold that session's work on to this one's.
+    /// This is what passes the reasons to withhold that session's work on to this one's. The job
+    /// may get the work only afterwards, when its credentials are masked.
     async fn note_taken(&self, session_id: SessionId) -> Result<(), String> {
         self.talk.note(TalkEvent::TookWork { session_id })?;
-        self.mask_inherited().await
+
+        let secrets = self.family.inherited_secrets(self.session.session_id).await?;
+        self.talk.also_mask(secrets.possible);
+        self.output_masks.add(secrets.for_init).await;
+        Ok(())
     }
 
     async fn ask(&self, id: Uuid, text: &str, asker: &mut Caller) -> Reply {

@@ -28,6 +28,15 @@ pub struct WorkOfChild {
     pub files: [File; 2],
 }
 
+/// The values of the credentials that have been found in work which a session has taken.
+#[derive(Default)]
+pub struct InheritedSecrets {
+    /// Every value that may be in that work. These stay on the host.
+    pub possible: Vec<NamedSecret>,
+    /// Those that are known to be in it, and that may enter a container.
+    pub for_init: Vec<NamedSecret>,
+}
+
 /// `parent` is the session that asks. A child has been [found](Self::find) among its own.
 #[async_trait]
 pub trait Family: Send + Sync {
@@ -63,8 +72,7 @@ pub trait Family: Send + Sync {
 
     async fn work(&self, child: TaskId) -> Result<WorkOfChild, Refusal>;
 
-    /// The values of the credentials that have been found in work which `session` has taken.
-    async fn inherited_secrets(&self, session: SessionId) -> Result<Vec<NamedSecret>, Refusal>;
+    async fn inherited_secrets(&self, session: SessionId) -> Result<InheritedSecrets, Refusal>;
 
     /// Returns a sentence about what the text has done.
     async fn say(

@@ -2,6 +2,7 @@
 
 mod callers;
 mod family;
+mod output_masks;
 mod presenter;
 mod registry;
 mod slot;
@@ -10,7 +11,7 @@ mod talk;
 mod task_events;
 
 pub use callers::Callers;
-pub use family::{Family, Spawn, WorkOfChild};
+pub use family::{Family, InheritedSecrets, Spawn, WorkOfChild};
 pub use presenter::Presenter;
 pub use registry::LiveSessions;
 pub use slot::SlotState;

@@ -11,6 +11,7 @@ use agentd_gateway::{Approvals, SessionGateway};
 use agentd_protocol::api::Approval;
 use tokio::sync::watch;
 
+use super::output_masks::OutputMasks;
 use super::slot::Slot;
 use super::talk::Talk;
 
@@ -28,6 +29,7 @@ pub struct Live {
     /// Set whenever a byte passes the gateway. Only this ends a rest, and not a message.
     pub last_traffic: Arc<Mutex<Instant>>,
     pub slot: Arc<Slot>,
+    pub output_masks: Arc<OutputMasks>,
 }
 
 #[derive(Clone, Default)]
@@ -74,6 +76,7 @@ impl Default for Live {
             last_sign_of_life: Arc::new(Mutex::new(Instant::now())),
             last_traffic: Arc::new(Mutex::new(Instant::now())),
             slot: Arc::default(),
+            output_masks: Arc::default(),
         }
     }
 }

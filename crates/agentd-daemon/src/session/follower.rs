@@ -9,7 +9,7 @@ use agentd_core::report::{Pace, Report, Step};
 use agentd_core::secret::NamedSecret;
 use agentd_engine::{self as engine, Container, Link, LinkError};
 use agentd_protocol::frame::Frame;
-use agentd_protocol::link::{FromInit, PROGRESS_VERSION, ToInit};
+use agentd_protocol::link::{FromInit, MASK_VERSION, PROGRESS_VERSION, ToInit};
 use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::time::sleep;
@@ -32,6 +32,8 @@ pub struct Follower {
     /// The step that init waits to begin.
     boundary: Option<Step>,
     link: Option<Link>,
+    /// How many of the output's masks have been sent over this link.
+    masks_sent: usize,
     /// Output that has arrived but is not stored yet. Init's window bounds it.
     unstored: VecDeque<Chunk>,
 }
@@ -58,6 +60,7 @@ impl Follower {
             pacing: Pacing::new(session, link.is_none()),
             boundary: None,
             link,
+            masks_sent: 0,
             unstored: VecDeque::new(),
         }
     }
@@ -114,6 +117,7 @@ impl Follower {
 
     fn lose_link(&mut self) {
         self.link = None;
+        self.masks_sent = 0;
         self.pacing.lose_link();
     }
 
@@ -186,6 +190,16 @@ impl Follower {
                     link.send(ToInit::MayRest(may_rest));
                     continue;
                 }
+                secrets = session.live.output_masks.more_than(self.masks_sent) => {
+                    self.masks_sent = secrets.len();
+                    if link.version >= MASK_VERSION {
+                        link.send(ToInit::Mask(secrets));
+                    } else {
+                        // An older init cannot, and its job must not wait for ever.
+                        session.live.output_masks.confirm(self.masks_sent);
+                    }
+                    continue;
+                }
                 frame = link.receive() => Some(frame?),
                 () = sleep(pause.unwrap_or_default()), if pause.is_some() => continue,
             };
@@ -203,6 +217,9 @@ impl Follower {
                             Pace::Before(next) => Some(next),
                             Pace::Working | Pace::Resting => None,
                         };
+                    }
+                    Frame::Message(FromInit::Masked(count)) => {
+                        session.live.output_masks.confirm(count);
                     }
                     Frame::Message(FromInit::Ended(report)) => self.report = Some(report),
                     Frame::Message(FromInit::Hello { .. }) => {}

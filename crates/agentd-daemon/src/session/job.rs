@@ -40,6 +40,7 @@ pub fn job(
     profile: &Profile,
     image: Image,
     credentials: Vec<NamedSecret>,
+    also_masked: Vec<NamedSecret>,
 ) -> Job {
     let Image { mut env, user, .. } = image;
     let name = profile.name.to_string();
@@ -100,6 +101,7 @@ pub fn job(
         image_certificates,
         has_brokered_hosts,
         credentials,
+        also_masked,
         wake: wake.map(|wake| wake.text.clone()),
         is_under_way: summary.task.is_under_way && wake.is_some(),
         timeout: Duration::from_secs_f64(summary.timeout_seconds),

@@ -22,7 +22,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use crate::live::Live;
+use crate::live::{InheritedSecrets, Live};
 use crate::store::ledger::Entry;
 
 /// What all sessions share.
@@ -135,8 +135,7 @@ pub trait Workspace: Send + Sync {
     /// may do better.
     async fn reach_boundary(&self, summary: &Summary, next: Step) -> Result<()>;
 
-    /// The values of the credentials that have been found in work which the session has taken.
-    async fn inherited_secrets(&self, summary: &Summary) -> Result<Vec<NamedSecret>>;
+    async fn inherited_secrets(&self, summary: &Summary) -> Result<InheritedSecrets>;
 
     /// Puts the work into the record, and masks that. It fails only if another try may do better.
     async fn save(&self, summary: &Summary, ending: Ending, secrets: &Secrets)

@@ -208,7 +208,8 @@ impl Preparing {
         started.deliver().await?;
 
         note_starting_point(&mut session.entry.summary, starting_point);
-        let job = job(session.summary(), profile, image.clone(), held.clone());
+        let inherited = session.workspace.inherited_secrets(session.summary()).await?;
+        let job = job(session.summary(), profile, image.clone(), held.clone(), inherited.for_init);
         link.send(ToInit::SetUp(Box::new(job)));
         let sent = link.flush().await.map_err(engine::Error::from);
         sent.context("cannot reach the container's init")?;

@@ -103,11 +103,11 @@ impl Running {
         self.session.advance(event).await;
     }
 
-    /// Init masks only the values that the session was given.
+    /// Init is not given every value that may have come with the work.
     async fn inherited_masker(&mut self) -> Masker {
         loop {
             match self.session.workspace.inherited_secrets(self.session.summary()).await {
-                Ok(secrets) => return Masker::new(&secrets),
+                Ok(secrets) => return Masker::new(&secrets.possible),
                 Err(error) => self.session.pause_after(&error).await,
             }
         }

@@ -6,7 +6,6 @@ use agentd_core::lifecycle::Phase;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::Outcome;
-use agentd_core::secret::NamedSecret;
 use agentd_core::summary::Summary;
 use agentd_core::talk::Say;
 use agentd_core::task::TaskId;
@@ -21,7 +20,7 @@ use super::history::History;
 use super::mailbox::{Mailbox, own_uid};
 use super::spawner::Spawner;
 use super::stopper::Stopper;
-use crate::live::{Family, Spawn, TaskEvents, WorkOfChild};
+use crate::live::{Family, InheritedSecrets, Spawn, TaskEvents, WorkOfChild};
 use crate::refusal::Refusal;
 use crate::session::local::{ChildPack, Snapshots};
 use crate::store::ledger::{Entry, Ledger, TaskIndex};
@@ -118,7 +117,7 @@ impl Family for Children {
         Ok(WorkOfChild { session_id: summary.session_id, description: work, files: [pack, index] })
     }
 
-    async fn inherited_secrets(&self, session: SessionId) -> Result<Vec<NamedSecret>, Refusal> {
+    async fn inherited_secrets(&self, session: SessionId) -> Result<InheritedSecrets, Refusal> {
         // Only the stored summary says whose work was merged.
         let summary = self.ledger.named(&session.to_string()).await?.summary;
         Ok(self.snapshots.inherited(&summary, &self.spawner.config.get()).await?)

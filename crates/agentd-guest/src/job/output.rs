@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use agentd_core::mask::{MaskedStream, Masker};
 use agentd_core::output::{Stream, Tail};
 use agentd_core::report::Step;
+use agentd_core::secret::NamedSecret;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
@@ -32,6 +33,14 @@ struct Pipe {
 impl Output {
     pub fn new(masker: Masker) -> Self {
         Self { masker, pipes: Vec::new(), step: None, tail: Tail::default() }
+    }
+
+    pub fn also_mask(&mut self, mut secrets: Vec<NamedSecret>) {
+        secrets.retain(|secret| !self.masker.secrets().contains(secret));
+        self.masker = self.masker.with(&secrets);
+        for pipe in &mut self.pipes {
+            self.masker.take_over(&mut pipe.masked);
+        }
     }
 
     /// Returns the step's stdout and stderr.

@@ -12,6 +12,7 @@ use agentd_core::container::PARK_MARKER;
 use agentd_core::mask::Masker;
 use agentd_core::outcome::Outcome;
 use agentd_core::report::{Exit, Finished, Halt, Pace, Progress, Report, Step};
+use agentd_core::secret::NamedSecret;
 use agentd_host::tree;
 use agentd_protocol::link::{GRACE, Job};
 use nix::libc;
@@ -55,7 +56,7 @@ enum Main {
 impl Processes {
     pub fn start(job: Job, oom_score: Rc<OomScore>) -> Self {
         let mut processes = Self {
-            output: Output::new(Masker::new(&job.credentials)),
+            output: Output::new(Masker::new(&job.credentials).with(&job.also_masked)),
             step: 0,
             main: Main::Before(job.steps[0].0),
             counts_before_step: Counts::now(),
@@ -97,6 +98,10 @@ impl Processes {
         if self.output.read_into(backlog) {
             self.timer.note_output();
         }
+    }
+
+    pub fn also_mask(&mut self, secrets: Vec<NamedSecret>) {
+        self.output.also_mask(secrets);
     }
 
     pub fn allow_rest(&mut self, may_rest: bool) {

@@ -13,6 +13,7 @@ use agentd_host::blocking;
 use anyhow::{Context, Result};
 
 use crate::credentials;
+use crate::live::InheritedSecrets;
 use crate::store::ledger::Ledger;
 use crate::store::records::Records;
 
@@ -56,15 +57,55 @@ pub async fn of(summary: &Summary, records: &Records, ledger: &Ledger) -> Result
     Ok(inheritance)
 }
 
-/// The values of the credentials that have been found in the work which a session has taken.
 pub async fn secrets(
     summary: &Summary,
     records: &Records,
     ledger: &Ledger,
     config: &Config,
+) -> Result<InheritedSecrets> {
+    let inheritance = of(summary, records, ledger).await?;
+    let possible = possible_secrets(&inheritance, summary, records, config).await?;
+
+    let mut for_init = Vec::new();
+    for secret in &possible {
+        if inheritance.holds(&records.chain.fingerprint(&secret.value)?)
+            && is_given_to_sessions(secret, config).await
+        {
+            for_init.push(secret.clone());
+        }
+    }
+    Ok(InheritedSecrets { possible, for_init })
+}
+
+/// Another profile's value of the same name counts only while fingerprints cannot rule it out.
+async fn possible_secrets(
+    inheritance: &Inheritance,
+    taker: &Summary,
+    records: &Records,
+    config: &Config,
 ) -> Result<Vec<NamedSecret>> {
-    let names = of(summary, records, ledger).await?.credentials;
-    Ok(secrets_named(&names, config, summary).await)
+    let named = secrets_named(&inheritance.credentials, config, taker).await;
+    let fingerprints = named.iter().map(|secret| records.chain.fingerprint(&secret.value));
+    let fingerprints: Vec<String> = fingerprints.collect::<Result<_>>()?;
+    if !inheritance.is_covered_by(&fingerprints) {
+        return Ok(named);
+    }
+
+    let found = named.into_iter().zip(&fingerprints).filter(|(_, it)| inheritance.holds(it));
+    Ok(found.map(|(secret, _)| secret).collect())
+}
+
+/// A brokered value or a clone token enters no container, not even to be masked.
+async fn is_given_to_sessions(secret: &NamedSecret, config: &Config) -> bool {
+    for credential in config.profiles.iter().flat_map(|profile| &profile.credentials) {
+        if credential.name == secret.name
+            && credential.hosts.is_empty()
+            && credentials::read(credential, &config.folder).await.is_ok_and(|it| it == *secret)
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// For a save. The masker has the session's `own` values, and those that have come with the work.
@@ -76,7 +117,7 @@ pub async fn with_masker(
     own: &Masker,
 ) -> Result<(Inheritance, Masker)> {
     let mut inheritance = of(summary, records, ledger).await?;
-    let masker = own.with(&secrets_named(&inheritance.credentials, config, summary).await);
+    let masker = own.with(&possible_secrets(&inheritance, summary, records, config).await?);
 
     let identify = |it: &NamedSecret| Ok((it.name.clone(), records.chain.fingerprint(&it.value)?));
     inheritance.know(masker.secrets().iter().map(identify).collect::<Result<_>>()?);

@@ -215,6 +215,7 @@ impl Network for LocalNetwork {
             session: self.summary.clone(),
             talk: Arc::clone(&talk),
             slot: Arc::clone(&self.live.slot),
+            output_masks: Arc::clone(&self.live.output_masks),
             family: Arc::clone(&self.family),
             masks_inherited: Default::default(),
             spawning: Default::default(),

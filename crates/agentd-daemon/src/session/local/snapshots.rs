@@ -8,7 +8,6 @@ use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::publish::{Publish, work_for_parent};
-use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{Masking, Summary};
 use agentd_core::task::Handover;
 use agentd_git::{Pack, SaveRequest, Saved, StoredWork};
@@ -17,6 +16,7 @@ use agentd_protocol::talk::ChildWork;
 use anyhow::{Context, Result, ensure};
 
 use super::{inheritance, saving};
+use crate::live::InheritedSecrets;
 use crate::store::ledger::Ledger;
 use crate::store::records::Records;
 use crate::store::state_dir::StateDir;
@@ -112,7 +112,7 @@ impl Snapshots {
         blocking(move || records.chain.remove_child_bundle(&record, child)).await
     }
 
-    pub async fn inherited(&self, summary: &Summary, config: &Config) -> Result<Vec<NamedSecret>> {
+    pub async fn inherited(&self, summary: &Summary, config: &Config) -> Result<InheritedSecrets> {
         inheritance::secrets(summary, &self.records, &self.ledger, config).await
     }
 

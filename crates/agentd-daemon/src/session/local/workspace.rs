@@ -9,7 +9,6 @@ use agentd_core::container;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::Ending;
 use agentd_core::report::Step;
-use agentd_core::secret::NamedSecret;
 use agentd_core::summary::{KeptCheckout, Summary};
 use agentd_engine::{Folders, Volume, VolumeMount};
 use agentd_git::{Cache, Lease, SpareOrder};
@@ -22,7 +21,7 @@ use super::files::SessionFiles;
 use super::inheritance;
 use super::saving::Save;
 use crate::credentials;
-use crate::live::Live;
+use crate::live::{InheritedSecrets, Live};
 use crate::session::ports::{Owner, SavedWork, Secrets, StartingPoint, Workspace};
 use crate::store::ledger::Ledger;
 use crate::store::records::Records;
@@ -187,7 +186,7 @@ impl Workspace for LocalWorkspace {
         self.saver(summary).reach_boundary(next).await
     }
 
-    async fn inherited_secrets(&self, summary: &Summary) -> Result<Vec<NamedSecret>> {
+    async fn inherited_secrets(&self, summary: &Summary) -> Result<InheritedSecrets> {
         let Workspaces { records, ledger, .. } = &*self.shared;
         inheritance::secrets(summary, records, ledger, &self.config).await
     }

@@ -23,6 +23,7 @@ use futures_util::future::{BoxFuture, pending};
 use super::engine::MemoryEngine;
 use super::world::{State, World};
 use crate::clock::now;
+use crate::live::InheritedSecrets;
 use crate::session::ports::{
     Bookkeeper, Capacity, Factory, Network, Owner, Ports, Recorder, SavedWork, Secrets,
     StartingPoint, Workspace,
@@ -203,8 +204,8 @@ impl Workspace for MemoryDaemon {
         self.0.slow_step("reach a boundary", reach).await
     }
 
-    async fn inherited_secrets(&self, _: &Summary) -> Result<Vec<NamedSecret>> {
-        Ok(Vec::new())
+    async fn inherited_secrets(&self, _: &Summary) -> Result<InheritedSecrets> {
+        Ok(InheritedSecrets::default())
     }
 
     async fn save(

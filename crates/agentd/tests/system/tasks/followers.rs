@@ -103,12 +103,36 @@ fn a_credential_that_came_with_the_work_is_masked_in_what_the_taker_says() {
     rig.profile("keyed", Image::Busybox, key).profile("dev", Image::Busybox, "").start();
     let first = run(&rig, "keyed", &[], "echo $KEY > work");
 
-    let script = r#"agentd tell "$(cat work)"; cat work; exit 3"#;
+    let script = r#"agentd tell "$(cat work)"; cat work; echo ${KEY-unset}; exit 3"#;
     let taker = rig.session(&["run", "dev", "--after", &first.id, "--request", script]);
 
     assert_eq!(taker.events("note")[0]["text"], "[masked:KEY]");
     assert!(taker.json["awaits"]["question"].as_str().unwrap().contains("[masked:KEY]"));
     assert!(!taker.read("agentd/events.jsonl").contains("the-secret-value"));
+    assert_eq!(taker.output(), "[masked:KEY]\nunset\n");
+
+    let live = rig.cli(&["run", "dev", "--after", &first.id, "--request", "cat work"]);
+    assert_eq!(live.exits(0).stdout, "[masked:KEY]\n");
+}
+
+#[test]
+fn init_is_given_no_value_but_the_one_in_the_work() {
+    let key = |value: &str, more: &str| {
+        format!(r#"credentials = [{{ name = "KEY", command = ["echo", "{value}"]{more} }}]"#)
+    };
+    let mut rig = Rig::default();
+    rig.profile("keyed", Image::Busybox, &key("the-secret-value", ""))
+        .profile("unrelated", Image::Busybox, &key("an-unrelated-value", ""))
+        .profile("broker", Image::Busybox, &key("a-brokered-value", r#", hosts = ["a.invalid"]"#))
+        .profile("dev", Image::Busybox, "")
+        .start();
+    let first = run(&rig, "keyed", &[], "echo $KEY > work");
+    let between = run(&rig, "broker", &[&first], "true");
+
+    // What init does not mask, it has not been given.
+    let last = run(&rig, "dev", &[&between], "cat work; echo an-unrelated-value a-brokered-value");
+
+    assert_eq!(last.output(), "[masked:KEY]\nan-unrelated-value a-brokered-value\n");
 }
 
 #[test]

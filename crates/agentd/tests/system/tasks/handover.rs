@@ -1,6 +1,7 @@
 //! Work passes from a parent to its child, and back.
 
-use agentd_testkit::{Image, Rig};
+use agentd_testkit::{Image, Rig, until};
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::leavings::patched;
@@ -74,6 +75,30 @@ fn a_fetched_branch_is_not_the_parents_work_until_it_is_merged() {
     for session in [fetched, merged] {
         assert!(session.read("agentd/changes.patch").contains("+[masked:KEY]"));
     }
+}
+
+#[test]
+fn a_childs_credential_is_masked_in_its_parents_output_even_without_a_daemon() {
+    let mut rig =
+        rig(r#"credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]"#);
+    let script = r#"
+        child=$(agentd spawn worker --request 'echo $KEY > child')
+        agentd wait $child > /dev/null 2>&1
+        git show agentd/$child:child | tee /tmp/value
+        head -c 9 /tmp/value
+        pause
+        tail -c +10 /tmp/value
+        echo ${KEY-unset}
+        touch .runa/printed"#;
+    let parent = rig.paused("dev", script);
+
+    rig.end(Signal::SIGKILL);
+    rig.release(&parent);
+    until("the rest of the value", || parent.record.join("runa/printed").exists());
+    rig.start();
+
+    let parent = rig.wait(&parent.id).ended("success");
+    assert_eq!(parent.output(), "[masked:KEY]\n[masked:KEY]\nunset\n");
 }
 
 #[test]
