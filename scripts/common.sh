@@ -2,6 +2,7 @@
 # What the other scripts share: installing what is missing, and making rootless Podman usable.
 
 OLDEST_RUST=100
+OLDEST_NODE=26
 AGENTS=/var/tmp/agentd-test-agents-$(id -u)
 CONDA_PROGRAMS=/var/tmp/agentd-test-services-$(id -u)
 
@@ -62,10 +63,22 @@ install_basics() {
     install_rust
 }
 
+# The distributions' own are older, so this installs none. The tests' containers see only the machine's
+# /usr, which rules out one in a home.
+require_node() {
+    local version
+    version=$(env PATH=/usr/local/bin:/usr/bin node --version 2>/dev/null) || version=none
+    if ! [[ $version =~ ^v([0-9]+) ]] || [ "${BASH_REMATCH[1]}" -lt $OLDEST_NODE ]; then
+        say "Node.js $OLDEST_NODE or later is needed in /usr/local/bin or /usr/bin; found $version." \
+            "Unpack a release from nodejs.org into /usr/local"
+        return 1
+    fi
+}
+
 # Installs a package where the test user can read it.
 install_from_npm() {
     local name=$1 package=$2
-    install_missing /usr/bin/node:nodejs /usr/bin/npm:npm
+    require_node
     if [ "$(cat "$AGENTS/$name/installed" 2>/dev/null)" != "$package" ]; then
         say "Installing $package into $AGENTS/$name"
         (umask 022 && npm install --silent --global --prefix "$AGENTS/$name" "$package")

@@ -61,6 +61,7 @@ function openDialog(title, fields, verb, action) {
     note,
     h("div", "row", cancel, submit),
   );
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, form);
   form.onsubmit = (event) => {
     event.preventDefault();

@@ -179,7 +179,7 @@ fn a_websocket_gets_the_value_and_its_echo_is_masked() {
     let server = Server::start(Router::new().fallback(upgrade), Some(&authority));
     let rig = rig(Rig::default(), &authority, &[&server], 1);
 
-    let client = r#"/usr/bin/node -e "
+    let client = r#"node -e "
         const headers = { connection: 'upgrade', upgrade: 'websocket', 'x-key': process.env.KEY }
         require('https').get(process.env.URL, { headers }).on('upgrade', (_, socket) => {
             socket.write('>')

@@ -131,9 +131,9 @@ fn ordinary_tools_need_no_set_up() {
         curl -fsS $base/hello
         git clone -q $base/origin /tmp/clone
         cat /tmp/clone/README
-        /usr/bin/node --no-warnings \
+        node --no-warnings \
             -e \"fetch('$base/hello').then(r => r.text()).then(t => process.stdout.write(t))\"
-        /usr/bin/npm view --no-update-notifier --registry $base/npm left version
+        npm view --no-update-notifier --registry $base/npm left version
         /usr/bin/pip3 index versions --disable-pip-version-check \
             --index-url $base/pip left 2>/dev/null | head -1
         ssh -v -p {ssh_port} {HOST} 2>&1 | grep -o 'remote software version test'
