@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use agentd_config::{MAX_BYTES, Problem, host_at, parse_backlog};
-use agentd_core::text::{count, shorten};
+use agentd_core::text::count;
 use agentd_protocol::api::{AddedTask, Backlog};
 use anyhow::Result;
 
@@ -51,7 +51,7 @@ fn row(AddedTask { task, is_new }: &AddedTask) -> [String; 5] {
     let mark = if *is_new { "" } else { " (known)" };
     [
         render::short_id(task.task_id),
-        shorten(task.work_unit.as_deref().unwrap_or_default(), 40).into(),
+        render::key(task),
         task.profile.to_string(),
         format!("{}{mark}", task.state),
         render::title(&task.title),

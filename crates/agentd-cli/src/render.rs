@@ -7,7 +7,7 @@ use agentd_core::names::SessionId;
 use agentd_core::summary::{Masking, Summary};
 use agentd_core::task::{TaskId, WaitKind};
 use agentd_core::text::{count, printable, shorten};
-use agentd_protocol::api::{Paused, Session, WaitsFor};
+use agentd_protocol::api::{Paused, Session, Task, WaitsFor};
 use comfy_table::{Table, presets};
 
 use crate::clock::now;
@@ -27,6 +27,10 @@ pub fn table_with_header<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     table(std::iter::once(header.map(String::from)).chain(rows))
+}
+
+pub fn key(task: &Task) -> String {
+    shorten(task.work_unit.as_deref().unwrap_or_default(), 40).into()
 }
 
 fn duration(duration: Duration) -> String {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use agentd_core::names::SessionId;
 use agentd_core::repo::RepoUrl;
 use agentd_core::summary::Summary;
-use agentd_protocol::api::{ResumeRequest, RunRequest, Session};
+use agentd_protocol::api::{ResumeRequest, RunRequest, Session, Task};
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -175,6 +175,15 @@ pub async fn stop(client: &Client, target: &Target, format: Format) -> Result<()
 pub async fn logs(client: &Client, id: &str, until_sealed: bool) -> Result<()> {
     let id = client.session(id).await?.summary.session_id;
     follow(client, id, Some(&mut Terminal::for_logs()), until_sealed).await?;
+
+    // Asked only now, because the task may have gone on meanwhile.
+    let task: Result<Task> = client.get(&["tasks", &id.to_string()], &()).await;
+    if let Ok(Task { sessions, .. }) = task
+        && let Some(&latest) = sessions.last()
+        && latest != id
+    {
+        tell(&format!("the task has a later session: agentd logs {}", render::short_id(latest)));
+    }
     Ok(())
 }
 

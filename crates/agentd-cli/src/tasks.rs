@@ -23,14 +23,27 @@ pub async fn list(client: &Client, options: Tasks) -> Result<()> {
 
     let tasks: Vec<Task> = client.get(&["tasks"], &filter).await?;
     if !tasks.is_empty() {
-        let header = ["ID", "PROFILE", "STATE", "TITLE", "WHY"];
-        print(render::table_with_header(header, Tree::of(&tasks).rows()))
+        print(table(&tasks))
     } else if all || failed || since.is_some() {
         print("No task matches.")
     } else {
         print("No task is open. agentd tasks --all lists ended ones too.")
     }
 }
+
+/// A backlog's key is a work unit, which other tasks may have too.
+fn table(tasks: &[Task]) -> String {
+    let rows = Tree::of(tasks).rows();
+    if tasks.iter().any(|task| task.work_unit.is_some()) {
+        return render::table_with_header(["ID", "KEY", "PROFILE", "STATE", "TITLE", "WHY"], rows);
+    }
+
+    let without_key = |[id, _, profile, state, title, why]: Row| [id, profile, state, title, why];
+    let header = ["ID", "PROFILE", "STATE", "TITLE", "WHY"];
+    render::table_with_header(header, rows.into_iter().map(without_key))
+}
+
+type Row = [String; 6];
 
 struct Tree<'a> {
     /// With those whose parent is not listed.
@@ -51,7 +64,7 @@ impl<'a> Tree<'a> {
         tree
     }
 
-    fn rows(&self) -> Vec<[String; 5]> {
+    fn rows(&self) -> Vec<Row> {
         let mut rows = Vec::new();
         for root in &self.roots {
             rows.push(row(root, ""));
@@ -60,7 +73,7 @@ impl<'a> Tree<'a> {
         rows
     }
 
-    fn add_children(&self, parent: &Task, indent: &str, rows: &mut Vec<[String; 5]>) {
+    fn add_children(&self, parent: &Task, indent: &str, rows: &mut Vec<Row>) {
         let Some(children) = self.children.get(&parent.task_id) else { return };
 
         for (index, child) in children.iter().enumerate() {
@@ -72,9 +85,10 @@ impl<'a> Tree<'a> {
     }
 }
 
-fn row(task: &Task, indent: &str) -> [String; 5] {
+fn row(task: &Task, indent: &str) -> Row {
     [
         format!("{indent}{}", render::short_id(task.task_id)),
+        render::key(task),
         task.profile.to_string(),
         task.state.to_string(),
         render::title(&task.title),

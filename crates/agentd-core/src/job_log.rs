@@ -200,8 +200,11 @@ impl JobLog {
         }
     }
 
-    /// Gives a parked ending the reason that the session named.
+    /// Gives a parked ending the reason that the session named, and says if a park came to nothing.
     pub fn explain(&self, ending: &mut Ending) {
+        let has_command_failed =
+            self.last_step == Some(Step::Command) && ending.exit_code.is_some_and(|code| code != 0);
+        let reason = ending.reason.as_deref().unwrap_or_default();
         let reason = match (ending.outcome, &self.park) {
             (Outcome::Parked, Some(Wait::Answer { question })) => {
                 format!("it waits for an answer: {question}")
@@ -213,6 +216,19 @@ impl JobLog {
                 format!("it waits for {}", count(tasks.len(), "task"))
             }
             (Outcome::Parked, Some(Wait::Outage(outage))) => outage.cause.clone(),
+            // That park was the daemon's.
+            (_, Some(Wait::Outage(_))) => return,
+            // The task asks all the same, with this reason.
+            (Outcome::Blocked, Some(Wait::Answer { question })) if has_command_failed => {
+                format!("{reason}, after asking \"{question}\"")
+            }
+            (_, Some(wait)) if has_command_failed => {
+                let dropped = match wait {
+                    Wait::Answer { question } => format!(", and did not ask: {question}"),
+                    _ => String::new(),
+                };
+                format!("{reason}; it was not parked, which takes exit code 0{dropped}")
+            }
             _ => return,
         };
         ending.reason = Some(shorten(&reason, MAX_REASON_CHARACTERS).into());
@@ -284,6 +300,22 @@ mod tests {
         assert_eq!(log.awaits(&failed, None), None);
         assert_eq!(failed.reason.as_deref(), Some("failed"));
         assert_eq!(log_of([]).awaits(&parked, None), Some(asking(UNNAMED_QUESTION)));
+    }
+
+    #[test]
+    fn a_failure_after_a_park_says_what_was_not_asked() {
+        let reason_after = |step| {
+            let park = (0, json!(TalkEvent::Park { awaits: asking("Which?") }));
+            let log = log_of([park, (1, json!({ "event": "finished", "step": step }))]);
+            let failed = Ending::because(Outcome::WorkFailed, "failed");
+            let mut ending = Ending { exit_code: Some(5), ..failed };
+            log.explain(&mut ending);
+            ending.reason.unwrap()
+        };
+
+        let dropped = "failed; it was not parked, which takes exit code 0, and did not ask: Which?";
+        assert_eq!(reason_after("command"), dropped);
+        assert_eq!(reason_after("verify"), "failed");
     }
 
     #[test]

@@ -4,6 +4,9 @@
 pub enum Refusal {
     #[error("{0}")]
     Invalid(String),
+    /// It is invalid for each of these reasons.
+    #[error("{0}")]
+    Problems(String, Vec<String>),
     #[error("{0}")]
     Unknown(String),
     #[error("{0}")]

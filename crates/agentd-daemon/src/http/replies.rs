@@ -35,6 +35,9 @@ impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
+            Refusal::Problems(error, details) => {
+                return Self(StatusCode::BAD_REQUEST, ErrorBody { error, details });
+            }
             Refusal::Unknown(_) => StatusCode::NOT_FOUND,
             Refusal::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -10,6 +10,7 @@
 //! Each of these reads the ledger and changes it in the intake's turn, so a wake happens once.
 
 mod backlog;
+mod backlog_plan;
 mod children;
 mod concerns;
 mod history;

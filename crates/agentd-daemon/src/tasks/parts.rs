@@ -50,6 +50,7 @@ impl TaskParts {
             ledger: ledger.clone(),
             requests: requests.clone(),
             intake: intake.clone(),
+            presenter: presenter.clone(),
         });
         let stopper = Arc::new(Stopper {
             ledger: ledger.clone(),

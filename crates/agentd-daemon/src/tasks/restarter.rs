@@ -6,11 +6,12 @@ use agentd_core::lifecycle::Phase;
 use agentd_core::names::SessionId;
 use agentd_core::sequel;
 use agentd_core::summary::{Summary, Trigger};
-use agentd_core::task::{Membership, TaskId, TaskState};
+use agentd_core::task::{Membership, TaskId, TaskState, WaitKind};
 use agentd_protocol::api::{ResumeRequest, RetryRequest, RunRequest};
 
 use super::history::{History, state_of};
 use crate::clock::now;
+use crate::live::Presenter;
 use crate::outages::Applicant;
 use crate::queue::{Intake, Turn, after_predecessors};
 use crate::refusal::Refusal;
@@ -21,6 +22,7 @@ pub struct Restarter {
     pub ledger: Ledger,
     pub requests: Arc<Requests>,
     pub intake: Arc<Intake>,
+    pub presenter: Arc<Presenter>,
 }
 
 impl Restarter {
@@ -44,10 +46,19 @@ impl Restarter {
                 sequel::start_afresh(&mut summary, now());
                 return self.carry_on(turn, &history, summary).await;
             }
-            TaskState::Done => "is done; agentd say or agentd resume gives it more to do",
-            _ => "has not ended; agentd tasks says how it stands",
+            TaskState::Done => "is done; agentd say or agentd resume gives it more to do".into(),
+            _ => self.why_open(failed),
         };
         Err(Refusal::Invalid(format!("task {task} {problem}")))
+    }
+
+    fn why_open(&self, latest: &Entry) -> String {
+        match self.presenter.waits_for(latest) {
+            Some(wait) if wait.kind == WaitKind::Answer => {
+                format!("is {}", wait.sentence(latest.summary.task_id()))
+            }
+            _ => "has not ended; agentd tasks says how it stands".into(),
+        }
     }
 
     /// Says whether the session waits for an outage. If so, that is probed at once.

@@ -50,7 +50,8 @@ impl Verdict {
     }
 
     fn expected(script: Script) -> Self {
-        let blocked = format!("the command exited with code 3: {LAST_WORDS}");
+        let blocked =
+            format!("the command exited with code 3, after asking \"May I?\": {LAST_WORDS}");
         let (outcome, awaits, seconds) = match script {
             Script::Plain => (Outcome::Success, None, 3.0),
             Script::Verified => (Outcome::Success, None, 5.0),

@@ -41,7 +41,8 @@ fn followers_wait_for_a_failed_predecessors_retry_and_start_from_all_the_work() 
     rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).exits(0);
     let waiting = task(&rig, api);
     assert_eq!((&waiting["state"], &waiting["after"]), (&json!("waiting"), &json!([schema, docs])));
-    rig.cli(&["tasks"]).says(&format!("which has failed: agentd retry {schema:.8}"));
+    let listed = rig.cli(&["tasks"]).says(&format!("which has failed: agentd retry {schema:.8}"));
+    listed.says("KEY").says(&format!("{api:.8}  api  dev"));
 
     rig.cli(&["retry", "--failed"]).exits(0);
     let done = rig.wait(api).ended("success");
@@ -72,6 +73,35 @@ fn a_backlog_with_a_fault_is_refused_whole() {
 
     add(&rig, &[good]).exits(0);
     add(&rig, &[("new", "true", &[]), ("good", "false", &[])]).exits(2).says("another request");
+    assert_eq!(tasks(&rig).len(), 1);
+}
+
+#[test]
+fn every_problem_of_a_backlog_is_named_at_once() {
+    let rig = Rig::with(Image::Busybox, "");
+    add(&rig, &[("old", "true", &[])]).exits(0);
+    let backlog = r#"tasks = [
+        { key = "lost", profile = "nobody", request = "x", after = ["old", "nothing"] },
+        { key = "fine", profile = "dev", request = "x", after = ["lost"] },
+        { key = "fine", profile = "dev", request = "x" },
+        { key = "old", profile = "dev", request = "false" },
+        { key = "a", profile = "dev", request = "x", after = ["b"] },
+        { key = "b", profile = "dev", request = "x", after = ["a"] },
+        { key = "c", profile = "dev", request = "x", after = ["c"] },
+    ]"#;
+    fs::write(rig.dir.join("faulty.toml"), backlog).unwrap();
+
+    let refused = rig.cli(&["add", "faulty.toml"]).exits(2).says("has 6 problems");
+
+    let expected =
+        ["nobody", "key \"nothing\"", "twice", "another request", "a after b after a", "c after c"];
+    let lines: Vec<&str> = refused.stderr.lines().skip(1).collect();
+    assert_eq!(lines.len(), expected.len(), "{lines:#?}");
+    assert!(lines.iter().zip(expected).all(|(line, part)| line.contains(part)), "{lines:#?}");
+
+    let many: Vec<String> = (0..150).map(|number| format!("absent-{number}")).collect();
+    let many: Vec<&str> = many.iter().map(String::as_str).collect();
+    add(&rig, &[("new", "true", &many)]).exits(2).says("100 problems or more");
     assert_eq!(tasks(&rig).len(), 1);
 }
 

@@ -20,6 +20,8 @@ fn a_question_outlasts_its_container_the_ledger_and_pruning_and_is_answered_once
     assert_eq!(rig.containers(), [""; 0]);
     assert_eq!(rig.cli(&["ps", "--json"]).json(), json!([]));
     rig.session(&["show", "last"]).ended("parked");
+    rig.cli(&["retry", &id]).exits(2).says(&format!("(agentd say {id:.8} TEXT): Which colour?"));
+    assert_eq!(rig.cli(&["logs", &id]).exits(0).stderr, "");
     until("the notice", || !notices(&rig).is_empty());
 
     restart_without_ledger(&mut rig);
@@ -36,6 +38,9 @@ fn a_question_outlasts_its_container_the_ledger_and_pruning_and_is_answered_once
     let done = rig.wait(&id).ended("success");
     assert!(done.read("agentd/changes.patch").ends_with("+answer draft mine blue\n"));
     assert_eq!(done.json["task_id"], id);
+    let hint = format!("later session: agentd logs {:.8}", done.id);
+    assert!(rig.cli(&["logs", &id]).exits(0).stderr.contains(&hint));
+    assert_eq!(rig.cli(&["logs", &done.id]).exits(0).stderr, "");
 
     assert_eq!(rig.sh(&say).json()["woke"], woke);
     assert_eq!(task(&rig, &id)["sessions"], json!([id, woke]));

@@ -20,6 +20,7 @@ fn only_the_command_parks_and_the_next_session_hears_why_it_woke() {
             .ends_with("no no\nverified\n")
     );
     let failed = rig.session(&["run", "dev", "--request", "agentd park --ask Why; exit 5"]);
+    assert!(failed.json["reason"].as_str().unwrap().ends_with("and did not ask: Why"));
     assert!(failed.ended("work_failed").json["awaits"].is_null());
 
     let script = r#"
