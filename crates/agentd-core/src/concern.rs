@@ -14,7 +14,7 @@ use crate::task::TaskId;
 use crate::units::Timestamp;
 
 /// How long a parent that is at work has to deal with a concern.
-pub const PATIENCE: Duration = Duration::from_secs(10 * 60);
+pub const PATIENCE: Duration = Duration::from_mins(10);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Concern {

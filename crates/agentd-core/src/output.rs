@@ -63,8 +63,7 @@ impl Tail {
         // The cut may have split a character, and each invalid byte has grown to three.
         let text = text.trim_start_matches(char::REPLACEMENT_CHARACTER);
         let excess = (text.len() + '…'.len_utf8()).saturating_sub(TAIL_BYTES);
-        let start = (excess..).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len());
-        format!("…{}", &text[start..])
+        format!("…{}", &text[text.ceil_char_boundary(excess)..])
     }
 }
 

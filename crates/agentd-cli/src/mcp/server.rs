@@ -146,8 +146,7 @@ fn bounded(text: String) -> String {
 
 /// At most `bytes` of it.
 fn start_of(text: &str, bytes: usize) -> &str {
-    let end = (0..=bytes).rev().find(|end| text.is_char_boundary(*end));
-    &text[..end.unwrap_or(0)]
+    &text[..text.floor_char_boundary(bytes)]
 }
 
 #[cfg(test)]

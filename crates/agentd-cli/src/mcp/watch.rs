@@ -101,7 +101,7 @@ pub async fn last_words(client: &Client, Standing { task, latest, .. }: &Standin
     let query = FeedQuery { tail: Some(OUTPUT_BYTES), ..FeedQuery::default() };
     let mut output = Vec::new();
     match client.copy(&path, &query, &mut output).await {
-        Ok(()) => String::from_utf8_lossy(&output).into_owned(),
+        Ok(()) => String::from_utf8_lossy_owned(output),
         Err(error) => format!("(they cannot be read: {error:#})"),
     }
 }

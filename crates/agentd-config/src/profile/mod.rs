@@ -37,9 +37,9 @@ use crate::source::{Source, source_variable};
 pub use credential::Credential;
 use credential::{read_credentials, read_env};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
-const DEFAULT_PARK_AFTER: Duration = Duration::from_secs(10 * 60);
-const DEFAULT_STALL: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(4);
+const DEFAULT_PARK_AFTER: Duration = Duration::from_mins(10);
+const DEFAULT_STALL: Duration = Duration::from_mins(30);
 
 #[derive(Clone, Debug)]
 pub struct Profile {

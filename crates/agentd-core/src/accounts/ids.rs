@@ -69,10 +69,10 @@ pub fn swapped(ranges: &[Range<u32>], one: u32, other: u32) -> Vec<Mapping> {
         edges.sort_unstable();
         edges.dedup();
 
-        mappings.extend(edges.windows(2).map(|part| Mapping {
-            inside: part[0],
-            outside: outside(part[0]),
-            count: part[1] - part[0],
+        mappings.extend(edges.array_windows().map(|&[start, end]| Mapping {
+            inside: start,
+            outside: outside(start),
+            count: end - start,
         }));
     }
     mappings

@@ -14,7 +14,7 @@ use crate::units::Timestamp;
 const VERSION: u32 = 1;
 const DAY: Duration = Duration::from_secs(86_400);
 /// At first use, mail this young counts: a trial, or mail from a server whose clock is behind.
-const GRACE: Duration = Duration::from_secs(10 * 60);
+const GRACE: Duration = Duration::from_mins(10);
 /// Mail is remembered for this long. What is older cannot be told from mail that has acted.
 const MEMORY: Duration = Duration::from_secs(7 * 86_400);
 const MOST_REMEMBERED: usize = 5000;

@@ -17,7 +17,7 @@ pub const PATIENCE: Duration = Duration::from_secs(86_400);
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// A probe that has not shown anything by then no longer keeps back the next, either.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 60);
+const LONGEST_PAUSE: Duration = Duration::from_mins(30);
 /// From this age on, an outage holds a profile only once that has met it too. One profile's
 /// requests may be all that fails.
 const DOUBT_AFTER: Duration = Duration::from_secs(60);

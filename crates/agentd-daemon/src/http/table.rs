@@ -59,7 +59,7 @@ impl Table {
         H: Handler<T, Api> + Documented<Arguments>,
     {
         let (method, path) = request.split_once(' ').expect("a request has a method and a path");
-        let named = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let named = path.split('/').filter_map(|part| part.strip_circumfix('{', '}'));
         let parameters = named.map(|name| {
             json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } })
         });

@@ -218,7 +218,7 @@ impl Images {
                     entry?.read_to_end(&mut passwd)?;
                 }
             }
-            anyhow::Ok(String::from_utf8_lossy(&passwd).into_owned())
+            anyhow::Ok(String::from_utf8_lossy_owned(passwd))
         };
         let passwd = read.await.context("cannot read the image's /etc/passwd");
         self.api.remove(probe).await?;

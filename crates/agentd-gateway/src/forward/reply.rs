@@ -18,7 +18,7 @@ use crate::budget::MeteredCall;
 use crate::failure::error_response;
 
 /// A server that is silent for this long must not keep one of the session's calls waiting for ever.
-pub const SILENCE_LIMIT: Duration = Duration::from_secs(30 * 60);
+pub const SILENCE_LIMIT: Duration = Duration::from_mins(30);
 
 const BUFFERED_FRAMES: usize = 2;
 

@@ -76,7 +76,7 @@ impl Repository {
 
     fn read(&self, path: &str) -> io::Result<String> {
         let bytes = optional(fs::read(self.git_folder.join(path)))?.unwrap_or_default();
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy_owned(bytes))
     }
 
     fn receive(&self, files: &mut dyn Read, bytes: u64) -> io::Result<Option<NamedTempFile>> {

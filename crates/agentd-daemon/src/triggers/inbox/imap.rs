@@ -21,7 +21,7 @@ const LOGIN_LIMIT: Duration = Duration::from_secs(30);
 /// Long enough for the largest mail on a slow line.
 const COMMAND_LIMIT: Duration = Duration::from_secs(180);
 /// Routers forget a silent connection, and only a command shows that.
-const LONGEST_IDLE: Duration = Duration::from_secs(5 * 60);
+const LONGEST_IDLE: Duration = Duration::from_mins(5);
 
 pub struct Imap {
     session: Session,
