@@ -16,3 +16,11 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
 }
+
+/// For a list that an older server does not have, or that can be turned off.
+pub(crate) fn empty_if_refused<T>(list: Result<Vec<T>>) -> Result<Vec<T>> {
+    match list {
+        Err(Error::Refused(_)) => Ok(Vec::new()),
+        other => other,
+    }
+}

@@ -1,0 +1,7 @@
+//! The parts of GitHub's API that Gitea has too.
+
+pub mod comments;
+pub mod issues;
+pub mod pulls;
+pub mod statuses;
+pub mod user;
