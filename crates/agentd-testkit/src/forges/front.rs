@@ -52,6 +52,11 @@ impl Asked {
         self.target.starts_with("/api/")
     }
 
+    /// On every forge, a look first lists the issues.
+    pub fn begins_a_look(&self) -> bool {
+        self.target.contains("/issues?")
+    }
+
     /// A push is one too. Fetches and GraphQL queries are posted, but change nothing.
     pub fn is_write(&self) -> bool {
         let only_reads = ["/git-upload-pack", "/graphql"];
@@ -89,6 +94,13 @@ impl Front {
     pub fn requests(&self) -> Vec<Asked> {
         let asked = self.shared.asked.lock().unwrap();
         asked.iter().filter(|it| it.is_for_api()).cloned().collect()
+    }
+
+    /// The same, for each look.
+    pub fn looks(&self) -> Vec<Vec<Asked>> {
+        let requests = self.requests();
+        let looks = requests.chunk_by(|_, next| !next.begins_a_look());
+        looks.map(<[Asked]>::to_vec).collect()
     }
 
     /// From now on `rule` decides on each request, git's too.

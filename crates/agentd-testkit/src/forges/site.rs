@@ -66,6 +66,8 @@ pub trait Site: Send + Sync {
     fn review(&self, by: &str, pull: u64, review: Review);
     /// Begins a review with one comment on a line, and does not submit it.
     fn draft_review(&self, by: &str, pull: u64, path: &str, text: &str);
+    /// It is no longer a draft after this.
+    fn mark_ready(&self, pull: u64);
     fn merge(&self, pull: u64);
 
     /// Reports a new run of a check. `output` is its job's log, or on Gitea its description.

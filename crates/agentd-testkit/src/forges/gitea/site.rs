@@ -44,7 +44,7 @@ impl Gitea {
             gitea.call(MAINTAINER, &format!("PUT collaborators/{login}"), rights);
         }
         for name in LABELS {
-            gitea.call(MAINTAINER, "POST labels", json!({ "name": name, "color": "#000000" }));
+            api.label_id("site", name);
         }
         gitea
     }
@@ -108,8 +108,8 @@ impl Site for Gitea {
     }
 
     fn unlabel(&self, by: &str, issue: u64, label: &str) {
-        let label = self.list("labels").into_iter().find(|it| it["name"] == label).unwrap();
-        self.call(by, &format!("DELETE issues/{issue}/labels/{}", label["id"]), Value::Null);
+        let id = self.api.label_id("site", label);
+        self.call(by, &format!("DELETE issues/{issue}/labels/{id}"), Value::Null);
     }
 
     fn block(&self, issue: u64, blocker: u64) {
@@ -155,6 +155,13 @@ impl Site for Gitea {
     fn draft_review(&self, by: &str, pull: u64, path: &str, text: &str) {
         let review = Review { verdict: None, text, lines: &[(path, 1, text)] };
         self.post_review(by, pull, "PENDING", review);
+    }
+
+    fn mark_ready(&self, pull: u64) {
+        let title =
+            text(&self.call(MAINTAINER, &format!("GET pulls/{pull}"), Value::Null)["title"]);
+        let change = json!({ "title": title.trim_start_matches("WIP: ") });
+        self.edit(MAINTAINER, Subject::Pull(pull), change);
     }
 
     fn merge(&self, pull: u64) {

@@ -8,8 +8,6 @@ use crate::forges::scripted::{Answer, Call, Handler, World, arguments};
 const ROUTES: &[(&str, Handler)] = &[
     ("GET ", repository::get),
     ("GET /labels", repository::labels),
-    ("GET /labels/{name}", repository::label),
-    ("GET /branches/{branch}", repository::branch),
     ("GET /git/ref/{ref}", repository::reference),
     ("GET /issues", issues::list),
     ("GET /issues/{issue_number}", issues::get),

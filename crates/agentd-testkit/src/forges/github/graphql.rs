@@ -26,10 +26,9 @@ pub fn answer(world: &World, call: &Call) -> Result<Answer, String> {
     let node = |(by, at)| json!({ "editedAt": time(at), "editor": { "login": by } });
     let nodes: Vec<Value> = edits.into_iter().map(node).collect();
 
-    let edits = json!({
-        "totalCount": nodes.len(),
-        "pageInfo": { "hasNextPage": false, "endCursor": null },
-        "nodes": nodes,
+    let issue = json!({
+        "lastEditedAt": nodes.first().map(|newest| &newest["editedAt"]),
+        "userContentEdits": { "totalCount": nodes.len(), "nodes": nodes },
     });
-    Ok(Answer::ok(json!({ "data": { "repository": { "issue": { "userContentEdits": edits } } } })))
+    Ok(Answer::ok(json!({ "data": { "repository": { "issue": issue } } })))
 }

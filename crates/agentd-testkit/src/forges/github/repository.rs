@@ -18,16 +18,6 @@ pub fn labels(world: &mut World, call: &Call, _: &[String]) -> Option<Answer> {
     Some(call.page(world, LABELS.map(|name| json!({ "name": name })).into()))
 }
 
-pub fn label(_: &mut World, _: &Call, path: &[String]) -> Option<Answer> {
-    let name = LABELS.iter().find(|name| name.eq_ignore_ascii_case(&path[0]))?;
-    Some(Answer::ok(json!({ "name": name })))
-}
-
-pub fn branch(world: &mut World, _: &Call, path: &[String]) -> Option<Answer> {
-    let commit = world.repository.head_of(&path[0])?;
-    Some(Answer::ok(json!({ "name": path[0], "commit": { "sha": commit } })))
-}
-
 pub fn reference(world: &mut World, _: &Call, path: &[String]) -> Option<Answer> {
     let commit = world.repository.head_of(path[0].strip_prefix("heads/")?)?;
     let object = json!({ "type": "commit", "sha": commit });

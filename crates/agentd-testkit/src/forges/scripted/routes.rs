@@ -15,7 +15,7 @@ pub fn arguments(route: &str, method: &str, segments: &[String]) -> Option<Vec<S
         let segment = segments.next()?;
         match part {
             // GitHub lets the slashes of a branch's name stand as they are.
-            "{ref}" | "{branch}" if route.ends_with(part) => {
+            "{ref}" if route.ends_with(part) => {
                 arguments.push(segments.by_ref().fold(segment, |name, more| name + "/" + &more));
             }
             _ if part.starts_with('{') => arguments.push(segment),

@@ -122,6 +122,10 @@ impl Site for Scripted {
         self.add_review(by, pull, Review { verdict: None, text, lines: &[(path, 1, text)] }, true);
     }
 
+    fn mark_ready(&self, pull: u64) {
+        self.world().item(Subject::Pull(pull)).is_draft = false;
+    }
+
     fn merge(&self, pull: u64) {
         assert!(self.world().merge(MAINTAINER, Subject::Pull(pull)), "it conflicts with its base");
     }

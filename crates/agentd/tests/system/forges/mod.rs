@@ -24,4 +24,15 @@ macro_rules! on_every_forge {
     )+};
 }
 
+mod checks;
+mod doctor;
+mod looks;
+mod outages;
+mod questions;
+mod runs;
+mod scene;
+mod secrets;
 mod stand_ins;
+mod starts;
+mod stops;
+mod whole_loop;
