@@ -3,6 +3,7 @@
 
 mod agents;
 mod fixture;
+mod forges;
 mod gateway;
 mod history;
 mod memory;
@@ -12,7 +13,7 @@ mod tasks;
 mod timing;
 mod volume;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("sessions", sessions::measure),
     ("repositories", repositories::measure),
     ("volume", volume::measure),
@@ -22,6 +23,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("wakes", tasks::measure_wakes),
     ("backlogs", tasks::measure_backlogs),
     ("search", tasks::measure_search),
+    ("forges", forges::measure),
     ("history", history::measure),
 ];
 
