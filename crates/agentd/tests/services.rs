@@ -1,10 +1,12 @@
-//! From the installed package to a mailbox and a branch, with real systemd, Gitea and mailpit.
+//! From the installed package to a mailbox and a pull request, with real systemd, Gitea and mailpit.
 //! `scripts/test-services` runs this in the namespaces of `scripts/with-systemd`.
 
 use std::fs;
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
+use agentd_core::forge::Kind;
+use agentd_testkit::forges::{MAINTAINER, TestForge};
 use agentd_testkit::{Image, Output, Process, Rig, eventually, free_port, http, until};
 use serde_json::{Value, json};
 
@@ -18,47 +20,6 @@ fn serve(rig: &Rig, script: &str, port: u16) -> Process {
     );
     until(script, || TcpStream::connect(("127.0.0.1", port)).is_ok());
     process
-}
-
-/// A forge with the private repository `owner/site`, and a token for it.
-fn gitea(rig: &Rig, programs: &str) -> (Process, String, String) {
-    let port = free_port();
-    let dir = rig.dir.display();
-    let settings = format!(
-        "WORK_PATH = {dir}/gitea
-        [server]
-        HTTP_ADDR = 127.0.0.1
-        HTTP_PORT = {port}
-        DISABLE_SSH = true
-        OFFLINE_MODE = true
-        [database]
-        DB_TYPE = sqlite3
-        [security]
-        INSTALL_LOCK = true
-        [webhook]
-        ALLOWED_HOST_LIST = loopback
-        [cron.update_checker]
-        ENABLED = false"
-    );
-    let settings: String = settings.lines().map(|line| format!("{}\n", line.trim())).collect();
-    fs::write(rig.dir.join("gitea.ini"), settings).unwrap();
-
-    let gitea = format!("{programs}/gitea -c {dir}/gitea.ini");
-    let create_user = format!(
-        "{gitea} migrate >/dev/null
-        {gitea} admin user create --username owner --random-password \
-            --email owner@agentd.invalid --must-change-password=false >/dev/null
-        {gitea} admin user generate-access-token --username owner --scopes all --raw | tail -1"
-    );
-    let token = rig.sh(&create_user).text();
-
-    let process = serve(rig, &format!("exec {gitea} web"), port);
-    let base = format!("http://127.0.0.1:{port}");
-    let repository = json!({ "name": "site", "private": true, "auto_init": true });
-    rig.sh(&format!("curl -fsS -u owner:{token} --json '{repository}' {base}/api/v1/user/repos"))
-        .exits(0);
-
-    (process, base, token)
 }
 
 #[test]
@@ -75,7 +36,7 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
         test -s /usr/share/bash-completion/completions/agentd";
     rig.sh(has_manual_and_completions).exits(0);
 
-    let (_forge, forge, token) = gitea(&rig, &programs);
+    let forge = TestForge::start(Kind::Gitea);
     let smtp = free_port();
     let web = free_port();
     let mailpit = format!(
@@ -92,24 +53,21 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
             name = "{name}"
             base_image = "{}"
             command = ["sh", "-c", "{script}"]
-            repo = "{forge}/owner/site.git"
+            repo = "{}"
             repo_token_source = "REPO_TOKEN"
-            publish = "branch"
+            publish = "pull-request"
+            forge = {{ kind = "gitea", senders = ["{MAINTAINER}"] }}
             "#,
-            Image::Busybox.name()
+            Image::Busybox.name(),
+            forge.repo_url()
         )
     };
-    let opener = agentd_testkit::project().join("examples/open-pull-request");
     let notify = format!(
         r#"[[notify]]
         email = {{ to = "me@agentd.invalid", smtp = "smtp://127.0.0.1:{smtp}" }}
-        [[notify]]
-        command = ["{}", "{forge}/api/v1/repos/owner/site"]
-        on = ["published"]
-        "#,
-        opener.display()
+        "#
     );
-    fs::write(folder.join("credentials.env"), format!("REPO_TOKEN={token}\n")).unwrap();
+    fs::write(folder.join("credentials.env"), format!("REPO_TOKEN={}\n", forge.token())).unwrap();
     let config = profile("asking", "agentd ask Ready") + &notify;
     fs::write(folder.join("agentd.toml"), &config).unwrap();
     agentd(&["service", "install"]).exits(0);
@@ -139,15 +97,11 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
     fs::write(folder.join("agentd.toml"), config + &scheduled.concat()).unwrap();
     rig.sh("systemctl --user reload agentd").exits(0);
 
-    let get = |url: String| rig.sh(&format!("curl -fsS -u owner:{token} '{url}'")).json();
-    let pull = eventually("a pull request", || {
-        get(format!("{forge}/api/v1/repos/owner/site/pulls")).get(0).cloned()
-    });
-    let branch = pull["head"]["ref"].as_str().unwrap();
-    assert!(branch.starts_with("agentd/good/"));
-    let fix = get(format!("{forge}/api/v1/repos/owner/site/contents/fix?ref={branch}"));
-    assert_eq!(fix["size"], 7);
+    let pull = eventually("a pull request", || forge.pulls().pop());
+    assert!(pull.branch.starts_with("agentd/good/"));
+    assert_eq!(forge.clone.read(&pull.branch, "fix"), "mended");
 
+    let get = |url: String| http(&format!("GET {url}"), &[], "").is(200).json();
     let mailbox = format!("http://127.0.0.1:{web}/api/v1");
     let mails: Vec<Value> = eventually("two mails", || {
         let found = get(format!("{mailbox}/search?query=subject:bad"));
@@ -175,10 +129,11 @@ fn a_scheduled_failure_reaches_a_mailbox_and_a_success_a_pull_request() {
 fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_push_of_its_work() {
     let mut rig = Rig::default();
     let port = free_port();
-    let (_forge, forge, token) = gitea(&rig, &std::env::var("AGENTD_TEST_SERVICES").unwrap());
+    let (forge, api) = TestForge::gitea();
+    let (repo, token) = (forge.repo_url(), forge.token());
     let profile = |filters: &str| {
         format!(
-            r#"repo = "{forge}/owner/site.git"
+            r#"repo = "{repo}"
             repo_token_source = "TOKEN"
             publish = "branch"
             request = 'cp /agentd/input/event.json .'
@@ -188,7 +143,7 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
         )
     };
     let on_issues = r#"
-        senders = ["owner"]
+        senders = ["maintainer"]
         events = ["issues"]
         actions = ["opened"]
         labels = ["agent"]
@@ -199,15 +154,11 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
     rig.profile("dev", Image::Busybox, &profile(on_issues));
     rig.profile("pushes", Image::Busybox, &profile(on_pushes));
     rig.daemon_keys.insert("listen", format!("127.0.0.1:{port}").into());
-    rig.env.extend([("TOKEN", token.clone()), ("SECRET", "the-hooks-secret".into())]);
+    rig.env.extend([("TOKEN", token), ("SECRET", "the-hooks-secret".into())]);
     rig.start();
 
     let post = |path: &str, body: Value| {
-        let headers =
-            [&format!("Authorization: token {token}")[..], "Content-Type: application/json"];
-        http(&format!("POST {forge}/api/v1/repos/owner/site/{path}"), &headers, &body.to_string())
-            .is(201)
-            .json()
+        api.call(MAINTAINER, &format!("POST repos/maintainer/site/{path}"), body)
     };
     for (profile, kind, secret) in [
         ("dev", "json", "the-hooks-secret"),
@@ -223,9 +174,9 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
         );
     }
 
-    let label = post("labels", json!({ "name": "agent", "color": "#000000" }));
+    let label = api.label_id("site", "agent");
     post("issues", json!({ "title": "Not for the agent" }));
-    post("issues", json!({ "title": "For the agent", "labels": [label["id"]] }));
+    post("issues", json!({ "title": "For the agent", "labels": [label] }));
 
     until("the push to be ignored by both", || {
         rig.log().matches("a branch of agentd's own").count() == 2
@@ -245,39 +196,30 @@ fn giteas_own_deliveries_start_one_run_for_a_labelled_issue_and_none_for_the_pus
 fn the_documented_webhook_runs_once_for_each_time_that_its_label_is_added_on_gitea() {
     let mut rig = Rig::default();
     let port = free_port();
-    let (_forge, forge, token) = gitea(&rig, &std::env::var("AGENTD_TEST_SERVICES").unwrap());
+    let (forge, api) = TestForge::gitea();
+    let (repo, token) = (forge.repo_url(), forge.token());
     let guide = fs::read_to_string(agentd_testkit::project().join("docs/web.md")).unwrap();
     let example = guide.split("[profiles.webhook]").nth(1).unwrap().split("```").next().unwrap();
     let profile = format!(
-        r#"repo = "{forge}/owner/site.git"
+        r#"repo = "{repo}"
         repo_token_source = "TOKEN"
         request = "true"
         [profiles.webhook]{}"#,
-        example.replace("my-login", "owner")
+        example.replace("my-login", MAINTAINER)
     );
     rig.profile("dev", Image::Busybox, &profile);
     rig.daemon_keys.insert("listen", format!("127.0.0.1:{port}").into());
-    rig.env.extend([("TOKEN", token.clone()), ("HOOK_SECRET", "the-hooks-secret".into())]);
+    rig.env.extend([("TOKEN", token), ("HOOK_SECRET", "the-hooks-secret".into())]);
     rig.start();
 
-    let call = |request: &str, body: Value| {
-        let headers =
-            [&format!("Authorization: token {token}")[..], "Content-Type: application/json"];
-        let request = request.replacen(' ', &format!(" {forge}/api/v1/"), 1);
-        let reply = http(&request, &headers, &body.to_string());
-        assert!(reply.status < 300, "{reply:#?}");
-        reply
-    };
+    let call = |request: &str, body: Value| api.call(MAINTAINER, request, body);
     let set_up = |repository: &str| {
         let url = format!("http://127.0.0.1:{port}/hooks/dev");
         let config = json!({ "url": url, "content_type": "json", "secret": "the-hooks-secret" });
         let hook =
             json!({ "type": "gitea", "active": true, "events": ["issues"], "config": config });
-        call(&format!("POST repos/owner/{repository}/hooks"), hook);
-        ["agent", "bug", "docs"].map(|name| {
-            let label = json!({ "name": name, "color": "#000000" });
-            call(&format!("POST repos/owner/{repository}/labels"), label).json()["id"].take()
-        })
+        call(&format!("POST repos/maintainer/{repository}/hooks"), hook);
+        ["agent", "bug", "docs"].map(|name| api.label_id(repository, name))
     };
     let ignored = |reason: &str, times: usize| {
         until(reason, || rig.log().matches(reason).count() >= times);
@@ -287,11 +229,11 @@ fn the_documented_webhook_runs_once_for_each_time_that_its_label_is_added_on_git
         assert_eq!(rig.sessions().len(), number);
     };
     let [agent, bug, docs] = set_up("site");
-    let issue = "repos/owner/site/issues/1";
+    let issue = "repos/maintainer/site/issues/1";
     let add = |label: &Value| call(&format!("POST {issue}/labels"), json!({ "labels": [label] }));
     let remove = |label: &Value| call(&format!("DELETE {issue}/labels/{label}"), json!({}));
 
-    call("POST repos/owner/site/issues", json!({ "title": "A task" }));
+    call("POST repos/maintainer/site/issues", json!({ "title": "A task" }));
     add(&bug);
     ignored("have none of", 1);
     ignored("added none", 1);
@@ -309,7 +251,10 @@ fn the_documented_webhook_runs_once_for_each_time_that_its_label_is_added_on_git
     call(&format!("PUT {issue}/labels"), json!({ "labels": [agent] }));
     has_runs(2);
 
-    call("POST repos/owner/site/issues", json!({ "title": "Another task", "labels": [agent] }));
+    call(
+        "POST repos/maintainer/site/issues",
+        json!({ "title": "Another task", "labels": [agent] }),
+    );
     has_runs(3);
 
     call(&format!("PATCH {issue}"), json!({ "state": "closed" }));
@@ -319,8 +264,8 @@ fn the_documented_webhook_runs_once_for_each_time_that_its_label_is_added_on_git
 
     call("POST user/repos", json!({ "name": "other" }));
     let [agent, ..] = set_up("other");
-    call("POST repos/owner/other/issues", json!({ "title": "Not ours", "labels": [agent] }));
-    ignored("another repository, owner/other", 2);
+    call("POST repos/maintainer/other/issues", json!({ "title": "Not ours", "labels": [agent] }));
+    ignored("another repository, maintainer/other", 2);
     has_runs(3);
     assert!(!rig.log().contains("webhook.no_timeline"));
 }
