@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use agentd_config::{Config, ConfigError, ConfigFile, Profile};
+use agentd_core::forge::Location;
 use agentd_core::text::{count, printable};
-use agentd_daemon::{check_inbox, credential_problems};
+use agentd_daemon::{check_forge, check_inbox, credential_problems};
 use agentd_engine::Engine;
 use agentd_engine::podman::{Finding, Podman, Verdict};
 use anyhow::Result;
@@ -19,6 +20,8 @@ use crate::{render, trial};
 
 /// The first with `GIT_CONFIG_COUNT` that also refuses to follow a link named `.gitignore`.
 const OLDEST_GIT: (u32, u32) = (2, 32);
+/// The first with `merge-tree --write-tree`.
+const OLDEST_GIT_FOR_FORGES: (u32, u32) = (2, 38);
 
 pub fn check(file: &ConfigFile, format: Format) -> Result<()> {
     let config = match file.load() {
@@ -127,6 +130,9 @@ pub async fn doctor(file: &ConfigFile, format: Format) -> Result<ExitCode> {
     podman.shut_down().await;
 
     findings.extend(inbox_finding(&config).await);
+    for profile in &config.profiles {
+        findings.extend(forge_findings(profile, git).await);
+    }
     for problem in credential_problems(&config) {
         findings.push(Finding::ok("credentials", problem).unless(
             true,
@@ -151,6 +157,29 @@ async fn inbox_finding(config: &Config) -> Option<Finding> {
             "correct [inbox] in the config, or its password",
         ),
     })
+}
+
+/// The same goes for a missing token.
+async fn forge_findings(profile: &Profile, git: Option<(u32, u32)>) -> Vec<Finding> {
+    let (Some(forge), Some(token)) = (&profile.forge, &profile.repo_token) else {
+        return Vec::new();
+    };
+    if std::env::var_os(token.source.as_str()).is_none() {
+        return Vec::new();
+    }
+
+    let mut problems =
+        check_forge(profile).await.unwrap_or_else(|error| vec![format!("{error:#}")]);
+    if git < Some(OLDEST_GIT_FOR_FORGES) {
+        problems.push("git cannot find conflicts with the base; install git 2.38 or later".into());
+    }
+
+    let Location { kind, path, .. } = &forge.location;
+    let finding = || Finding::ok("forge", format!("{path} on {kind}, for {}", profile.name));
+    if problems.is_empty() {
+        return vec![finding()];
+    }
+    problems.iter().map(|it| finding().unless(true, Verdict::Failed, &printable(it))).collect()
 }
 
 fn has_failure(findings: &[Finding]) -> bool {

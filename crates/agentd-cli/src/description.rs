@@ -51,6 +51,7 @@ pub fn describe(session: &Session) -> String {
         ("Output", result.map(output_size)),
         ("Changes", Some(render::changes(summary))),
         ("Publishing", session.publication.as_ref().map(|push| push.sentence(summary))),
+        ("Pull request", summary.task.pull_request.as_ref().map(|pull| pull.url.clone())),
         ("Left out", result.and_then(|result| left_out(&result.left_out))),
         ("Record", summary.start_timestamp.map(|_| session.record.display().to_string())),
     ];

@@ -42,7 +42,10 @@ pub async fn to_the_end(
         };
         let outcome = session.summary.result.as_ref().map(|result| result.ending.outcome);
         let Some(next) = session.continues_as else { return Ok(session) };
-        if is_exact || outcome == Some(Outcome::Blocked) {
+        // A review may take days, and the pull request is what was asked for.
+        if is_exact
+            || matches!(outcome, Some(Outcome::Blocked | Outcome::Success | Outcome::NothingReady))
+        {
             return Ok(session);
         }
 
@@ -110,6 +113,9 @@ fn mention_sequel(Session { summary, continues_as, .. }: &Session) {
             "the task waits for your answer; {}",
             render::how_to_answer(summary.task_id())
         )),
+        Some(Wait::Review) => {
+            tell("the task stays open until its pull request is merged or closed")
+        }
         _ => tell(&format!("the task goes on as session {next}")),
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use agentd_core::names::SessionId;
 use agentd_core::publish::Status;
 use agentd_core::task::{TaskId, WaitKind};
-use agentd_core::text::{count, shorten};
+use agentd_core::text::{count, printable, shorten};
 use agentd_core::units::Timestamp;
-use agentd_protocol::api::{Paused, Session, SkippedFire, Task};
+use agentd_protocol::api::{Overview, Paused, Session, SkippedFire, Task};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -35,6 +35,8 @@ struct Report {
     refused: BTreeMap<String, u64>,
     skipped_fires: usize,
     paused: Paused,
+    /// By profile, why its forge cannot be followed now.
+    forge_trouble: BTreeMap<String, String>,
 }
 
 #[derive(Default, Serialize)]
@@ -64,6 +66,9 @@ pub async fn print_report(client: &Client, since: Timestamp, format: Format) -> 
     let skipped_fires = skipped.iter().filter(|fire| fire.timestamp >= since).count();
     let tasks = history.tasks.len();
     let mut report = Report { tasks, skipped_fires, paused, ..Report::default() };
+    for profile in client.get::<Overview>(&["overview"], &()).await?.profiles {
+        report.forge_trouble.extend(profile.forge_trouble.map(|it| (profile.name.to_string(), it)));
+    }
     for session in history.sessions.values() {
         report.add_to_totals(session);
     }
@@ -124,7 +129,10 @@ impl Report {
             let text = render::waits_for(waits_for, task.task_id);
             needs.retain(|need| *need != text);
             if !waits_for.needs_operator {
-                self.on_hold.push(item(task, None, text));
+                // A push that waits is listed by itself.
+                if waits_for.kind != WaitKind::Review {
+                    self.on_hold.push(item(task, None, text));
+                }
             } else if waits_for.kind == WaitKind::Answer {
                 let remedy = render::how_to_answer(task.task_id);
                 needs.insert(0, format!("{text} ({remedy})"));
@@ -147,7 +155,7 @@ impl Report {
         let Some((session, _)) = last.filter(|(_, result)| !result.changes.is_empty()) else {
             return;
         };
-        self.changed.push(item(task, Some(session), describe_changes(session)));
+        self.changed.push(item(task, Some(session), describe_changes(task, session)));
 
         if let Some(publication) = &session.publication
             && matches!(publication.status, Status::Withheld { .. })
@@ -191,6 +199,9 @@ impl Report {
         )];
 
         parts.extend(render::paused(&self.paused));
+        for (profile, cause) in &self.forge_trouble {
+            parts.push(format!("The forge of {profile} cannot be followed: {}", printable(cause)));
+        }
         if sessions > 0 {
             parts.push(self.totals_table());
         }
@@ -223,9 +234,11 @@ impl Report {
     }
 }
 
-fn describe_changes(Session { summary, publication, .. }: &Session) -> String {
+fn describe_changes(task: &Task, Session { summary, publication, .. }: &Session) -> String {
     let mut sentences = vec![render::changes(summary)];
-    if let Some(publication) = publication
+    if let Some(pull) = &task.pull_request {
+        sentences.push(format!("{} is {}", pull.url, pull.state));
+    } else if let Some(publication) = publication
         && publication.status == Status::Published
     {
         sentences.push(publication.sentence(summary));

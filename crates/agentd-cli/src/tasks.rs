@@ -96,15 +96,16 @@ fn row(task: &Task, indent: &str) -> Row {
     ]
 }
 
-/// What the task waits for, or what it failed of.
+/// What the task waits for, or else how its pull request stands and what it failed of.
 pub fn why(task: &Task) -> Option<String> {
     if let Some(waits_for) = &task.waits_for {
         return Some(render::waits_for(waits_for, task.task_id));
     }
-    if task.state != TaskState::Failed {
-        return None;
-    }
+    let pull = task.pull_request.as_ref().map(|pull| format!("{} is {}", pull.url, pull.state));
+    let Some(ending) = task.ending.as_ref().filter(|_| task.state == TaskState::Failed) else {
+        return pull;
+    };
 
-    let ending = task.ending.as_ref()?;
-    Some(ending.reason.clone().unwrap_or_else(|| ending.outcome.to_string()))
+    let reason = ending.reason.clone().unwrap_or_else(|| ending.outcome.to_string());
+    Some(Vec::from_iter(pull.into_iter().chain([reason])).join("; "))
 }

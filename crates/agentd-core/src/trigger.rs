@@ -18,4 +18,6 @@ pub enum Trigger {
     /// A session of another task.
     Spawn,
     Mail,
+    /// A labelled issue, or a comment for a task whose records are gone.
+    Forge,
 }

@@ -15,12 +15,14 @@ use anyhow::{Context, Result};
 use crate::config::CurrentConfig;
 use crate::disk::{DiskWatch, Reserves, Retention};
 use crate::engine_upkeep::EngineUpkeep;
+use crate::forge_clients::ForgeClients;
+use crate::forges::{ForgeParts, Forges};
 use crate::http::{Api, Port};
 use crate::live::{Family, LiveSessions, Presenter, TaskEvents};
 use crate::metrics::Metrics;
 use crate::notify::{Courier, Notifier};
 use crate::outages::Outages;
-use crate::publish::{Publisher, Pusher};
+use crate::publish::{Opener, Publisher, Pusher};
 use crate::queue::{Intake, Queue, Recovery};
 use crate::reload::Reloader;
 use crate::session::Ports;
@@ -35,7 +37,7 @@ use crate::store::records::Records;
 use crate::store::requests::Requests;
 use crate::store::search::Search;
 use crate::store::state_dir::StateDir;
-use crate::tasks::{TaskParts, Waker};
+use crate::tasks::{Closer, FollowUps, TaskParts, Waker};
 use crate::triggers::{Clerk, InboxReader, Scheduler, Webhooks};
 
 /// The parts that the daemon starts and stops. No part is given this.
@@ -110,6 +112,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         mail: mail.clone(),
         news: notifier.news.subscribe(),
     });
+    let clients = Arc::new(ForgeClients::default());
     let pusher = Arc::new(Pusher {
         state: state.clone(),
         config: config.clone(),
@@ -118,6 +121,12 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         cache: cache.clone(),
         notifier: notifier.clone(),
         outages: outages.clone(),
+        opener: Opener {
+            ledger: ledger.clone(),
+            records: records.clone(),
+            requests: requests.clone(),
+            clients: clients.clone(),
+        },
         delayed: Default::default(),
     });
     let publisher = Arc::new(Publisher {
@@ -226,6 +235,17 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
     let tasks =
         TaskParts::assemble(&intake, &presenter, &notifier, &publisher, &mailboxes, &snapshots);
     family.get_or_init(|| tasks.children as Arc<dyn Family>);
+    let forges = Arc::new(Forges::new(ForgeParts {
+        state: state.clone(),
+        pauses: pauses.clone(),
+        cache: cache.clone(),
+        clients,
+        presenter: presenter.clone(),
+        notifier: notifier.clone(),
+        intake: intake.clone(),
+        follow_ups: FollowUps { intake: intake.clone(), mailbox: tasks.mailbox.clone() },
+        closer: Closer { intake: intake.clone(), stopper: tasks.stopper.clone() },
+    }));
     let scheduler = Arc::new(Scheduler {
         config: config.clone(),
         ledger: ledger.clone(),
@@ -233,8 +253,15 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         cache: cache.clone(),
         queue: queue.clone(),
         intake: intake.clone(),
+        forges: forges.clone(),
     });
-    let webhooks = Arc::new(Webhooks::new(&state, ledger.clone(), pauses.clone(), intake.clone()));
+    let webhooks = Arc::new(Webhooks::new(
+        &state,
+        ledger.clone(),
+        pauses.clone(),
+        intake.clone(),
+        forges.clone(),
+    ));
     let inbox_reader = Arc::new(InboxReader {
         config: config.clone(),
         store: mail,
@@ -292,6 +319,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         backlogs: tasks.backlogs,
         snapshots,
         webhooks,
+        forges,
         reloader,
         metrics,
         port,

@@ -89,6 +89,7 @@ fn start_tasks(daemon: &Daemon, socket: UnixListener, hangup: Signal) -> Tasks {
     tasks.start("the engine", Arc::clone(&daemon.engine_upkeep).run());
     tasks.start("wakes", Arc::clone(&daemon.waker).run());
     tasks.start("the inbox", Arc::clone(&daemon.inbox_reader).run());
+    tasks.start("forges", Arc::clone(&api.forges).run());
     tasks.start("notices", Arc::clone(&daemon.courier).run());
     tasks.start("pushes", Arc::clone(&api.publisher.pusher).run());
     tasks.start("outages", Arc::clone(&daemon.outages).run());

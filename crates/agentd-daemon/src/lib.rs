@@ -1,8 +1,8 @@
 //! The daemon. Each folder is a part, and uses only those to its right:
 //!
 //! ```text
-//! http ─▶ triggers ─▶ tasks ─▶ queue ─▶ session ─▶ publish ─▶ notify ─▶ disk ─▶ live
-//!      ─▶ outages ─▶ store
+//! http ─▶ triggers ─▶ forges ─▶ tasks ─▶ queue ─▶ session ─▶ publish ─▶ notify ─▶ disk
+//!      ─▶ live ─▶ outages ─▶ store
 //! ```
 //!
 //! `assembly` makes the parts and gives each what it uses. `daemon` runs them.
@@ -15,6 +15,8 @@ mod credentials;
 mod daemon;
 mod disk;
 mod engine_upkeep;
+mod forge_clients;
+mod forges;
 mod http;
 mod instance;
 mod live;
@@ -34,4 +36,5 @@ mod triggers;
 
 pub use credentials::problems as credential_problems;
 pub use daemon::run;
+pub use forges::check_forge;
 pub use triggers::check_inbox;

@@ -38,6 +38,10 @@ impl Notice {
         let text = shorten(&self.text, 3000);
         let id = self.session.summary.session_id;
         let mut body = format!("{}\nSession: {id}", printable(&text));
+        let published = self.session.publication.as_ref().and_then(|it| it.pull_request.as_ref());
+        if let Some(pull) = published.or(self.session.summary.task.pull_request.as_ref()) {
+            body += &format!("\nPull request: {}", printable(&pull.url));
+        }
         if let Some(digest) = &self.seal_digest {
             body += &format!("\nSeal: {digest}");
         }

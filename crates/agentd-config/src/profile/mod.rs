@@ -185,6 +185,9 @@ impl Profile {
         summary.network = self.network.clone();
         summary.budget = self.budget;
         summary.publish = self.publish;
+        if self.forge.is_none() {
+            summary.task.pull_branch = None;
+        }
     }
 
     pub fn steps(&self) -> Vec<(Step, Vec<String>)> {

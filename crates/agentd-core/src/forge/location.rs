@@ -53,6 +53,12 @@ impl Location {
         Ok(Self { kind, api_url, path: path.join("/") })
     }
 
+    /// By whichever protocol and host name.
+    pub fn is_of(&self, repo: &RepoUrl) -> bool {
+        let other = Self::new(repo, self.kind, Some(self.api_url.clone()));
+        other.is_ok_and(|other| other.path.eq_ignore_ascii_case(&self.path))
+    }
+
     pub fn check_api_url(text: &str) -> Result<String, String> {
         let url = RepoUrl::try_from(text.trim().trim_end_matches('/').to_owned()).ok();
         match url.filter(|url| url.as_str().starts_with("http") && url.as_str().contains("://")) {

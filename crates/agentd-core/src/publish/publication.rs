@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::mode::Publish;
+use crate::forge::pull_request::PullRequest;
+use crate::names::{ProfileName, SessionId};
 use crate::outcome::Outcome;
 use crate::summary::{Masking, SessionResult, Summary};
 use crate::units::Timestamp;
@@ -20,6 +22,9 @@ pub struct Publication {
     /// Set while a push that is due waits for its remote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delay: Option<Delay>,
+    /// As it stood after the push.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +49,8 @@ pub enum Status {
         reason: String,
     },
     Denied,
+    /// The pull request's branch has commits that the work lacks. A follow-up merges them.
+    Overtaken,
 }
 
 impl Publication {
@@ -56,16 +63,18 @@ impl Publication {
         }
 
         let saved = result.changes.work()?;
+        let own_branch = branch_of(&summary.profile, summary.session_id);
         let status = match reason_to_withhold(result) {
             Some(reason) => Status::Withheld { reason },
             None => Status::Pushing,
         };
         Some(Self {
-            branch: summary.task.pull_branch.clone().unwrap_or_else(|| branch_of(summary)),
+            branch: summary.task.pull_branch.clone().unwrap_or(own_branch),
             commit: saved.commit.clone(),
             status,
             uid: None,
             delay: None,
+            pull_request: None,
         })
     }
 
@@ -81,6 +90,11 @@ impl Publication {
         let refs = summary.result.iter().flat_map(|result| &result.changes.refs);
         let saved_refs = refs.filter(|saved| !saved.set_aside).count();
 
+        let place = match &self.pull_request {
+            Some(pull) => format!("the pull request {}", pull.url),
+            None => format!("the branch {branch}"),
+        };
+
         match &self.status {
             Status::Waiting { number } => format!(
                 "{:.12} waits to be pushed: see agentd diff {id}, then agentd approve {number}",
@@ -94,23 +108,26 @@ impl Publication {
             },
             Status::Published if saved_refs > 1 => {
                 format!(
-                    "the branch {branch} has a part of the work; agentd apply {id} gives the other \
+                    "{place} has a part of the work; agentd apply {id} gives the other \
                      branches and stashes too"
                 )
             }
-            Status::Published => format!("the work is on the branch {branch}"),
+            Status::Published if self.pull_request.is_some() => format!("the work is in {place}"),
+            Status::Published => format!("the work is on {place}"),
             Status::Failed { reason } => {
                 format!("the push failed (agentd publish {id} tries again): {reason}")
             }
             Status::Withheld { reason } => format!("the work is not published, because {reason}"),
             Status::Denied => "the operator denied the push".into(),
+            Status::Overtaken => {
+                format!("{place} has commits that the work lacks, which a follow-up merges first")
+            }
         }
     }
 }
 
-/// The branch that is named after this session.
-pub fn branch_of(summary: &Summary) -> String {
-    format!("agentd/{}/{}", summary.profile, summary.session_id)
+pub fn branch_of(profile: &ProfileName, id: SessionId) -> String {
+    format!("agentd/{profile}/{id}")
 }
 
 fn reason_to_withhold(SessionResult { changes, masking, .. }: &SessionResult) -> Option<String> {

@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::admission::back_off;
+use crate::forge::PullState;
 use crate::names::{SessionId, derived_id};
 use crate::outcome::Outcome;
-use crate::summary::{SessionResult, Summary, Trigger};
+use crate::publish::branch_of;
+use crate::summary::{Changes, SessionResult, Summary, Trigger};
 use crate::talk::{Leftovers, Message};
 use crate::task::{Allowance, Cause, Membership, Wait, Wake};
 use crate::units::Timestamp;
@@ -126,7 +128,7 @@ fn report_of_verify(result: &SessionResult, output: &str) -> String {
 pub fn next(last: &Summary, session_id: SessionId, now: Timestamp) -> Summary {
     let allowance = allowance_of(last);
     let seconds_used = last.result.as_ref().and_then(|result| result.seconds_used);
-    let task = Membership {
+    let mut task = Membership {
         task_id: Some(last.task_id()),
         title: Some(last.title()),
         origin: Some(last.origin()),
@@ -139,6 +141,14 @@ pub fn next(last: &Summary, session_id: SessionId, now: Timestamp) -> Summary {
         }),
         ..last.task.lasting()
     };
+    // More work after a merge gets a branch and a pull request of its own.
+    if task.pull_request.as_ref().is_some_and(|pull| pull.state == PullState::Merged) {
+        if last.was_prepared() {
+            task.pull_request = None;
+        } else {
+            task.pull_branch = Some(branch_of(&last.profile, session_id));
+        }
+    }
 
     Summary {
         session_id,
@@ -218,6 +228,23 @@ pub fn start_afresh(summary: &mut Summary, now: Timestamp) {
     let timeout_seconds = allowance_of(summary).timeout_seconds;
     summary.timeout_seconds = timeout_seconds;
     summary.task.allowance = Some(Allowance::fresh(now, timeout_seconds, false));
+}
+
+pub fn count_followup(summary: &mut Summary) {
+    let allowance = allowance_of(summary);
+    summary.task.allowance = Some(Allowance { followups: allowance.followups + 1, ..allowance });
+}
+
+/// Whether a session that ends so leaves its task waiting for what comes of a pull request.
+pub fn awaits_review(summary: &Summary, outcome: Outcome, changes: &Changes) -> bool {
+    let Membership { pull_branch, pull_request, .. } = &summary.task;
+    let is_open = pull_request.as_ref().is_some_and(|pull| pull.state == PullState::Open);
+    match outcome {
+        _ if pull_branch.is_none() => false,
+        Outcome::Success => is_open || changes.work().is_some(),
+        Outcome::NothingReady => is_open,
+        _ => false,
+    }
 }
 
 pub fn allowance_of(summary: &Summary) -> Allowance {

@@ -110,12 +110,23 @@ pub struct Allowance {
     pub wakes: u32,
     pub retries: u32,
     pub failed_verifies: u32,
+    /// The wakes by a failed check or a conflict.
+    #[serde(default)]
+    pub followups: u32,
     /// Whether the person is watching, and would rather hear that the run cannot begin than wait.
     pub is_attended: bool,
 }
 
 impl Allowance {
     pub fn fresh(since: Timestamp, timeout_seconds: f64, is_attended: bool) -> Self {
-        Self { since, timeout_seconds, wakes: 0, retries: 0, failed_verifies: 0, is_attended }
+        Self {
+            since,
+            timeout_seconds,
+            wakes: 0,
+            retries: 0,
+            failed_verifies: 0,
+            followups: 0,
+            is_attended,
+        }
     }
 }

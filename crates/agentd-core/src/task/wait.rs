@@ -25,6 +25,8 @@ pub enum Wait {
         tasks: Vec<SessionId>,
     },
     Outage(Outage),
+    /// For whatever comes of its pull request.
+    Review,
 }
 
 /// A wait as clients see it.
@@ -48,6 +50,7 @@ impl Wait {
             Self::Children { .. } | Self::Predecessors { .. } => WaitKind::Tasks,
             Self::Outage(Outage { obstacle: Obstacle::Remote(_), .. }) => WaitKind::Remote,
             Self::Outage(_) => WaitKind::Quota,
+            Self::Review => WaitKind::Review,
         }
     }
 
@@ -59,6 +62,7 @@ impl Wait {
             Self::Children { .. } => "its children".into(),
             Self::Predecessors { .. } => "the tasks before it".into(),
             Self::Outage(outage) => outage.cause.clone(),
+            Self::Review => "a review".into(),
         }
     }
 

@@ -64,6 +64,7 @@ export function notes(session) {
 /** @param {Api["Session"]} session @returns {Child} */
 export function details(session) {
   const { commit, parent, retry_of, retried_as, publication, changes, wake } = session;
+  const pull = publication?.pull_request ?? session.pull_request;
   const spawner = session.ancestors?.at(-1);
   return facts({
     Title: session.title && visible(session.title),
@@ -86,6 +87,7 @@ export function details(session) {
     Inputs: visible(session.inputs.join(", ")),
     Credentials: session.credentials.join(", "),
     Changes: changes && count(changes.files, "file"),
+    "Pull request": pull && `${visible(pull.url)} (${pull.state})`,
     Push:
       publication && (publication.status === "published" ? publication.branch : publication.status),
   });

@@ -8,6 +8,7 @@ use axum::extract::{FromRef, State};
 use super::port::Port;
 use crate::config::CurrentConfig;
 use crate::disk::Retention;
+use crate::forges::Forges;
 use crate::live::{LiveSessions, Presenter};
 use crate::metrics::Metrics;
 use crate::publish::Publisher;
@@ -61,6 +62,7 @@ parts! {
     backlogs: Arc<Backlogs>,
     snapshots: Arc<Snapshots>,
     webhooks: Arc<Webhooks>,
+    forges: Arc<Forges>,
     reloader: Arc<Reloader>,
     metrics: Arc<Metrics>,
     port: Option<Arc<Port>>,

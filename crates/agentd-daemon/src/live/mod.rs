@@ -12,7 +12,7 @@ mod task_events;
 
 pub use callers::Callers;
 pub use family::{Family, InheritedSecrets, Spawn, WorkOfChild};
-pub use presenter::Presenter;
+pub use presenter::{Presenter, describe_review};
 pub use registry::LiveSessions;
 pub use slot::SlotState;
 pub use status::{Live, Status, Trouble};

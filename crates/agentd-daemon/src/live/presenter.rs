@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use agentd_core::forge::PullRequest;
 use agentd_core::lifecycle::Phase;
 use agentd_core::metering::Usage;
-use agentd_core::publish::Status;
+use agentd_core::publish::{Delay, Status};
 use agentd_core::sequel::Hold;
 use agentd_core::summary::Summary;
 use agentd_core::task::{Wait, WaitKind};
@@ -73,8 +74,14 @@ impl Presenter {
 
     /// What the session's task waits for, unless a later session has taken it on.
     pub fn waits_for(&self, entry: &Entry) -> Option<WaitsFor> {
-        if let Some(wait) = entry.wait() {
-            return Some(describe(wait));
+        match entry.wait() {
+            Some(Wait::Review) => {
+                let published = entry.publication.as_ref().and_then(|it| it.pull_request.as_ref());
+                let pull_request = published.or(entry.summary.task.pull_request.as_ref());
+                return Some(describe_review(entry, pull_request));
+            }
+            Some(wait) => return Some(describe(wait)),
+            None => {}
         }
 
         if entry.phase == Phase::Queued {
@@ -82,13 +89,7 @@ impl Presenter {
             return Some(describe(&Wait::Outage(outage)));
         }
         if let Some(delay) = entry.push_delay() {
-            let text = format!("its work is not pushed yet: {}", delay.cause);
-            return Some(WaitsFor {
-                kind: WaitKind::Remote,
-                text,
-                until: None,
-                needs_operator: false,
-            });
+            return Some(describe_delay(delay));
         }
 
         let live = self.live.get(entry.summary.session_id)?;
@@ -106,6 +107,26 @@ impl Presenter {
             None => so_far().unwrap_or_default(),
         }
     }
+}
+
+/// `last` is the session whose work is to be reviewed. A push that needs the operator says so itself.
+pub fn describe_review(last: &Entry, pull_request: Option<&PullRequest>) -> WaitsFor {
+    if let Some(delay) = last.push_delay() {
+        return describe_delay(delay);
+    }
+
+    let unpublished = last.publication.as_ref().filter(|it| it.status != Status::Published);
+    let (text, needs_operator) = match (unpublished, pull_request) {
+        (Some(push), _) => (format!("its push: {}", push.sentence(&last.summary)), false),
+        (None, Some(pull)) => (format!("a review of {}", pull.url), true),
+        (None, None) => (format!("its push: agentd publish {}", last.summary.short_id()), true),
+    };
+    WaitsFor { kind: WaitKind::Review, text, until: None, needs_operator }
+}
+
+fn describe_delay(delay: &Delay) -> WaitsFor {
+    let text = format!("its work is not pushed yet: {}", delay.cause);
+    WaitsFor { kind: WaitKind::Remote, text, until: None, needs_operator: false }
 }
 
 fn describe(wait: &Wait) -> WaitsFor {

@@ -1,21 +1,30 @@
 //! Word that a task has changed, for those who act on that.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use agentd_core::task::TaskId;
 use tokio::sync::watch;
 
+type Unseen = Arc<Mutex<HashSet<TaskId>>>;
+
 /// Nothing rests on an event alone: it only says where to look in the ledger.
 #[derive(Default)]
 pub struct TaskEvents {
-    unseen: Mutex<HashSet<TaskId>>,
+    listeners: Mutex<Vec<Unseen>>,
     signal: watch::Sender<()>,
+}
+
+pub struct Listener {
+    unseen: Unseen,
+    signal: watch::Receiver<()>,
 }
 
 impl TaskEvents {
     pub fn note(&self, task: TaskId) {
-        self.unseen.lock().unwrap().insert(task);
+        for unseen in self.listeners.lock().unwrap().iter() {
+            unseen.lock().unwrap().insert(task);
+        }
         self.signal.send_replace(());
     }
 
@@ -24,8 +33,18 @@ impl TaskEvents {
         self.signal.subscribe()
     }
 
-    /// The tasks that have changed since the last call.
-    pub fn take(&self) -> Vec<TaskId> {
+    /// For a part that lasts as long as the daemon.
+    pub fn listen(&self) -> Listener {
+        let listener = Listener { unseen: Unseen::default(), signal: self.subscribe() };
+        self.listeners.lock().unwrap().push(Arc::clone(&listener.unseen));
+        listener
+    }
+}
+
+impl Listener {
+    /// Waits for a change, and returns the tasks that have changed since the last call.
+    pub async fn next(&mut self) -> Vec<TaskId> {
+        let _ = self.signal.changed().await;
         std::mem::take(&mut *self.unseen.lock().unwrap()).into_iter().collect()
     }
 }

@@ -113,7 +113,7 @@ impl Notifier {
             Status::Waiting { .. } => Occasion::Approval,
             Status::Published => Occasion::Published,
             Status::Failed { .. } | Status::Withheld { .. } => Occasion::PublishFailed,
-            Status::Pushing | Status::Denied => return Vec::new(),
+            Status::Pushing | Status::Denied | Status::Overtaken => return Vec::new(),
         };
         self.notices(occasion, &publication.sentence(&entry.summary), entry)
     }

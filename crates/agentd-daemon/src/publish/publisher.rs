@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::pusher::Pusher;
 use crate::refusal::Refusal;
-use crate::store::ledger::{Entry, Ledger};
+use crate::store::ledger::{Entry, Ledger, TaskIndex};
 
 fn approval_for(entry: &Entry) -> Option<Approval> {
     let Publication { branch, commit, status: Status::Waiting { number }, .. } =
@@ -45,11 +45,23 @@ impl Publisher {
             return None;
         }
         let mut publication = Publication::of(summary)?;
-        if Publication::needs_approval(summary) && publication.status == Status::Pushing {
+        if Publication::needs_approval(summary)
+            && publication.status == Status::Pushing
+            && !self.was_published(summary, &publication).await
+        {
             let number = self.gateway.approvals.next_number().await;
             publication.status = Status::Waiting { number };
         }
         Some(publication)
+    }
+
+    /// A follow-up that has added nothing needs no second approval.
+    async fn was_published(&self, summary: &Summary, planned: &Publication) -> bool {
+        let sessions = TaskIndex(&self.ledger).sessions(&[summary.task_id()]).await;
+        sessions.iter().flatten().flat_map(|entry| &entry.publication).any(|earlier| {
+            earlier.status == Status::Published
+                && (&earlier.branch, &earlier.commit) == (&planned.branch, &planned.commit)
+        })
     }
 
     pub async fn waiting(&self) -> Result<Vec<Approval>> {
@@ -112,6 +124,19 @@ impl Publisher {
             return Err(Refusal::Invalid(format!("session {id} {problem}")));
         }
         Ok(self.mark(entry, Status::Denied, uid).await?)
+    }
+
+    /// Denies the session's push if it waits, for an approval or its remote, or has failed.
+    pub async fn withdraw(&self, id: SessionId, uid: u32) -> Result<()> {
+        let _turn = self.deciding.lock().await;
+        let Some(entry) = self.ledger.get(id).await? else { return Ok(()) };
+        let status = entry.publication.as_ref().map(|publication| &publication.status);
+
+        let waits = matches!(status, Some(Status::Waiting { .. } | Status::Failed { .. }));
+        if waits || self.pusher.delayed.take(id) {
+            self.mark(entry, Status::Denied, uid).await?;
+        }
+        Ok(())
     }
 
     /// In a task of its own, because a client that vanishes must not stop a push half way.

@@ -1,19 +1,20 @@
 //! Makes the pushes that are due, from the host, and keeps those whose remote is away.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
-use agentd_core::names::{ProfileName, SessionId};
+use agentd_core::forge::{Opening, PullRequest};
+use agentd_core::names::SessionId;
 use agentd_core::outage::{Obstacle, Outage, PATIENCE, Sighting};
 use agentd_core::outcome::Outcome;
 use agentd_core::publish::{Delay, Publication, Status};
-use agentd_core::repo::RepoUrl;
 use agentd_core::summary::Summary;
-use agentd_git::{Away, Cache};
+use agentd_git::{Away, Cache, Overtaken};
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use tokio::sync::Notify;
 
+use super::delayed::Delayed;
+use super::opener::Opener;
 use crate::background::keep_trying;
 use crate::clock::now;
 use crate::config::CurrentConfig;
@@ -29,6 +30,10 @@ use crate::store::state_dir::StateDir;
 /// Of the pushes that have waited.
 const MOST_AT_ONCE: usize = 4;
 
+/// Between two tries at a forge that does not say how long it will be away.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
 pub struct Pusher {
     pub config: CurrentConfig,
     pub state: StateDir,
@@ -37,27 +42,13 @@ pub struct Pusher {
     pub cache: Arc<Cache>,
     pub notifier: Arc<Notifier>,
     pub outages: Arc<Outages>,
+    pub opener: Opener,
     pub delayed: Delayed,
 }
 
-/// The pushes that are due, and that nobody is making now.
-#[derive(Default)]
-pub struct Delayed {
-    pushes: Mutex<HashMap<SessionId, (ProfileName, RepoUrl)>>,
-    added: Notify,
-}
-
-impl Delayed {
-    fn add(&self, summary: &Summary) {
-        let destination = (summary.profile.clone(), summary.repo_url.clone());
-        self.pushes.lock().unwrap().insert(summary.session_id, destination);
-        self.added.notify_one();
-    }
-
-    /// Says whether the push was here. It is the caller's from then on.
-    pub fn take(&self, id: SessionId) -> bool {
-        self.pushes.lock().unwrap().remove(&id).is_some()
-    }
+enum Pushed {
+    Yes(Option<PullRequest>),
+    Withheld(String),
 }
 
 impl Pusher {
@@ -66,25 +57,20 @@ impl Pusher {
         let mut news = self.outages.news();
         for entry in keep_trying(|| self.ledger.unpublished()).await.unwrap_or_default() {
             if due(&entry).is_some() {
-                self.delayed.add(&entry.summary);
+                self.delayed.add(&entry.summary, None);
             }
         }
 
         loop {
-            let ids: Vec<_> = self.delayed.pushes.lock().unwrap().keys().copied().collect();
+            let ids = self.delayed.ids();
             stream::iter(ids).for_each_concurrent(MOST_AT_ONCE, |id| self.resume(id)).await;
-            tokio::select! { _ = news.changed() => {}, () = self.delayed.added.notified() => {} }
+            tokio::select! { _ = news.changed() => {}, () = self.delayed.changed() => {} }
         }
     }
 
     async fn resume(&self, id: SessionId) {
-        {
-            let mut pushes = self.delayed.pushes.lock().unwrap();
-            let Some((profile, repo)) = pushes.get(&id) else { return };
-            if !self.outages.admits_push(id, profile, repo) {
-                return;
-            }
-            pushes.remove(&id);
+        if !self.delayed.take_if(id, |profile, repo| self.outages.admits_push(id, profile, repo)) {
+            return;
         }
 
         // If the ledger fails, the push stays due there, for the next daemon.
@@ -100,7 +86,7 @@ impl Pusher {
             (Some(publication), Some(Outage { cause, .. })) => {
                 let delay = Some(Delay { since: now(), cause });
                 let delayed = Publication { delay, ..publication.clone() };
-                self.settle(entry, delayed).await
+                self.settle(entry, delayed, None).await
             }
             _ => self.push(entry).await,
         }
@@ -108,20 +94,34 @@ impl Pusher {
 
     /// Does nothing unless the entry says that a push is due. Repeating one is harmless.
     pub async fn push(&self, entry: Entry) -> Result<Entry> {
-        let Some(publication) = due(&entry).cloned() else { return Ok(entry) };
+        let Some(mut publication) = due(&entry).cloned() else { return Ok(entry) };
         let summary = &entry.summary;
         let span = session_span(summary);
 
         let began = now();
+        let mut pause = None;
         let (status, delay) = match self.try_push(summary, &publication).await {
-            Ok(()) => {
+            Ok(Pushed::Withheld(reason)) => (Status::Withheld { reason }, None),
+            Ok(Pushed::Yes(pull_request)) => {
+                publication.pull_request = pull_request;
                 self.outages.note_success(&Obstacle::Remote(summary.repo_url.clone()), began);
                 (Status::Published, None)
             }
             Err(error) if error.is::<Away>() => {
                 self.wait_for_remote(summary, publication.delay.as_ref(), format!("{error:#}"))
             }
-            Err(error) => (Status::Failed { reason: format!("{error:#}") }, None),
+            Err(error) if error.is::<Overtaken>() && summary.task.pull_branch.is_some() => {
+                (Status::Overtaken, None)
+            }
+            Err(error) => match error.downcast_ref() {
+                Some(agentd_forge::Error::Away { retry_after, .. }) => {
+                    let since = publication.delay.as_ref().map_or(began, |delay| delay.since);
+                    let growing = (began.since(since) / 4).min(LONGEST_PAUSE);
+                    pause = Some(retry_after.unwrap_or(growing).max(SHORTEST_PAUSE));
+                    (Status::Pushing, Some(Delay { since, cause: format!("{error:#}") }))
+                }
+                _ => (Status::Failed { reason: format!("{error:#}") }, None),
+            },
         };
 
         let branch = &publication.branch;
@@ -130,21 +130,39 @@ impl Pusher {
         } else if let Status::Failed { reason } = &status {
             tracing::error!(parent: &span, event = "publish.failed", reason, "the push failed");
         }
-        self.settle(entry, Publication { status, delay, ..publication }).await
+        self.settle(entry, Publication { status, delay, ..publication }, pause).await
     }
 
     async fn try_push(
         &self,
         summary: &Summary,
         Publication { commit, branch, .. }: &Publication,
-    ) -> Result<()> {
+    ) -> Result<Pushed> {
         self.records.verify(summary).await?;
         let config = self.config.get();
         let profile = config.profile(summary.profile.as_str()).map_err(anyhow::Error::msg)?;
+        let mut opening = None;
+        if summary.task.pull_branch.is_some() {
+            opening = Some(self.opener.plan(profile, summary, branch).await?);
+        }
+        if let Some(Opening::Withhold(reason)) = opening {
+            return Ok(Pushed::Withheld(reason));
+        }
+
         let lease =
             self.cache.lease(&profile.name, credentials::remote(profile, &summary.repo_url)?)?;
         let base = summary.commit.as_ref().and_then(|commit| commit.parse().ok());
-        lease.publish(&self.records.of(summary).bundle(), base.as_ref(), commit, branch).await
+        lease.publish(&self.records.of(summary).bundle(), base.as_ref(), commit, branch).await?;
+
+        let pull_request = match opening {
+            Some(Opening::Keep(pull_request)) => pull_request,
+            Some(Opening::Open { closed }) => {
+                self.opener.open(profile, summary, branch, closed).await?
+            }
+            _ => return Ok(Pushed::Yes(None)),
+        };
+        keep_trying(|| self.opener.link(summary, &pull_request)).await?;
+        Ok(Pushed::Yes(Some(pull_request)))
     }
 
     /// A push counts its own day too, because a remote may serve fetches and take no push.
@@ -173,10 +191,15 @@ impl Pusher {
         }
     }
 
-    async fn settle(&self, entry: Entry, publication: Publication) -> Result<Entry> {
+    async fn settle(
+        &self,
+        entry: Entry,
+        publication: Publication,
+        pause: Option<Duration>,
+    ) -> Result<Entry> {
         let stored = keep_trying(|| self.store(entry.clone(), publication.clone())).await;
         if publication.delay.is_some() {
-            self.delayed.add(&entry.summary);
+            self.delayed.add(&entry.summary, pause);
         }
         stored
     }
@@ -187,6 +210,7 @@ impl Pusher {
         let notices = self.notifier.about_publication(&entry);
         self.ledger.put_with_notices(vec![entry.clone()], notices).await?;
         self.notifier.wake();
+        self.notifier.events.note(entry.summary.task_id());
         Ok(entry)
     }
 }

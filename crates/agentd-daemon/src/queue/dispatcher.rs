@@ -219,7 +219,9 @@ impl Queue {
         match entry.hold {
             // What it waits for may have come already.
             Some(_) => self.events.note(entry.summary.task_id()),
-            None => self.enqueue(lists, self.claim(entry)),
+            None if entry.phase == Phase::Queued => self.enqueue(lists, self.claim(entry)),
+            // It has only to be sealed, which takes no slot.
+            None => self.start(lists, self.claim(entry), None),
         }
     }
 

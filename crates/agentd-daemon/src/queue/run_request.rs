@@ -83,7 +83,7 @@ pub fn summarize(
     };
     summary.task.title = Some(summary.title());
     if profile.forge.is_some() && profile.repo.as_ref() == Some(repo_url) {
-        summary.task.pull_branch = Some(branch_of(&summary));
+        summary.task.pull_branch = Some(branch_of(name, session_id));
     } else if profile.publish == Publish::PullRequest {
         return Err(format!(
             "profile {name} opens pull requests on its own repo alone; give no other repository"

@@ -6,7 +6,7 @@ use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::secret::NamedSecret;
-use agentd_core::sequel::allowance_of;
+use agentd_core::sequel::{allowance_of, awaits_review};
 use agentd_core::summary::{Activity, SessionResult};
 use agentd_core::task::Wait;
 use agentd_engine::{Container, Finish};
@@ -97,6 +97,9 @@ impl Collecting {
         let mut awaits = log.awaits(&ending, work.answer.as_deref());
         if let Some(Wait::Answer { question }) = &mut awaits {
             *question = mask(question);
+        }
+        if awaits_review(self.session.summary(), ending.outcome, &work.changes) {
+            awaits = Some(Wait::Review);
         }
 
         Ok(SessionResult {

@@ -9,3 +9,4 @@ pub mod records;
 pub mod requests;
 pub mod search;
 pub mod state_dir;
+pub mod threads;

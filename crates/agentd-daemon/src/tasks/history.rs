@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use agentd_core::forge::PullRequest;
 use agentd_core::lifecycle::Phase;
 use agentd_core::summary::SessionResult;
 use agentd_core::task::{TaskId, TaskState};
@@ -54,6 +55,18 @@ impl History {
     pub fn result(&self) -> Option<&SessionResult> {
         let current = self.current();
         current.summary.result.as_ref().filter(|_| current.phase == Phase::Sealed)
+    }
+
+    /// That of the task's present branch, as the task last heard of it.
+    pub fn pull_request(&self) -> Option<&PullRequest> {
+        let latest = &self.latest().summary.task;
+        let on_branch = |entry: &&Entry| entry.summary.task.pull_branch == latest.pull_branch;
+        // The link to the session that follows may have come too late.
+        let published = || {
+            let earlier = self.0.iter().rev().take_while(on_branch);
+            earlier.filter_map(|entry| entry.publication.as_ref()?.pull_request.as_ref()).next()
+        };
+        latest.pull_request.as_ref().or_else(published)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -237,7 +237,7 @@ impl Mailbox {
     }
 
     /// A credential that cannot be read now is one that the next session will not get either.
-    async fn masked(&self, summary: &Summary, text: &str) -> String {
+    pub(super) async fn masked(&self, summary: &Summary, text: &str) -> String {
         let config = self.config.get();
         let Ok(profile) = config.profile(summary.profile.as_str()) else { return text.into() };
 

@@ -4,6 +4,8 @@
 //!                     ┌─ mailbox:  an answer, or any message ─┐
 //! sealed ─▶ held row ─┼─ waker:    its time, or other tasks ──┼─▶ the queue
 //!                     ├─ concerns: a child needs its parent ──┤
+//!                     ├─ follow_ups: its forge has news ──────┤
+//!                     ├─ closer:   its forge has ended it ────┤
 //!                     └─ stopper:  to be sealed as cancelled ─┘
 //! ```
 //!
@@ -12,7 +14,9 @@
 mod backlog;
 mod backlog_plan;
 mod children;
+mod closer;
 mod concerns;
+mod follow_ups;
 mod history;
 mod mailbox;
 mod parts;
@@ -23,6 +27,8 @@ mod views;
 mod waker;
 
 pub use backlog::Backlogs;
+pub use closer::Closer;
+pub use follow_ups::FollowUps;
 pub use history::History;
 pub use mailbox::{Mailbox, own_uid};
 pub use parts::TaskParts;

@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures_util::{Stream, StreamExt, stream};
 
 use super::history::{History, state_of};
-use crate::live::Presenter;
+use crate::live::{Presenter, describe_review};
 use crate::refusal::Refusal;
 use crate::store::ledger::{Entry, Ledger, PAGE_ENTRIES, TaskIndex};
 
@@ -75,7 +75,12 @@ impl TaskViews {
 
     fn task(&self, history: &History, others: &Others) -> Task {
         let latest = history.latest();
-        let waits_for = self.waits_for(latest, others);
+        // Only the session before the wait knows how far its work has come.
+        let is_in_review = latest.wait() == Some(&Wait::Review);
+        let waits_for = match is_in_review {
+            true => Some(describe_review(history.current(), history.pull_request())),
+            false => self.waits_for(latest, others),
+        };
         let result = if history.has_ended() { history.result() } else { None };
 
         let mut usage = Usage::default();
@@ -96,7 +101,7 @@ impl TaskViews {
             spawned_by: summary.task.spawned_by(),
             after: summary.task.after.clone(),
             usage,
-            pull_request: None,
+            pull_request: history.pull_request().cloned(),
             queued_timestamp: history.first().summary.queued_timestamp,
             end_timestamp: result.map(|result| result.end_timestamp),
             ending: result.map(|result| result.ending.clone()),

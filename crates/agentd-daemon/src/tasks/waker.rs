@@ -29,7 +29,7 @@ pub struct Waker {
 impl Waker {
     /// It sleeps until a task changes, or until the earliest time that any task waits for.
     pub async fn run(self: Arc<Self>) {
-        let mut signal = self.events.subscribe();
+        let mut changes = self.events.listen();
         // At first and after a failure, any task may have changed.
         let mut changed = None;
         loop {
@@ -47,11 +47,10 @@ impl Waker {
                     continue;
                 }
             };
-            tokio::select! {
-                _ = signal.changed() => {}
-                () = sleep_until(next_look.map(Timestamp::utc).unwrap_or_default()), if next_look.is_some() => {}
-            }
-            changed = Some(self.events.take());
+            changed = Some(tokio::select! {
+                tasks = changes.next() => tasks,
+                () = sleep_until(next_look.map(Timestamp::utc).unwrap_or_default()), if next_look.is_some() => Vec::new(),
+            });
         }
     }
 

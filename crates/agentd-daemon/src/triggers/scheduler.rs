@@ -19,6 +19,7 @@ use crate::background::keep_trying;
 use crate::clock::sleep_until;
 use crate::config::CurrentConfig;
 use crate::credentials;
+use crate::forges::Forges;
 use crate::queue::{Intake, Queue};
 use crate::store::ledger::{Ledger, TaskIndex};
 use crate::store::pauses::Pauses;
@@ -30,6 +31,7 @@ pub struct Scheduler {
     pub cache: Arc<Cache>,
     pub queue: Arc<Queue>,
     pub intake: Arc<Intake>,
+    pub forges: Arc<Forges>,
 }
 
 /// Held while a profile's fire is decided, so that a slow remote cannot make two overtake each other.
@@ -102,6 +104,15 @@ impl Scheduler {
         if profile.overlap != Overlap::Allow {
             let is_parked = TaskIndex(&self.ledger).has_parked_fire(name).await?;
             ensure!(!is_parked, "the last fire's task is parked, and goes on by itself");
+        }
+
+        if let Some(forge) = &profile.forge {
+            let open = self.forges.count_open(profile).await?;
+            ensure!(
+                open < forge.max_open as usize,
+                "{open} of its pull requests are open, and max_open is {}",
+                forge.max_open
+            );
         }
 
         // The id keeps a second try from making a second run.

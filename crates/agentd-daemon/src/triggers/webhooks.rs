@@ -13,6 +13,7 @@ use agentd_protocol::api::{Input, RunRequest, SkippedFire};
 use super::gitea::{self, LabelMemory};
 use super::skipped::note_skipped;
 use crate::clock::now;
+use crate::forges::Forges;
 use crate::queue::Intake;
 use crate::refusal::Refusal;
 use crate::store::ledger::Ledger;
@@ -23,6 +24,7 @@ pub struct Webhooks {
     ledger: Ledger,
     pauses: Arc<Pauses>,
     intake: Arc<Intake>,
+    forges: Arc<Forges>,
     pace: Mutex<Pace>,
     labels: LabelMemory,
 }
@@ -34,9 +36,15 @@ pub enum Verdict {
 }
 
 impl Webhooks {
-    pub fn new(state: &StateDir, ledger: Ledger, pauses: Arc<Pauses>, intake: Arc<Intake>) -> Self {
+    pub fn new(
+        state: &StateDir,
+        ledger: Ledger,
+        pauses: Arc<Pauses>,
+        intake: Arc<Intake>,
+        forges: Arc<Forges>,
+    ) -> Self {
         let labels = LabelMemory::at(state.root().join("labelled"));
-        Self { ledger, pauses, intake, pace: Mutex::default(), labels }
+        Self { ledger, pauses, intake, forges, pace: Mutex::default(), labels }
     }
 
     /// `webhook` and `repo` are the profile's.
@@ -47,6 +55,12 @@ impl Webhooks {
         repo: &RepoUrl,
         mut delivery: Delivery,
     ) -> Result<Verdict, Refusal> {
+        if profile.forge.is_some() {
+            self.forges.look_soon(&profile.name);
+            return Ok(Verdict::Ignored(
+                "it has brought the next look at the forge forward".into(),
+            ));
+        }
         if webhook.check_repository(&delivery, repo).is_ok() {
             gitea::clarify(&self.labels, profile, webhook, &mut delivery).await?;
         }

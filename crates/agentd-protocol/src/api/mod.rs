@@ -23,6 +23,4 @@ pub use run::{
 };
 pub use search::{FoundTask, SearchQuery};
 pub use session::{Filter, Session};
-pub use task::{
-    AddedTask, Backlog, BacklogTask, PullRequest, RetryRequest, Task, TaskFilter, WaitsFor,
-};
+pub use task::{AddedTask, Backlog, BacklogTask, RetryRequest, Task, TaskFilter, WaitsFor};

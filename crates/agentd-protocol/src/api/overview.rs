@@ -32,6 +32,8 @@ pub struct ProfileView {
     pub next_fire: Option<Timestamp>,
     pub has_webhook: bool,
     pub paused: bool,
+    /// Why the last look at its forge has failed, if it has.
+    pub forge_trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! Tasks and backlogs.
 
+use agentd_core::forge::PullRequest;
 use agentd_core::metering::Usage;
 use agentd_core::names::{GitRef, ProfileName, SessionId};
 use agentd_core::outcome::Ending;
@@ -54,13 +55,6 @@ impl WaitsFor {
             WaitKind::Quota | WaitKind::Remote => format!("waiting, because {text}"),
         }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct PullRequest {
-    pub number: u64,
-    pub url: String,
-    pub state: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,6 @@
 
 use agentd_config::Profile;
 use agentd_core::lifecycle;
-use agentd_gateway::Gateway;
 use agentd_protocol::api::{Overview, ProfileView, SkippedFire, Spending, SpendingQuery};
 use axum::Json;
 use axum::extract::State;
@@ -10,6 +9,7 @@ use axum::extract::State;
 use super::approvals;
 use crate::clock::now;
 use crate::config::CurrentConfig;
+use crate::forges::Forges;
 use crate::http::replies::{Answer, ApiError, Prometheus, Streamed};
 use crate::http::requests::Query;
 use crate::http::state::Part;
@@ -27,7 +27,7 @@ pub async fn overview(
     State(ledger): State<Ledger>,
     State(pauses): Part<Pauses>,
     State(queue): Part<Queue>,
-    State(gateway): Part<Gateway>,
+    State(forges): Part<Forges>,
     State(publisher): Part<Publisher>,
     State(presenter): Part<Presenter>,
 ) -> Answer<Overview> {
@@ -39,13 +39,18 @@ pub async fn overview(
     Ok(Json(Overview {
         sessions: entries.into_iter().map(|entry| presenter.present(entry)).collect(),
         queued: queue.length(),
-        approvals: approvals::waiting(&gateway, &publisher).await?,
-        profiles: config.get().profiles.iter().map(|profile| view(profile, &pauses)).collect(),
+        approvals: approvals::waiting(&presenter.gateway, &publisher).await?,
+        profiles: config
+            .get()
+            .profiles
+            .iter()
+            .map(|profile| view(profile, &pauses, &forges))
+            .collect(),
         paused: pauses.current(),
     }))
 }
 
-fn view(profile: &Profile, pauses: &Pauses) -> ProfileView {
+fn view(profile: &Profile, pauses: &Pauses, forges: &Forges) -> ProfileView {
     let schedule = profile.schedule.as_ref();
     let next_fire = schedule.and_then(|schedule| schedule.next_after(now().utc()));
     ProfileView {
@@ -56,6 +61,7 @@ fn view(profile: &Profile, pauses: &Pauses) -> ProfileView {
         next_fire: next_fire.map(|time| time.to_utc().into()),
         has_webhook: profile.webhook.is_some(),
         paused: pauses.holds(&profile.name),
+        forge_trouble: forges.trouble(&profile.name),
     }
 }
 

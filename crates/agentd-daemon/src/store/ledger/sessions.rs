@@ -66,7 +66,8 @@ pub fn put(connection: &Connection, entry: &Entry) -> Result<()> {
         summary.work_unit,
         held,
     ])?;
-    if entry.phase == Phase::Queued {
+    // A hold can end in a session that never runs.
+    if entry.phase == Phase::Queued || (entry.phase == Phase::Sealed && !summary.was_prepared()) {
         holds::put_awaited(connection, &id, entry.hold.as_ref())?;
     }
 

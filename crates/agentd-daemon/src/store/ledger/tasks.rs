@@ -111,7 +111,7 @@ impl TaskIndex<'_> {
             WHERE held IS NOT NULL AND previous IS NOT NULL AND profile = ?
                 AND CASE WHEN json_valid(entry) THEN
                     entry ->> '$.summary.origin' = 'schedule'
-                    AND entry ->> '$.hold.wait.kind' != 'answer'
+                    AND entry ->> '$.hold.wait.kind' NOT IN ('answer', 'review')
                 END)";
         let profile = profile.to_string();
         let query = move |connection: &Connection| {
