@@ -112,7 +112,7 @@ impl Git {
             .setting("core.fsync", "none")
     }
 
-    /// For a commit of our own.
+    /// For a commit of our own. The repository's config names the profile's `author`, which wins.
     pub fn by_agentd(self) -> Self {
         self.setting("user.name", "agentd").setting("user.email", "agentd@agentd.invalid")
     }

@@ -6,6 +6,7 @@
 //! - `cache/` keeps a mirror and spare checkouts of each repository, and hands them to runs.
 //! - `checkout/` makes a session's clone.
 //! - `save/` turns what the session did there into a bundle and a patch.
+//! - `push.rs` adds such a bundle to a branch, and `pull_branch.rs` plans a follow-up on that.
 //! - `apply.rs` brings such a bundle into the user's own clone, and `stored.rs` to another task.
 
 mod apply;
@@ -20,6 +21,7 @@ mod local;
 mod mirror;
 mod origin;
 mod overtaken;
+mod pull_branch;
 mod push;
 mod refs;
 mod remote;
@@ -33,11 +35,13 @@ mod workspace;
 
 pub use apply::apply;
 pub use away::Away;
-pub use cache::{Cache, Checkout, Lease, SpareOrder, Upkeep};
+pub use cache::{Cache, CheckedOut, Checkout, Lease, SpareOrder, Upkeep};
+pub use checkout::catch_up::Merged;
 pub use checkout::kept::{is_restorable, misplaced_runa};
 pub use command::version;
 pub use local::has_uncommitted_edits;
 pub use overtaken::Overtaken;
+pub use pull_branch::PullBranch;
 pub use refs::Target;
 pub use remote::{Remote, Token};
 pub use save::{SaveRequest, Saved, Scope};

@@ -105,6 +105,16 @@ impl Mirror {
         self.git().args(words).text().await.is_ok_and(|own| !own.is_empty())
     }
 
+    /// The newest ancestor of `commit` that a merge of `others` would have, if they share any.
+    pub async fn merge_base(
+        &self,
+        commit: &str,
+        others: impl Iterator<Item = &str>,
+    ) -> Result<Option<String>> {
+        let lookup = self.git().args(["merge-base", commit]).args(others).allow_exit(1);
+        Ok(Some(lookup.text().await?).filter(|found| !found.is_empty()))
+    }
+
     /// Has `git` fetch `commit` from here, though no ref may lead to it.
     pub async fn lend(&self, git: Git, commit: &str) -> Result<()> {
         let options =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use agentd_core::names::ProfileName;
-use agentd_core::repo::RepoUrl;
+use agentd_core::repo::{Author, RepoUrl};
 use serde::{Deserialize, Serialize};
 
 use crate::refs::{Refs, Target};
@@ -15,6 +15,8 @@ pub struct Origin {
     pub url: RepoUrl,
     pub refs: Refs,
     pub target: Target,
+    #[serde(default)]
+    pub author: Option<Author>,
 }
 
 /// What a finished checkout is.

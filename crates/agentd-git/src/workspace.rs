@@ -2,15 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
+use agentd_core::publish::Unpushed;
 use agentd_core::report::Step;
 use agentd_core::summary::{KeptCheckout, SavedRef};
 use agentd_host::{blocking, tree};
 use anyhow::Result;
 
+use crate::checkout::catch_up::{Merged, catch_up};
 use crate::checkout::kept;
 use crate::checkout::merge::{marked_paths, merge};
 use crate::checkout::restore::restore;
 use crate::layout::Layout;
+use crate::pull_branch::PullBranch;
 use crate::save::{Access, SaveRequest, Saved, Scope, reach_boundary, save};
 use crate::stored::StoredWork;
 
@@ -48,6 +51,12 @@ impl Workspace {
         paths.sort();
         paths.dedup();
         Ok(paths)
+    }
+
+    /// Merges what the pull request's branch has, and its base if the two conflict. Call this after
+    /// any [`Self::restore`], which must have left nothing uncommitted.
+    pub async fn catch_up(&self, pull: &PullBranch, work: Unpushed) -> Result<Vec<Merged>> {
+        catch_up(&self.layout, pull, work).await
     }
 
     /// For what has been restored or merged. The other files keep their stamps.

@@ -98,7 +98,7 @@ impl Inheritance {
         self.is_masking_incomplete = true;
     }
 
-    /// The session began with conflicts between its predecessors.
+    /// The session began with conflicts from a merge.
     pub fn expect_markers(&mut self) {
         self.may_have_markers = true;
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wake::{Cause, Wake};
 use crate::changes::{Changes, Masking};
-use crate::forge::pull_request::PullRequest;
+use crate::forge::pull_request::{PullRequest, PullState};
 use crate::names::SessionId;
 use crate::trigger::Trigger;
 use crate::units::Timestamp;
@@ -61,7 +61,7 @@ pub struct Membership {
     /// The predecessors' sessions whose work was merged into this session's clone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub merged: Vec<SessionId>,
-    /// The paths in which that merge left conflicts.
+    /// The paths in which that merge, or one for the pull request, left conflicts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
 }
@@ -77,6 +77,13 @@ impl Membership {
 
     pub fn follows_outage(&self) -> bool {
         self.wake.as_ref().is_some_and(|wake| wake.cause == Cause::Outage)
+    }
+
+    /// Whether the pull request has been merged since the task's session with `earlier` was queued,
+    /// so that the base has that session's work.
+    pub fn is_merged_since(&self, earlier: &Self) -> bool {
+        let is_merged = self.pull_request.as_ref().is_some_and(|it| it.state == PullState::Merged);
+        is_merged && self.pull_request != earlier.pull_request
     }
 
     /// What the task's next session starts with.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentd_core::names::{GitRef, ProfileName};
+use agentd_core::repo::Author;
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
@@ -13,8 +14,10 @@ use super::folder::{MIRROR, folder_name, mirror_in, new_draft_in};
 use crate::away::Away;
 use crate::checkout::{extras, files};
 use crate::layout::{Layout, remove_folder};
+use crate::mirror::Mirror;
 use crate::origin::{Description, Origin};
 use crate::overtaken::Overtaken;
+use crate::pull_branch::PullBranch;
 use crate::push::Push;
 use crate::refs::{Choice, Refs, Target};
 use crate::remote::Remote;
@@ -38,8 +41,18 @@ pub struct Checkout<'a> {
     pub branch: Option<&'a str>,
     /// The profile whose mirror has that commit, in case the remote has dropped it.
     pub lender: Option<&'a ProfileName>,
+    /// If the remote has this branch, the clone is made for a follow-up on it.
+    pub pull_branch: Option<&'a str>,
+    pub author: Option<&'a Author>,
     pub owner: Option<(u32, u32)>,
     pub submodules: bool,
+}
+
+pub struct CheckedOut {
+    pub target: Target,
+    /// For [`Workspace::catch_up`].
+    pub pull_branch: Option<PullBranch>,
+    pub spare_order: SpareOrder,
 }
 
 /// Dropping this has the spare made at once.
@@ -74,9 +87,9 @@ impl Lease {
         self,
         workspace: &Workspace,
         checkout: Checkout<'_>,
-    ) -> Result<(Target, SpareOrder)> {
+    ) -> Result<CheckedOut> {
         let layout = &workspace.layout;
-        let description = self.check_out_files(layout, &checkout).await?;
+        let (description, pull_branch) = self.check_out_files(layout, &checkout).await?;
 
         let has_extras =
             extras::fetch(layout, &description, &self.remote, checkout.submodules).await?;
@@ -85,7 +98,7 @@ impl Lease {
         }
 
         let target = description.origin.target.clone();
-        Ok((target, self.order_spare(description.origin)))
+        Ok(CheckedOut { target, pull_branch, spare_order: self.order_spare(description.origin) })
     }
 
     /// Pushes `commit` out of `bundle` to `branch`, unless that has it already. `base` is what the
@@ -129,28 +142,9 @@ impl Lease {
         let refs = self.fetch_refs().await?;
         let Some(base) = refs.head_of(base) else { return Ok(vec![Vec::new(); branches.len()]) };
         let heads: Vec<_> = branches.iter().map(|branch| refs.head_of(branch)).collect();
-        self.try_merges(&heads, base).await
-    }
 
-    /// The paths in which each of the mirror's commits `heads` conflicts with `base`.
-    async fn try_merges(&self, heads: &[Option<&String>], base: &str) -> Result<Vec<Vec<String>>> {
-        let scratch = new_draft_in(&self.entry.folder);
-        let trials = async {
-            let mirror = self.entry.mirror.read().await;
-            mirror.open_beside(&scratch, base).await?;
-
-            let mut conflicts = Vec::new();
-            for head in heads {
-                conflicts.push(match head {
-                    Some(head) => trial::conflicts(&scratch, head, base).await?,
-                    None => Vec::new(),
-                });
-            }
-            Ok(conflicts)
-        };
-        let conflicts = trials.await;
-        let _ = remove_folder(&scratch).await;
-        conflicts
+        let mirror = self.entry.mirror.read().await;
+        trial::conflicts(&mirror, &new_draft_in(&self.entry.folder), &heads, base).await
     }
 
     /// Tries a second time after a repair of the mirror.
@@ -158,16 +152,21 @@ impl Lease {
         &self,
         layout: &Layout,
         checkout: &Checkout<'_>,
-    ) -> Result<Description> {
+    ) -> Result<(Description, Option<PullBranch>)> {
         let mut is_last_try = false;
         loop {
             let mut origin = self.fetch_origin(checkout.wanted, checkout.lender).await?;
             if let Some(branch) = checkout.branch {
                 origin.target.branch = Some(branch.to_owned());
             }
+            origin.author = checkout.author.cloned();
 
             let mirror = self.entry.mirror.read().await;
-            match files::check_out(layout, &mirror, &origin).await {
+            let checked_out = async {
+                let pull_branch = self.move_to_fork(&mut origin, checkout, &mirror).await?;
+                Ok((files::check_out(layout, &mirror, &origin).await?, pull_branch))
+            };
+            match checked_out.await {
                 Err(error) if !is_last_try && Shortage::of(&error).is_none() => drop(mirror),
                 result => return result,
             }
@@ -176,6 +175,26 @@ impl Lease {
             self.entry.mirror.write().await.repair(&self.remote).await?;
             is_last_try = true;
         }
+    }
+
+    /// Does nothing unless the clone is for a follow-up.
+    async fn move_to_fork(
+        &self,
+        origin: &mut Origin,
+        checkout: &Checkout<'_>,
+        mirror: &Mirror,
+    ) -> Result<Option<PullBranch>> {
+        let Some(name) = checkout.pull_branch else { return Ok(None) };
+        // Only a session that carries work on asks for a commit on a branch.
+        let earlier_fork = checkout.branch.and(origin.target.commit.as_deref());
+        let scratch = new_draft_in(&self.entry.folder);
+        let found = PullBranch::find(name, origin, earlier_fork, mirror, &scratch).await?;
+
+        if let Some(fork) = found.as_ref().and_then(|it| it.fork.clone()) {
+            self.entry.note_start(&fork);
+            origin.target.commit = Some(fork);
+        }
+        Ok(found)
     }
 
     fn order_spare(self, origin: Origin) -> SpareOrder {
@@ -220,7 +239,8 @@ impl Lease {
         if let Some(commit) = &target.commit {
             self.entry.note_start(commit);
         }
-        Ok(Origin { profile: self.profile.clone(), url: self.remote.url.clone(), refs, target })
+        let (profile, url) = (self.profile.clone(), self.remote.url.clone());
+        Ok(Origin { profile, url, refs, target, author: None })
     }
 
     async fn fetch_refs(&self) -> Result<Refs> {

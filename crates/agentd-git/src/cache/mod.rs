@@ -4,7 +4,7 @@
 //! PROFILE-DIGEST/
 //!     mirror/
 //!     spares-BOOT/   checkouts that wait for a run
-//!     draft-ID/      a spare that is being made, or a push's scratch repository
+//!     draft-ID/      a spare that is being made, or a scratch repository
 //! ```
 
 mod entry;
@@ -27,7 +27,7 @@ use anyhow::Result;
 use crate::remote::Remote;
 use entry::Entries;
 pub(crate) use folder::{folder_name, mirror_in};
-pub use lease::{Checkout, Lease, SpareOrder};
+pub use lease::{CheckedOut, Checkout, Lease, SpareOrder};
 pub use upkeep::Upkeep;
 
 pub struct Cache {

@@ -1,4 +1,4 @@
-//! Merges another task's saved work into a new session's clone.
+//! Merges another task's saved work, or a commit of the remote, into a new session's clone.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -14,19 +14,17 @@ use crate::stored::StoredWork;
 /// Returns the paths that have conflicts. These are committed with their markers, because no later
 /// session would get git's state of a merge back.
 pub async fn merge(layout: &Layout, work: &StoredWork, message: &str) -> Result<Vec<PathBuf>> {
-    let merge = Merge { layout, work, message };
-    merge.fetch().await?;
-    merge.refresh_index().await?;
+    let merge = Merge { layout, message };
+    merge.fetch(work).await?;
+    merge.refresh_index(work.base.as_deref(), &work.commit).await?;
+    merge.run(merge.command(work).await?).await
+}
 
-    let merged = merge.command().await?.run().await;
-    let Err(error) = merged else { return Ok(Vec::new()) };
-    let index = Index::read(layout.git()).await?;
-    if index.conflicts.is_empty() {
-        return Err(error);
-    }
-
-    merge.commit_conflicts(&index).await?;
-    Ok(index.conflicts.iter().map(PathBuf::from).collect())
+/// The same for a commit that the clone has.
+pub async fn merge_commit(layout: &Layout, commit: &str, message: &str) -> Result<Vec<PathBuf>> {
+    let merge = Merge { layout, message };
+    merge.refresh_index(Some("HEAD"), commit).await?;
+    merge.run(merge.plain_merge(commit)).await
 }
 
 /// The files to which merged work, if it is unfinished, has added conflict markers.
@@ -43,7 +41,6 @@ pub async fn marked_paths(layout: &Layout, work: &StoredWork) -> Result<Vec<Path
 
 struct Merge<'a> {
     layout: &'a Layout,
-    work: &'a StoredWork,
     message: &'a str,
 }
 
@@ -54,39 +51,39 @@ impl Merge<'_> {
         git.setting("gc.auto", "0").setting("maintenance.auto", "false").args(words)
     }
 
-    async fn fetch(&self) -> Result<()> {
-        if let Some(base) = &self.work.base
+    async fn fetch(&self, work: &StoredWork) -> Result<()> {
+        if let Some(base) = &work.base
             && self.git(&["cat-file", "-e", base]).run().await.is_err()
         {
-            self.work.mirror.lend(self.git(&[]), base).await?;
+            work.mirror.lend(self.git(&[]), base).await?;
         }
-        self.git(&["bundle", "unbundle"]).args([&self.work.bundle]).run().await
+        self.git(&["bundle", "unbundle"]).args([&work.bundle]).run().await
     }
 
     /// git merges into no file that looks edited. Without git-lfs an LFS file does, so each that
-    /// the work changes becomes its pointer again.
-    async fn refresh_index(&self) -> Result<()> {
+    /// differs between `base` and `commit` becomes its pointer again.
+    async fn refresh_index(&self, base: Option<&str>, commit: &str) -> Result<()> {
         self.layout.refresh_index().await?;
 
-        let Some(base) = &self.work.base else { return Ok(()) };
+        let Some(base) = base else { return Ok(()) };
         if !self.layout.description()?.uses_lfs() {
             return Ok(());
         }
-        let words = ["diff-tree", "-r", "-z", "--name-only", base, &self.work.commit, "--"];
+        let words = ["diff-tree", "-r", "-z", "--name-only", base, commit, "--"];
         let changed = self.git(&words).output().await?;
         let reset = self.git(&["checkout-index", "-q", "-f", "-u", "-z", "--stdin"]);
         reset.input(changed).allow_exit(1).run().await
     }
 
-    async fn command(&self) -> Result<Git> {
-        let StoredWork { commit, base, .. } = self.work;
-        let Some(base) = base else { return Ok(self.plain_merge()) };
+    async fn command(&self, work: &StoredWork) -> Result<Git> {
+        let StoredWork { commit, base, .. } = work;
+        let Some(base) = base else { return Ok(self.plain_merge(commit)) };
         let head = self.git(&["rev-parse", "-q", "--verify", "HEAD"]).allow_exit(1).text().await?;
         if head.is_empty() {
-            return Ok(self.plain_merge());
+            return Ok(self.plain_merge(commit));
         }
         if self.git(&["rev-list", "-1", base, "--not", &head]).text().await?.is_empty() {
-            return Ok(self.plain_merge());
+            return Ok(self.plain_merge(commit));
         }
 
         // A merge would bring commits that the remote has dropped, or those of another branch.
@@ -96,9 +93,20 @@ impl Merge<'_> {
         Ok(self.git(&["cherry-pick", "--keep-redundant-commits", &squashed]))
     }
 
-    fn plain_merge(&self) -> Git {
+    fn plain_merge(&self, commit: &str) -> Git {
         let words = ["merge", "-q", "--no-edit", "--allow-unrelated-histories", "-m", self.message];
-        self.git(&words).args([&self.work.commit])
+        self.git(&words).args([commit])
+    }
+
+    async fn run(&self, command: Git) -> Result<Vec<PathBuf>> {
+        let Err(error) = command.run().await else { return Ok(Vec::new()) };
+        let index = Index::read(self.layout.git()).await?;
+        if index.conflicts.is_empty() {
+            return Err(error);
+        }
+
+        self.commit_conflicts(&index).await?;
+        Ok(index.conflicts.iter().map(PathBuf::from).collect())
     }
 
     async fn commit_conflicts(&self, index: &Index) -> Result<()> {

@@ -28,7 +28,7 @@ pub fn write(layout: &Layout, mirror: &Path, origin: &Origin) -> io::Result<()> 
     match_packs(mirror, &git, |from, to| fs::copy(from, to).map(drop))?;
 
     fs::write(base.join("HEAD"), "ref: refs/heads/none\n")?;
-    fs::write(base.join("config"), core_config(&origin.refs))?;
+    fs::write(base.join("config"), core_config(&origin.refs) + &author_config(origin))?;
     write_clone_files(&git, origin)
 }
 
@@ -101,9 +101,11 @@ fn write_clone_files(git: &Path, origin: &Origin) -> io::Result<()> {
     write("config", clone_config(origin))
 }
 
-fn clone_config(Origin { profile, url, refs, target }: &Origin) -> String {
+fn clone_config(origin: &Origin) -> String {
+    let Origin { profile, url, refs, target, .. } = origin;
     let mut config = core_config(refs);
     config += &format!("[user]\n\tname = {profile}\n\temail = {profile}@agentd.invalid\n");
+    config += &author_config(origin);
 
     let url = quoted(url.as_str());
     config += &format!("[remote \"origin\"]\n\turl = {url}\n");
@@ -115,6 +117,14 @@ fn clone_config(Origin { profile, url, refs, target }: &Origin) -> String {
             &format!("[branch {}]\n\tremote = origin\n\tmerge = {upstream}\n", quoted(branch));
     }
     config
+}
+
+/// `author` and `committer` win over `user`, which is all that our own commands set.
+fn author_config(origin: &Origin) -> String {
+    let Some(author) = &origin.author else { return String::new() };
+    let (name, email) = (quoted(&author.name), quoted(&author.email));
+    let section = |role| format!("[{role}]\n\tname = {name}\n\temail = {email}\n");
+    ["user", "author", "committer"].map(section).concat()
 }
 
 fn core_config(refs: &Refs) -> String {

@@ -49,7 +49,7 @@ async fn switch_to(layout: &Layout, saved: &SavedRef) -> Result<()> {
 }
 
 /// Makes the last commit uncommitted changes again.
-async fn uncommit(layout: &Layout) -> Result<()> {
+pub async fn uncommit(layout: &Layout) -> Result<()> {
     let list = git(layout, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
     let parent = git(layout, &["rev-parse", "-q", "--verify", "HEAD^"]).allow_exit(1);
     let (ignored, parent) = tokio::try_join!(list.output(), parent.text())?;

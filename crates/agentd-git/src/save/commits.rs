@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::SaveContext;
 use super::git_folder::{GitFolder, checked_name};
+use super::request::Scope;
 use crate::origin::Origin;
 use crate::refs::is_object_id;
 
@@ -67,9 +68,14 @@ fn known(origin: &Origin) -> impl Iterator<Item = &String> {
     refs.map(|(_, id)| id).chain(&origin.target.commit)
 }
 
-/// Whether a ref of the remote pointed there at the start.
-pub fn is_known(origin: &Origin, id: &str) -> bool {
-    known(origin).any(|known| known == id)
+/// Whether having the commit `id` checked out is work. Where a ref of the remote pointed at the
+/// start, only the task's own is.
+pub fn is_work(origin: &Origin, scope: &Scope, id: &String) -> bool {
+    let pushed = scope.pull_branch.as_ref().and_then(|branch| origin.refs.head_of(branch));
+    if [pushed, scope.handed_over.as_ref()].contains(&Some(id)) {
+        return origin.target.commit.as_ref() != Some(id);
+    }
+    known(origin).all(|known| known != id)
 }
 
 /// The refs in `no_work` are left out while they have these values.

@@ -120,7 +120,7 @@ impl Gather<'_> {
             Ok((snapshot, unfinished)) => {
                 omissions.merge(snapshot.omissions);
                 tips.unfinished = unfinished;
-                snapshot::commit(context, snapshot.tree, parent?, self.scope.session_id).await?
+                snapshot::commit(context, snapshot.tree, parent?, &self.scope.message).await?
             }
             Err(error) => {
                 omissions.fail("the uncommitted changes could not be saved", &error);
@@ -131,7 +131,7 @@ impl Gather<'_> {
         if let Some(commit) = uncommitted {
             tips.head = Some(Tip::snapshot(head.source, commit));
         } else if let Some(commit) = head.commit
-            && !commits::is_known(&context.origin, &commit)
+            && commits::is_work(&context.origin, self.scope, &commit)
         {
             tips.head = Some(Tip::new(head.source, &commit));
         }
@@ -182,7 +182,7 @@ async fn save_linked_worktrees(
 ) {
     let mut under_way = Vec::new();
     for worktree in &top.git_folder.worktrees {
-        match linked::save(top, worktree, scope.session_id, &mut tips.others, omissions).await {
+        match linked::save(top, worktree, &scope.message, &mut tips.others, omissions).await {
             Ok(unfinished) => under_way.push((&worktree.branch, unfinished)),
             Err(error) => omissions.fail("a worktree could not be saved", &error),
         }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentd_core::names::SessionId;
 use agentd_core::publish::Unfinished;
 use agentd_core::repo::session_git;
 use agentd_host::file;
@@ -21,7 +20,7 @@ use crate::index::Index;
 pub async fn save(
     top: &WorkTree,
     worktree: &LinkedWorktree,
-    id: SessionId,
+    message: &str,
     tips: &mut Vec<Tip>,
     omissions: &mut Omissions,
 ) -> Result<Option<Unfinished>> {
@@ -33,7 +32,7 @@ pub async fn save(
 
     let snapshot = match session_git::in_clone(&top.context.origin.profile, &worktree.folder) {
         Some(folder) if is_there(&top.context.source, folder)? => {
-            take_snapshot(&top.inner(folder), worktree, tracked, id, omissions).await?
+            take_snapshot(&top.inner(folder), worktree, tracked, message, omissions).await?
         }
         Some(_) => None,
         None if worktree.snapshot.is_none() => {
@@ -43,7 +42,10 @@ pub async fn save(
         }
         None if worktree.snapshot == worktree.commit => None,
         // It has been verified with the other commits, and is among the tips.
-        None => tips.iter().find(|tip| tip.source == worktree.branch).map(|tip| tip.commit.clone()),
+        None => match tips.iter().find(|tip| tip.source == worktree.branch) {
+            Some(tip) => Some(snapshot::reword(&top.context, &tip.commit, message).await?),
+            None => None,
+        },
     };
 
     if let Some(commit) = snapshot {
@@ -57,7 +59,7 @@ async fn take_snapshot(
     work_tree: &WorkTree,
     worktree: &LinkedWorktree,
     tracked: Arc<Index>,
-    id: SessionId,
+    message: &str,
     omissions: &mut Omissions,
 ) -> Result<Option<String>> {
     let head = worktree.commit.as_deref();
@@ -76,7 +78,7 @@ async fn take_snapshot(
     }
 
     let parent = Parent::look_up(&work_tree.context, head).await?;
-    snapshot::commit(&work_tree.context, snapshot.tree, parent, id).await
+    snapshot::commit(&work_tree.context, snapshot.tree, parent, message).await
 }
 
 /// Whether `path` leads to a worktree, and through no link.

@@ -17,6 +17,12 @@ pub struct Scope {
     /// How many bytes the bundle and the patches may take together.
     pub budget: u64,
     pub taken: TakenRefs,
+    /// For the commit of what the session has not committed. A save replaces a boundary's.
+    pub message: String,
+    /// What the remote has there is the task's own work.
+    pub pull_branch: Option<String>,
+    /// So is this commit of a parent's, wherever the remote has it.
+    pub handed_over: Option<String>,
 }
 
 pub struct SaveRequest {

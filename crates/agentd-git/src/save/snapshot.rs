@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use agentd_core::names::SessionId;
 use agentd_core::publish::Unfinished;
 use anyhow::Result;
 
@@ -158,7 +157,7 @@ pub async fn commit(
     context: &SaveContext,
     tree: Tree,
     parent: Option<Parent>,
-    id: SessionId,
+    message: &str,
 ) -> Result<Option<String>> {
     let head = parent.as_ref().map(|parent| &parent.commit);
     let tree = match tree {
@@ -170,10 +169,21 @@ pub async fn commit(
         return Ok(None);
     }
 
-    let message = format!("Save what session {id} had not committed");
-    let mut git = context.git(&["commit-tree", "-m", &message, &tree]).by_agentd();
-    if let Some(head) = head {
-        git = git.args(["-p", head]);
-    }
-    Ok(Some(git.text().await?))
+    Ok(Some(commit_tree(context, &tree, head.map(String::as_str), message).await?))
+}
+
+/// The snapshot `commit` with another message.
+pub async fn reword(context: &SaveContext, commit: &str, message: &str) -> Result<String> {
+    let parents = context.git(&["rev-parse", &format!("{commit}^@")]).text().await?;
+    commit_tree(context, &format!("{commit}^{{tree}}"), parents.lines().next(), message).await
+}
+
+async fn commit_tree(
+    context: &SaveContext,
+    tree: &str,
+    parent: Option<&str>,
+    message: &str,
+) -> Result<String> {
+    let git = context.git(&["commit-tree", tree]).by_agentd();
+    git.args(parent.into_iter().flat_map(|parent| ["-p", parent])).input(message).text().await
 }

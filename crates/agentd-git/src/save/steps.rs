@@ -15,7 +15,7 @@ use super::limits::in_time;
 use super::omissions::Omissions;
 use super::request::{SaveRequest, Saved};
 use super::source::Access;
-use super::{boundary, checkpoint};
+use super::{boundary, checkpoint, snapshot};
 use crate::layout::{Layout, remove_folder};
 
 /// What has reached the bundle.
@@ -61,7 +61,12 @@ async fn save_work(
 
             checkpoint::load_objects(&context, checkpoint.before).await?;
             omissions.merge(checkpoint.omissions);
-            (context, checkpoint.tips)
+
+            let mut tips = checkpoint.tips;
+            for tip in tips.head.iter_mut().chain(&mut tips.others).filter(|it| it.is_snapshot) {
+                tip.commit = snapshot::reword(&context, &tip.commit, &scope.message).await?;
+            }
+            (context, tips)
         }
         None => Gather { layout, access, scope }.run(omissions).await?,
     };

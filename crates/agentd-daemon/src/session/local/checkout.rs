@@ -1,29 +1,31 @@
 //! Fills the clone and `runa/`. A session starts from the first of these that it has:
 //!
-//! 1. the work of its task's last session that ran;
+//! 1. the work of its task's last session that ran, unless the base has that by now;
 //! 2. what its parent handed over;
 //! 3. the newest commit, with its predecessors' work merged in.
+//!
+//! If the remote has the branch of the task's pull request, the session gets what is there too.
 
-use agentd_config::Config;
-use agentd_core::mask::Masker;
+use agentd_config::{Config, Profile};
 use agentd_core::names::{GitRef, ProfileName};
+use agentd_core::publish::Unpushed;
 use agentd_core::summary::{Changes, KeptCheckout, PROPOSAL_FILE, SavedRef, Summary};
-use agentd_core::task::{Conflict, Handover};
-use agentd_git::{Checkout, Lease, SpareOrder, StoredWork, Target};
+use agentd_core::task::Handover;
+use agentd_git::{CheckedOut, Checkout, Lease, SpareOrder};
 use agentd_host::{overlay, tree};
 use anyhow::{Context, Result};
 
 use super::files::SessionFiles;
-use super::inheritance;
+use super::merging::Merging;
 use crate::live::Live;
 use crate::session::ports::StartingPoint;
-use crate::store::ledger::{Ledger, TaskIndex};
+use crate::store::ledger::Ledger;
 use crate::store::records::Records;
 use crate::store::state_dir::StateDir;
 
 pub struct CheckOut<'a> {
     pub summary: &'a Summary,
-    pub submodules: bool,
+    pub profile: &'a Profile,
     pub file_owner: Option<(u32, u32)>,
     pub files: &'a SessionFiles,
     pub state: &'a StateDir,
@@ -39,6 +41,7 @@ struct Base<'a> {
     commit: Option<&'a str>,
     branch: Option<&'a str>,
     lender: Option<&'a ProfileName>,
+    pull_branch: Option<&'a str>,
 }
 
 impl CheckOut<'_> {
@@ -50,19 +53,27 @@ impl CheckOut<'_> {
         self.inherit_runa(earlier.as_ref()).await.context("cannot set up runa/")?;
 
         let task = &self.summary.task;
-        let mut start = StartingPoint { wake: task.wake.clone(), ..StartingPoint::default() };
-        let (target, spare_order) = match (&earlier, &task.handover) {
-            (Some(earlier), _) => self.carry_on(lease, earlier).await?,
-            (None, Some(handover)) => self.take_over(lease, handover).await?,
-            (None, None) => {
-                let checked_out = self.clone_at(lease, Base::default()).await?;
-                self.merge_predecessors(&mut start).await?;
-                checked_out
+        let unpushed = self.unpushed(earlier.as_ref()).await?;
+        let CheckedOut { target, pull_branch, spare_order } = match (&earlier, &task.handover) {
+            (Some(earlier), _) if task.is_merged_since(&earlier.task) => {
+                self.clone_at(lease, Base::default()).await?
             }
+            (Some(earlier), _) => self.carry_on(lease, earlier, unpushed).await?,
+            (None, Some(handover)) => self.take_over(lease, handover).await?,
+            (None, None) => self.clone_at(lease, self.newest()).await?,
+        };
+
+        let Self { summary, files, state, records, ledger, config, .. } = *self;
+        let merging = Merging { summary, files, state, records, ledger, config };
+        let is_first = earlier.is_none() && task.handover.is_none();
+        let start = match pull_branch.as_ref().zip(unpushed) {
+            Some((pull, unpushed)) => merging.pull_branch(pull, unpushed, earlier.as_ref()).await?,
+            None if is_first => merging.predecessors().await?,
+            None => StartingPoint { wake: task.wake.clone(), ..StartingPoint::default() },
         };
 
         if let Some((uid, gid)) = self.file_owner {
-            if earlier.is_some() || task.handover.is_some() || !start.merged.is_empty() {
+            if !is_first || pull_branch.is_some() || !start.merged.is_empty() {
                 self.files.folder.workspace().chown(uid, gid).await?;
             }
             let chown = self.files.write(move |record| tree::chown(&record.runa(), uid, gid));
@@ -81,19 +92,42 @@ impl CheckOut<'_> {
         Ok(parent.was_prepared().then_some(parent))
     }
 
-    async fn carry_on(&self, lease: Lease, earlier: &Summary) -> Result<(Target, SpareOrder)> {
-        let changes = changes_of(earlier).cloned().unwrap_or_default();
+    /// `None` unless the work becomes a pull request.
+    async fn unpushed(&self, earlier: Option<&Summary>) -> Result<Option<Unpushed>> {
+        let Some(branch) = &self.summary.task.pull_branch else { return Ok(None) };
+        let Some(earlier) = earlier else { return Ok(Some(Unpushed::Nothing)) };
+        let publication = self.ledger.get(earlier.session_id).await?.and_then(|it| it.publication);
+        Ok(Some(Unpushed::of(earlier, publication.as_ref(), branch)))
+    }
+
+    fn newest(&self) -> Base<'_> {
+        Base { pull_branch: self.summary.task.pull_branch.as_deref(), ..Base::default() }
+    }
+
+    async fn carry_on(
+        &self,
+        lease: Lease,
+        earlier: &Summary,
+        unpushed: Option<Unpushed>,
+    ) -> Result<CheckedOut> {
+        let mut changes = changes_of(earlier).cloned().unwrap_or_default();
         // Without any work the newest commit serves best, but a child's must fit its parent's.
         if changes.is_empty() && self.summary.task.handover.is_none() {
-            return self.clone_at(lease, Base::default()).await;
+            return self.clone_at(lease, self.newest()).await;
         }
 
         let (commit, branch) = (earlier.commit.as_deref(), earlier.branch.as_deref());
-        let checked_out = self.clone_at(lease, Base { commit, branch, lender: None }).await?;
-        let workspace = self.files.folder.workspace();
-        if !changes.refs.is_empty() {
-            let restored =
-                workspace.restore(&self.records.of(earlier).bundle(), &changes.refs).await;
+        // A kept checkout would overwrite what is merged, and git must not run in it.
+        let pull_branch = self.newest().pull_branch.filter(|_| changes.kept_checkout.is_none());
+        let base = Base { commit, branch, lender: None, pull_branch };
+        let checked_out = self.clone_at(lease, base).await?;
+
+        if let Some(first) = changes.refs.first_mut() {
+            let may_be_pushed = unpushed.is_some_and(|it| it != Unpushed::Draft);
+            first.snapshot &= !may_be_pushed && checked_out.pull_branch.is_none();
+
+            let (workspace, record) = (self.files.folder.workspace(), self.records.of(earlier));
+            let restored = workspace.restore(&record.bundle(), &changes.refs).await;
             restored.context("cannot restore the parent's work")?;
         }
 
@@ -115,7 +149,7 @@ impl CheckOut<'_> {
         Ok(())
     }
 
-    async fn take_over(&self, lease: Lease, handover: &Handover) -> Result<(Target, SpareOrder)> {
+    async fn take_over(&self, lease: Lease, handover: &Handover) -> Result<CheckedOut> {
         let id = handover.session_id;
         let parent = self.ledger.get(id).await?.map(|entry| entry.summary);
         let parent = parent.with_context(|| format!("the record of the parent, {id}, is gone"))?;
@@ -137,6 +171,7 @@ impl CheckOut<'_> {
             commit: handover.commit.as_deref(),
             branch: handover.branch.as_deref().filter(|branch| !is_left(branch)),
             lender: Some(&parent.profile),
+            pull_branch: None,
         };
         let checked_out = self.clone_at(lease, base).await?;
 
@@ -148,63 +183,16 @@ impl CheckOut<'_> {
         Ok(checked_out)
     }
 
-    async fn merge_predecessors(&self, start: &mut StartingPoint) -> Result<()> {
-        let mut tasks = Vec::new();
-        let mut conflicts = Vec::new();
-        for &task_id in &self.summary.task.after {
-            let Some(other) = TaskIndex(self.ledger).last_with_work(task_id).await? else {
-                continue;
-            };
-            let has_work = changes_of(&other)
-                .is_some_and(|changes| changes.work().is_some() || changes.kept_checkout.is_some());
-            if other.repo_url != self.summary.repo_url || !has_work {
-                continue;
-            }
-
-            let merged = self.merge(&other).await;
-            let paths =
-                merged.with_context(|| format!("cannot merge the work of task {task_id}"))?;
-            if !paths.is_empty() {
-                conflicts.push(Conflict { task_id, title: other.task.title.clone(), paths });
-            }
-            tasks.push(task_id);
-            start.merged.push(other.session_id);
-        }
-
-        start.conflicts = Conflict::paths_of(&conflicts);
-        start.wake = Conflict::wake(&conflicts, &tasks, start.wake.take());
-        Ok(())
-    }
-
-    /// Returns the paths that have conflicts, masked.
-    async fn merge(&self, other: &Summary) -> Result<Vec<String>> {
-        self.records.verify(other).await?;
-        let Some((changes, saved)) = changes_of(other).and_then(|it| Some((it, it.work()?))) else {
-            return Ok(Vec::new());
-        };
-
-        let bundle = self.records.of(other).bundle();
-        let work = StoredWork::new(other, &saved.commit, bundle, &self.state.cache());
-        let message = format!("Merge the work of task {}", other.task_id());
-        let merged = self.files.folder.workspace().merge(&work, &message).await;
-        if merged.as_ref().is_ok_and(Vec::is_empty) {
-            return Ok(Vec::new());
-        }
-
-        let names = changes.credentials_found.iter().cloned().collect();
-        let masker = Masker::new(&inheritance::secrets_named(&names, self.config, other).await);
-        let paths = merged.map_err(|error| masked(error, &masker))?;
-        Ok(paths.iter().map(|path| masker.text(&path.to_string_lossy())).collect())
-    }
-
-    async fn clone_at(&self, lease: Lease, base: Base<'_>) -> Result<(Target, SpareOrder)> {
+    async fn clone_at(&self, lease: Lease, base: Base<'_>) -> Result<CheckedOut> {
         let commit: Option<GitRef> = base.commit.and_then(|commit| commit.parse().ok());
         let checkout = Checkout {
             wanted: commit.as_ref().or(self.summary.git_ref.as_ref()),
             branch: base.branch,
             lender: base.lender,
+            pull_branch: base.pull_branch,
+            author: self.profile.author.as_ref(),
             owner: self.file_owner,
-            submodules: self.submodules,
+            submodules: self.profile.submodules,
         };
         lease.check_out(&self.files.folder.workspace(), checkout).await
     }
@@ -232,11 +220,4 @@ impl CheckOut<'_> {
 
 fn changes_of(summary: &Summary) -> Option<&Changes> {
     Some(&summary.result.as_ref()?.changes)
-}
-
-/// An error that holds no credential keeps its type.
-fn masked(error: anyhow::Error, masker: &Masker) -> anyhow::Error {
-    let text = format!("{error:#}");
-    let masked = masker.text(&text);
-    if masked == text { error } else { anyhow::Error::msg(masked) }
 }

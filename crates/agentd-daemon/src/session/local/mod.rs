@@ -7,6 +7,7 @@ mod factory;
 mod files;
 mod idleness;
 mod inheritance;
+mod merging;
 mod network;
 mod parking;
 mod recorder;

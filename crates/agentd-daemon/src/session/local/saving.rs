@@ -7,7 +7,7 @@ use agentd_audit::Scrubbed;
 use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::outcome::Ending;
-use agentd_core::publish::Inheritance;
+use agentd_core::publish::{Inheritance, commit_message};
 use agentd_core::report::Step;
 use agentd_core::summary::{KeptCheckout, LeftOut, Proposal, Summary};
 use agentd_git::{SaveRequest, Saved, Scope, Shortage};
@@ -34,14 +34,26 @@ pub struct Save<'a> {
     pub config: &'a Config,
 }
 
+/// A boundary has no values to mask a real message with, and the save gives its commit one.
+const MESSAGE_AT_BOUNDARY: &str = "Checkpoint";
+
 pub fn scope(
     summary: &Summary,
     folder: &SessionDir,
     inheritance: &Inheritance,
     budget: u64,
+    message: String,
 ) -> Scope {
-    let taken = inheritance.taken.clone();
-    Scope { session_id: summary.session_id, notes: folder.link(), budget, taken }
+    let handed_over = summary.task.handover.as_ref().and_then(|it| it.changes.work());
+    Scope {
+        session_id: summary.session_id,
+        notes: folder.link(),
+        budget,
+        taken: inheritance.taken.clone(),
+        message,
+        pull_branch: summary.task.pull_branch.clone(),
+        handed_over: handed_over.map(|saved| saved.commit.clone()),
+    }
 }
 
 impl Save<'_> {
@@ -59,7 +71,8 @@ impl Save<'_> {
         let scrubbed = self.scrub_runa(&masker).await.context("cannot make runa/ fit to seal")?;
         let proposal = self.proposal(&masker).await?;
         let budget = self.summary.limits.record.saturating_sub(scrubbed.bytes);
-        let scope = scope(self.summary, &self.files.folder, &inheritance, budget);
+        let message = commit_message(summary, proposal.as_ref(), &masker);
+        let scope = scope(summary, &self.files.folder, &inheritance, budget, message);
         let mut saved = self.save_clone(scope, &masker, inheritance.has_lost_a_value()).await?;
 
         saved.changes.kept_checkout = self.kept_checkout(&saved, &masker);
@@ -100,7 +113,8 @@ impl Save<'_> {
     pub async fn reach_boundary(&self, next: Step) -> Result<()> {
         let Self { summary, files: SessionFiles { folder, .. }, .. } = self;
         let inheritance = inheritance::of(summary, self.records, self.ledger).await?;
-        let scope = scope(summary, folder, &inheritance, summary.limits.record);
+        let scope =
+            scope(summary, folder, &inheritance, summary.limits.record, MESSAGE_AT_BOUNDARY.into());
 
         let Err(error) = folder.workspace().reach_boundary(&scope, next).await? else {
             return Ok(());

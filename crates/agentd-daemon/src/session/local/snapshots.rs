@@ -7,7 +7,7 @@ use std::sync::Arc;
 use agentd_config::Config;
 use agentd_core::mask::Masker;
 use agentd_core::names::SessionId;
-use agentd_core::publish::{Publish, work_for_parent};
+use agentd_core::publish::{Publish, commit_message, work_for_parent};
 use agentd_core::summary::{Masking, Summary};
 use agentd_core::task::Handover;
 use agentd_git::{Pack, SaveRequest, Saved, StoredWork};
@@ -144,8 +144,9 @@ impl Snapshots {
 
         let folder = self.state.session(summary.session_id);
         let scratch = Scratch::create(&self.state)?;
+        let message = commit_message(summary, None, &masker);
         let request = SaveRequest {
-            scope: saving::scope(summary, &folder, &inheritance, budget),
+            scope: saving::scope(summary, &folder, &inheritance, budget, message),
             patch: scratch.path().join("patch"),
             other_patch: scratch.path().join("other-patch"),
             bundle: scratch.path().join("bundle"),

@@ -159,7 +159,7 @@ impl Workspace for LocalWorkspace {
         let lease = self.lease.take().context("the workspace has not been claimed")?;
         let check_out = CheckOut {
             summary,
-            submodules: profile.submodules,
+            profile,
             file_owner,
             files: &self.files,
             state: &self.shared.state,
