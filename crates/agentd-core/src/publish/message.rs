@@ -37,3 +37,30 @@ fn purpose(summary: &Summary) -> String {
 fn is_follow_up(summary: &Summary) -> bool {
     summary.task.pull_request.as_ref().is_some_and(|it| it.state != PullState::Merged)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::forge::PullRequest;
+    use crate::sequel::tests::first;
+    use crate::task::Wake;
+
+    fn message(pull: Option<PullState>, cause: Cause, proposal: (&str, &str)) -> String {
+        let mut summary = first();
+        summary.task.pull_request =
+            pull.map(|state| PullRequest { number: 1, url: "".into(), state });
+        summary.task.wake = Some(Wake::new(cause, ""));
+        let masker = Masker::new(&[]);
+        commit_message(&summary, Proposal::new(proposal.0, proposal.1, &masker).as_ref(), &masker)
+    }
+
+    #[test]
+    fn the_subject_is_the_proposals_or_else_says_what_the_session_was_for() {
+        let (open, merged) = (Some(PullState::Open), Some(PullState::Merged));
+        assert_eq!(message(open, Cause::Review, ("Rename", "")), "Rename\n");
+        assert_eq!(message(open, Cause::Review, ("", "Done.")), "Address the review\n\nDone.\n");
+        assert_eq!(message(open, Cause::Conflict, ("", "")), "Resolve the conflicts\n");
+        assert_eq!(message(None, Cause::Conflict, ("", "")), "Mend it\n");
+        assert_eq!(message(merged, Cause::Message, ("", "")), "Mend it\n");
+    }
+}

@@ -26,3 +26,40 @@ impl Unpushed {
         if work.snapshot && !may_be_pushed { Self::Draft } else { Self::Commits }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::outcome::Outcome;
+    use crate::sequel::tests::{ended, first};
+    use crate::summary::SavedRef;
+
+    fn after_snapshot(outcome: Outcome, push: Option<(&str, Status)>) -> Unpushed {
+        let saved = SavedRef {
+            name: "agentd/1".into(),
+            commit: "1".repeat(40),
+            source: "refs/heads/main".into(),
+            checked_out: true,
+            snapshot: true,
+            set_aside: false,
+        };
+        let earlier = ended(first(), outcome, |result| result.changes.refs.push(saved));
+        let publication = push.map(|(branch, status)| Publication {
+            branch: branch.into(),
+            status,
+            ..Publication::of(&earlier).unwrap()
+        });
+        Unpushed::of(&earlier, publication.as_ref(), "ours")
+    }
+
+    #[test]
+    fn a_snapshot_stays_a_commit_if_it_may_reach_the_remote() {
+        let after = |branch, status| after_snapshot(Outcome::Success, Some((branch, status)));
+        assert_eq!(after("ours", Status::Published), Unpushed::Nothing);
+        assert_eq!(after("another", Status::Published), Unpushed::Commits);
+        assert_eq!(after("ours", Status::Waiting { number: 1 }), Unpushed::Commits);
+        assert_eq!(after("ours", Status::Denied), Unpushed::Draft);
+        assert_eq!(after_snapshot(Outcome::Success, None), Unpushed::Commits);
+        assert_eq!(after_snapshot(Outcome::Parked, None), Unpushed::Draft);
+    }
+}

@@ -255,4 +255,4 @@ pub fn allowance_of(summary: &Summary) -> Allowance {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -12,7 +12,7 @@ fn now() -> Timestamp {
     Timestamp::from(chrono::DateTime::UNIX_EPOCH).plus(Duration::from_secs(60))
 }
 
-fn first() -> Summary {
+pub fn first() -> Summary {
     Summary {
         session_id: SessionId::from_u128(1),
         profile: "dev".parse().unwrap(),
@@ -47,7 +47,11 @@ fn first() -> Summary {
 }
 
 /// It has run for three seconds.
-fn ended(summary: Summary, outcome: Outcome, adjust: impl FnOnce(&mut SessionResult)) -> Summary {
+pub fn ended(
+    summary: Summary,
+    outcome: Outcome,
+    adjust: impl FnOnce(&mut SessionResult),
+) -> Summary {
     let mut result = SessionResult {
         end_timestamp: now(),
         ending: Ending::because(outcome, "why"),

@@ -1,4 +1,5 @@
 //! A pull request's branch, on real git.
 
+mod follow_ups;
 mod pushes;
 mod world;

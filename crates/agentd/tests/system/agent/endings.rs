@@ -36,6 +36,25 @@ fn a_stated_success_ends_the_session_at_once() {
 }
 
 #[test]
+fn a_title_outlasts_a_failed_verify_and_heads_the_commit() {
+    let titled = json!({ "outcome": "success", "evidence": "Half.", "title": "Add the work" });
+    let turns = [
+        Turn::call("end_session", titled),
+        Turn::bash("echo all > work"),
+        Turn::end("success", "All of it."),
+    ];
+    let mut agent = ScriptedAgent::with_every_turn("", turns);
+    agent.set("publish = \"branch\"\nverify = [\"test\", \"-e\", \"work\"]");
+
+    let session = agent.run().ended("success");
+
+    let proposal = json!({ "title": "Add the work", "summary": "All of it." });
+    assert_eq!(session.json["proposal"], proposal);
+    let message = format!("git -C origin log -1 --format=%B agentd/dev/{}", session.id);
+    assert_eq!(agent.rig.sh(&message).text(), "Add the work\n\nAll of it.");
+}
+
+#[test]
 fn a_second_plain_reply_is_a_success_unless_it_is_an_outcomes_name() {
     let turns = ["All done.", "Yes, it is.", "I have no key.", "`blocked`"].map(Turn::say);
     let agent = ScriptedAgent::with_every_turn("max_rounds = 1", turns);

@@ -24,6 +24,7 @@ macro_rules! on_every_forge {
     )+};
 }
 
+mod branch;
 mod checks;
 mod doctor;
 mod looks;

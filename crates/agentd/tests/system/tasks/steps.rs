@@ -37,6 +37,22 @@ fn only_the_command_parks_and_the_next_session_hears_why_it_woke() {
 }
 
 #[test]
+fn a_summary_outlasts_a_parking_and_counts_only_as_a_plain_file() {
+    let rig = Rig::with(Image::Busybox, "");
+    let script = r#"
+        [ -z "$AGENTD_WAKE" ] || exit 0
+        echo Early > .runa/summary.md; agentd park --ask Ready"#;
+    let id = rig.detach("dev", script);
+    sealed(&rig, &id).ended("parked");
+    rig.cli(&["say", &id, "Yes"]).exits(0);
+    assert_eq!(rig.wait(&id).json["proposal"], json!({ "title": "Early", "summary": "" }));
+
+    for script in ["echo Hi > hi; ln -s hi summary.md", "mkfifo summary.md"] {
+        assert!(rig.run(&format!("cd .runa; {script}")).json["proposal"].is_null());
+    }
+}
+
+#[test]
 fn a_blocked_command_asks_and_a_blocked_precheck_does_not() {
     let mut rig = Rig::default();
     rig.profile("dev", Image::Busybox, "")
