@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use agentd_core::text::short_digest;
 use agentd_testkit::{Image, Rig, Server, Turn, model, project, until};
 use serde_json::json;
 
@@ -16,6 +17,11 @@ fn rig_with_fixture(name: &str) -> Rig {
 fn rig_with_origin(name: &str) -> Rig {
     let mut rig = rig_with_fixture(name);
     rig.sh("rm -rf origin; git clone -q origin.bundle origin").exits(0);
+    // git clone wants a path to exist before it looks for a stand-in, and git fetch does not.
+    let digest = short_digest(b"/tmp/agentd-fixture/origin");
+    for profile in ["dev", "writer"] {
+        rig.sh(&format!("git init -q --bare state/cache/{profile}-{digest}/mirror")).exits(0);
+    }
     rig.env.extend([
         ("GIT_CONFIG_COUNT", "1".into()),
         ("GIT_CONFIG_KEY_0", format!("url.{}.insteadOf", rig.dir.display())),
