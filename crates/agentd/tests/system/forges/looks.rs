@@ -1,7 +1,8 @@
-//! What it costs to watch a forge on which nothing happens.
+//! When the daemon looks at a forge, and what that costs.
 
 use agentd_core::forge::{CheckState, Kind};
-use agentd_testkit::forges::{STRANGER, TestForge};
+use agentd_testkit::forges::{Asked, STRANGER, TestForge};
+use agentd_testkit::{free_port, http};
 
 use super::scene::Scene;
 
@@ -39,4 +40,26 @@ fn an_idle_look_costs_at_most_three_requests(kind: Kind) {
         assert!(looks.len() < 20, "{:#?}", &looks[15..]);
         looks.windows(5).any(|looks| looks[..4].iter().all(|requests| requests.len() <= 3))
     });
+}
+
+#[test]
+fn a_webhook_brings_the_next_look_forward_and_starts_no_run() {
+    let mut scene = Scene::on(TestForge::start(Kind::GitLab));
+    let address = format!("127.0.0.1:{}", free_port());
+    let keys = r#"forge.poll = "1h"
+        webhook = { secret_source = "SECRET", senders = ["maintainer"] }"#;
+    scene.rig.daemon_keys.insert("listen", address.as_str().into());
+    scene.rig.env.insert("SECRET", "the-hooks-secret".into());
+    scene.profile("dev", keys).start();
+    scene.until("the first look", |scene| {
+        scene.forge.front.requests().iter().any(Asked::begins_a_look)
+    });
+
+    let issue = scene.labelled_issue("");
+    let headers = ["X-Gitlab-Token: the-hooks-secret", "X-Gitlab-Event: Issue Hook"];
+    let event = r#"{ "user": { "username": "maintainer" } }"#;
+    http(&format!("POST http://{address}/hooks/dev"), &headers, event).is(202);
+
+    scene.in_review(issue, 1);
+    assert_eq!(scene.tasks().len(), 1);
 }

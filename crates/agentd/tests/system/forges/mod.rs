@@ -27,6 +27,7 @@ macro_rules! on_every_forge {
 mod branch;
 mod checks;
 mod doctor;
+mod guide;
 mod looks;
 mod outages;
 mod questions;
