@@ -166,8 +166,9 @@ async fn forward(port: u16, request: Request) -> Result<Response, axum::BoxError
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
 
-    let (head, body) = sender.send_request(request).await?.into_parts();
+    let (mut head, body) = sender.send_request(request).await?.into_parts();
     let body = to_bytes(Body::new(body), usize::MAX).await?;
+    head.headers.remove(header::TRANSFER_ENCODING);
     Ok(Response::from_parts(head, body.into()))
 }
 
