@@ -10,8 +10,10 @@ pub fn project() -> PathBuf {
 
 /// The agentd that was built with the tests.
 pub fn executable() -> PathBuf {
-    // Tests and benchmarks are built into the folder below the executable's.
-    std::env::current_exe().unwrap().parent().unwrap().with_file_name("agentd")
+    // Cargo and scripts/runner both put tests and benchmarks somewhere below the executable's folder.
+    let test = std::env::current_exe().unwrap();
+    let mut places = test.ancestors().map(|folder| folder.join("agentd"));
+    places.find(|path| path.is_file()).expect("agentd is built with the tests")
 }
 
 pub fn free_port() -> u16 {
