@@ -429,3 +429,43 @@ fn mail_for_a_profile_names_each_piece_that_it_lacks() {
         assert!(found.len() == 1 && found[0].contains(expected), "{found:?}");
     }
 }
+
+const ON_FORGE: &str = "repo = \"https://github.com/a/b\"\nrepo_token_source = \"TOKEN\"\n\
+                        publish = \"Pull-Request\"\n";
+
+#[test]
+fn a_forge_needs_only_its_senders() {
+    let config = parse(&format!("{PROFILE}{ON_FORGE}forge = {{ senders = [\" @Me \"] }}"));
+    let forge = config.profiles[0].forge.as_ref().unwrap();
+
+    assert!(forge.senders.include("me") && !forge.senders.include("mel"));
+    assert_eq!(forge.location.api_url, "https://api.github.com");
+    assert_eq!((forge.label.as_deref(), forge.poll), (None, Duration::from_secs(60)));
+    assert_eq!((forge.max_followups, forge.max_open, forge.draft), (10, 5, false));
+}
+
+#[test]
+fn a_forge_that_cannot_work_is_one_problem_with_its_remedy() {
+    let forge = |more: &str| format!("{PROFILE}{ON_FORGE}forge = {{ senders = [\"me\"]{more} }}\n");
+    let labelled = forge(", label = \"agent\"");
+
+    for (text, expected) in [
+        (format!("{PROFILE}{ON_FORGE}"), "add forge = { senders"),
+        (format!("{PROFILE}{ON_FORGE}forge = {{}}"), "anyone can write"),
+        (forge("").replace("\"me\"", "\"*\""), "no patterns"),
+        (forge("").replace("\"me\"", "\"me, you\""), "quotes of its own"),
+        (forge("").replace("Pull-Request", "branch"), "needs publish = \"pull-request\""),
+        (forge("").replace("Pull-Request", "pr"), "write never, branch, pull-request or approve"),
+        (forge("").replace("repo_token_source", "request"), "needs repo_token_source"),
+        (forge("").replace("github.com", "git.example"), "add kind"),
+        (forge(", kind = \"gitea\""), "repo is on GitHub"),
+        (forge(", poll = \"500ms\""), "the least is 1s"),
+        (forge(", label = \"a,b\""), "one label"),
+        (forge(", api_url = \"http://git.example\""), "unencrypted"),
+        (forge("") + "author = \"Site Bot\"", "a name and an address"),
+        (labelled.clone() + &labelled.replace("dev", "two").replace("agent", "Agent"), "line 8"),
+    ] {
+        let found = problems(&text);
+        assert!(matches!(&found[..], [only] if only.contains(expected)), "{text}\n{found:?}");
+    }
+}

@@ -121,3 +121,51 @@ fn paragraphs<const N: usize>(parts: [String; N]) -> String {
     let text = parts.collect::<Vec<_>>().join("\n\n");
     text.trim_start_matches("---\n\n").replace('\0', "")
 }
+
+#[cfg(test)]
+mod tests {
+    use chrono::NaiveDate;
+
+    use super::*;
+    use crate::metering::Tokens;
+
+    #[test]
+    fn a_description_has_the_closing_line_the_summary_and_the_evidence() {
+        let mut usage = Usage::default();
+        usage.add(Tokens { input_tokens: 1200, ..Tokens::default() }, Some(0.256), NaiveDate::MIN);
+        let account = Account {
+            title: Some(" Oil\nthe gate ".into()),
+            summary: "It is quiet now.\n```\n".into(),
+            verified_by: Some(vec!["sh".into(), "-c".into(), "echo `date`\ntrue".into()]),
+            usage,
+            seal_digest: "abc".into(),
+            ..Account::default()
+        };
+
+        assert_eq!(pull_title(&account, "The task"), "Oil the gate");
+        assert_eq!(
+            pull_description(&account, Some(7)),
+            "Closes #7\n\nIt is quiet now.\n```\n```\n\n---\n\n\
+             - **Verified:** `sh -c echo 'date' true` passed\n\
+             - **Cost:** $0.26, for 1200 tokens in 1 call\n\
+             - **Record:** session `00000000-0000-0000-0000-000000000000`, sealed as `abc`"
+        );
+    }
+
+    #[test]
+    fn without_words_of_the_sessions_there_is_the_tasks_title_and_no_empty_part() {
+        let account = Account::default();
+        assert_eq!(pull_title(&account, "The task"), "The task");
+        assert!(pull_description(&account, None).starts_with("- **Verified:** no `verify`"));
+    }
+
+    #[test]
+    fn the_longest_words_still_fit_a_forge_once_they_are_inert() {
+        let title = Some(" @a".repeat(1000));
+        let account = Account { title, summary: "<a".repeat(100_000), ..Account::default() };
+        let report = report(&Report { account: account.clone(), result: "<a".repeat(100_000) });
+
+        assert!(pull_title(&account, "").chars().count() <= 255 - "Draft: ".len());
+        assert!(report.chars().count() <= 65_536);
+    }
+}

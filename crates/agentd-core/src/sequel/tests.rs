@@ -217,3 +217,30 @@ proptest! {
         }
     }
 }
+
+fn with_pull_request(state: PullState) -> Summary {
+    let pull_request = Some(crate::forge::PullRequest { number: 8, url: "url".into(), state });
+    let task = Membership { pull_branch: Some("first".into()), pull_request, ..Default::default() };
+    Summary { task, ..first() }
+}
+
+#[test]
+fn a_follow_up_without_changes_leaves_its_task_waiting_only_for_an_open_pull_request() {
+    let awaits =
+        |state, outcome| awaits_review(&with_pull_request(state), outcome, &Default::default());
+
+    assert!(awaits(PullState::Open, Outcome::Success));
+    assert!(awaits(PullState::Open, Outcome::NothingReady));
+    assert!(!awaits(PullState::Open, Outcome::WorkFailed));
+    assert!(!awaits(PullState::Merged, Outcome::Success));
+}
+
+#[test]
+fn work_after_a_merge_gets_one_new_branch() {
+    let woken = next(&with_pull_request(PullState::Merged), SessionId::from_u128(2), now());
+    let branch = format!("agentd/dev/{}", woken.session_id);
+    assert_eq!(woken.task.pull_branch.as_ref(), Some(&branch));
+
+    let later = follow(&parked(woken, question())).unwrap().summary.task;
+    assert_eq!((later.pull_branch, later.pull_request), (Some(branch), None));
+}

@@ -144,3 +144,31 @@ fn write(path: &Path, content: &impl Serialize) -> Result<()> {
     let json = serde_json::to_vec(&Stored { version: VERSION, content })?;
     Ok(file::replace_durably(path, 0o600, &json)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_first_format_opens_and_comes_out_as_it_went_in() {
+        let fixture =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../agentd/tests/fixtures/forges-1");
+        let stored = ThreadStore(fixture.clone());
+        let [thread] = &stored.active().await.unwrap()[..] else { panic!("not one thread") };
+        assert_eq!(stored.key_of_pull(8).unwrap(), Some(thread.key));
+
+        let copy = ThreadStore(std::env::temp_dir().join(uuid::Uuid::new_v4().to_string()));
+        copy.put(thread.clone()).await.unwrap();
+        copy.put_cursor(stored.cursor().unwrap()).await.unwrap();
+        for name in ["active/issue-7.json", "pulls/8.json", "cursor.json"] {
+            let text = |folder: &Path| fs::read_to_string(folder.join(name)).unwrap();
+            assert_eq!(text(&copy.0), text(&fixture));
+        }
+
+        let dormant = Thread { is_active: false, due: Vec::new(), ..thread.clone() };
+        copy.put(dormant.clone()).await.unwrap();
+        assert_eq!(copy.active().await.unwrap(), []);
+        assert_eq!(copy.get(thread.key).unwrap(), Some(dormant));
+        fs::remove_dir_all(copy.0).unwrap();
+    }
+}

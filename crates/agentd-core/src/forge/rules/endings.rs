@@ -13,7 +13,12 @@ pub fn end(decision: &mut Decision, facts: &Facts, was_wanted: bool) -> bool {
     let Some(ending) = ending else { return false };
 
     decision.thread.was_closed_by_forge = true;
-    let pull_request = decision.thread.pull.as_ref().map(|pull| pull.request.clone());
+    // Work that has come after a merge is not merged with it.
+    let known = decision.standing.and_then(|standing| standing.pull_request.as_ref());
+    let pull_request = match known {
+        Some(known) if known.state == PullState::Merged => None,
+        _ => decision.thread.pull.as_ref().map(|pull| pull.request.clone()),
+    };
     decision.act(Action::Close { ending, pull_request });
     true
 }
