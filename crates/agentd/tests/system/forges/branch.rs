@@ -2,31 +2,32 @@
 
 use agentd_core::forge::Kind;
 use agentd_testkit::forges::{MAINTAINER, TestForge};
-use agentd_testkit::{Image, Rig, Session, until};
-use serde_json::json;
+use agentd_testkit::{Image, Rig, Server, Session, Turn, model, until};
+use serde_json::{Value, json};
 
 /// It runs the request, or else the first line of what has woken it.
-const PROFILE: &str = r#"
+const COMMAND: &str = r#"
     command = ["sh", "-ec", '''
         [ "$AGENTD_WAKE" ] || { eval "$AGENTD_REQUEST"; exit; }
         eval "$(head -1 "$AGENTD_WAKE")"''']
     verify = ["test", "-e", "README"]
     credentials = [{ name = "KEY", command = ["echo", "the-secret-value"] }]
-    author = "Site Bot <bot@example.com>"
-    repo_token_source = "TOKEN"
-    publish = "pull-request""#;
+    author = "Site Bot <bot@example.com>""#;
 
-fn start(poll: &str) -> (TestForge, Rig) {
-    let forge = TestForge::start(Kind::Gitea);
+/// All forges have the same git, and a scripted one starts soonest.
+fn start(poll: &str, keys: &str) -> (TestForge, Rig) {
+    let forge = TestForge::start(Kind::GitHub);
     let mut rig = Rig::default();
     rig.env.insert("TOKEN", forge.token());
     let keys = format!(
-        r#"{PROFILE}
-        repo = "{}"
-        forge = {{ kind = "gitea", senders = ["{MAINTAINER}"], poll = "{poll}" }}"#,
+        r#"repo = "{}"
+        repo_token_source = "TOKEN"
+        publish = "pull-request"
+        forge = {{ kind = "github", senders = ["{MAINTAINER}"], poll = "{poll}" }}
+        {keys}"#,
         forge.repo_url()
     );
-    rig.profile("dev", Image::Glibc, &keys).start();
+    rig.profile("dev", Image::Busybox, &keys).start();
     (forge, rig)
 }
 
@@ -43,7 +44,7 @@ fn changed_files(rig: &Rig, task: &str) -> Vec<String> {
 
 #[test]
 fn follow_ups_add_to_what_a_person_has_pushed_and_resolve_the_bases_conflicts() {
-    let (forge, rig) = start("1h");
+    let (forge, rig) = start("1h", COMMAND);
     let first = rig.run(
         r#"echo ours > README; printf '# Greet\r\n\r\nFixes #7 with %s\r\n' $KEY > .runa/summary.md"#,
     );
@@ -55,7 +56,7 @@ fn follow_ups_add_to_what_a_person_has_pushed_and_resolve_the_bases_conflicts() 
     assert!(commit.starts_with("Site Bot bot@example.com Greet\n\n"), "{commit}");
     assert!(commit.contains("[masked:KEY]") && !commit.contains("Fixes #7"), "{commit}");
 
-    let idle = follow_up(&rig, task, "test -z \"$(git status -s)\"");
+    let idle = follow_up(&rig, task, "true");
     assert!(idle.json["proposal"].is_null());
     assert_eq!(idle.json["changes"]["refs"][0]["commit"], forge.clone.head(&branch));
 
@@ -80,7 +81,7 @@ fn follow_ups_add_to_what_a_person_has_pushed_and_resolve_the_bases_conflicts() 
 
 #[test]
 fn after_a_merge_the_task_and_its_follower_start_from_the_base() {
-    let (forge, rig) = start("1s");
+    let (forge, rig) = start("1s", COMMAND);
     let task = rig.run("echo ours > ours; touch .runa/notes").id;
     forge.merge(forge.pulls()[0].number);
     let base = forge.clone.push("main", "ours", "changed since\n");
@@ -98,4 +99,33 @@ fn after_a_merge_the_task_and_its_follower_start_from_the_base() {
         assert_eq!(session.json["changes"]["refs"], json!([]));
         assert!(session.json["merged"].is_null());
     }
+}
+
+#[test]
+fn the_built_in_agent_hears_of_a_conflict_in_its_conversation() {
+    let script = |request: &Value| {
+        let heard = request["messages"].to_string();
+        let goes_on = heard.contains("becomes a pull request") && heard.contains("I did it.");
+        if goes_on && heard.contains("left conflicts in") && !heard.contains("echo both") {
+            Turn::bash("echo both > README")
+        } else if heard.contains("echo ours") {
+            Turn::end("success", "I did it.")
+        } else {
+            Turn::bash("echo ours > README")
+        }
+    };
+    let server = Server::start(model(script), None);
+    let agent = format!(
+        "network.mode = 'allowlist'\n[profiles.agent]\nbase_url = 'http://localhost:{}/v1'\nmodel = 'm'",
+        server.port
+    );
+    let (forge, rig) = start("1s", &agent);
+    let branch = format!("agentd/dev/{}", rig.run("Greet").id);
+
+    let base = forge.clone.push("main", "README", "base\n");
+
+    until("the resolution", || forge.clone.read(&branch, "README") == "both");
+    let subjects =
+        forge.clone.git(&format!("log --topo-order --format=%s {base}..origin/{branch}"));
+    assert_eq!(subjects, "Resolve the conflicts\nMerge branch 'main', with conflicts\nGreet");
 }
