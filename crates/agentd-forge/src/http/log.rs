@@ -1,6 +1,7 @@
 //! Reads a job's log, and keeps its end.
 
 use reqwest::Url;
+use reqwest::header::CONTENT_TYPE;
 
 use super::client::Client;
 use super::transport::Request;
@@ -21,6 +22,12 @@ pub async fn log_end(client: &Client, url: Url) -> Result<Option<String>> {
         }
         let reply = client.transport.read(&request, response).await?;
         return client.failures.general(&reply).map_or(Ok(None), Err);
+    }
+
+    let kind = response.headers().get(CONTENT_TYPE);
+    if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
+        let reply = client.transport.read(&request, response).await?;
+        return Err(client.nonsense(&reply, "a web page"));
     }
 
     let (mut end, mut total) = (Vec::new(), 0);

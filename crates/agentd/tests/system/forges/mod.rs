@@ -25,7 +25,9 @@ macro_rules! on_every_forge {
 }
 
 mod branch;
+mod adapters;
 mod checks;
+mod contract;
 mod doctor;
 mod guide;
 mod looks;
