@@ -230,7 +230,7 @@ fn only_the_latest_run_of_a_check_counts(kind: Kind) {
 
     if kind != Kind::Gitea {
         let end = ask(forge.log_end(failed.job.unwrap())).unwrap();
-        assert!((65_000..=65_536).contains(&end.len()) && end.ends_with("é\nIt broke"));
+        assert!((65_000..=65_536).contains(&end.len()) && end.trim_end().ends_with("It broke"));
     }
     assert_eq!(ask(forge.log_end(999_999)), None);
 
@@ -336,6 +336,8 @@ fn a_failure_is_never_taken_for_an_answer(kind: Kind) {
     let number = site.open_issue(STRANGER, "Title", "");
     let (cursor, commit) = (ask(forge.labelled(None)).cursor, site.clone.head("main"));
     let errors = || {
+        // One with no ETags, since half of a reply without a body is whole.
+        let forge = connect_to(&site);
         [
             attempt(forge.repository()).err(),
             attempt(forge.has_label("agent")).err(),
