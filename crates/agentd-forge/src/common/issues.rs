@@ -101,7 +101,8 @@ pub async fn labelled(client: &Client, label: Option<&str>) -> Result<Changes> {
 
     // The filter may mind the case, and takes a comma as parting two labels.
     let known: Vec<Label> = list(client, client.repo("labels")).await?.items;
-    let label = known.iter().map(|it| &*it.name).find(|it| is_same_label(it, label)).unwrap_or(label);
+    let label =
+        known.iter().map(|it| &*it.name).find(|it| is_same_label(it, label)).unwrap_or(label);
     let filter =
         if label.contains(',') { String::new() } else { format!("&labels={}", escape(label)) };
     let mut found = read(client, &format!("state=open{filter}")).await?;

@@ -156,6 +156,9 @@ fn a_moved_issue_is_gone_and_one_behind_a_proxys_page_is_not() {
 fn an_issue_that_leaves_a_list_while_it_is_read_hides_no_other() {
     let open = Arc::new(Mutex::new(vec![1, 2, 3, 4]));
     let (_server, forge) = pretend(Kind::GitHub, move |target, _| {
+        if target.starts_with("/labels") {
+            return Json(json!([])).into_response();
+        }
         let mut open = open.lock().unwrap();
         let mut pages = open.chunks(2).map(|page| page.iter().map(|it| an_issue(*it, "a/b")));
         if target.ends_with("?page=2") {

@@ -60,6 +60,7 @@ pub fn issue(forge: &dyn Forge, number: u64) -> Issue {
 fn the_repository_says_what_the_token_lacks(kind: Kind) {
     let (site, forge) = start(kind);
 
+    until("the first push to be noticed", || ask(forge.repository()).default_branch.is_some());
     let repository = ask(forge.repository());
     assert_eq!(repository.default_branch.as_deref(), Some("main"));
     assert_eq!(repository.missing_rights, [""; 0]);

@@ -24,8 +24,8 @@ macro_rules! on_every_forge {
     )+};
 }
 
-mod branch;
 mod adapters;
+mod branch;
 mod checks;
 mod contract;
 mod doctor;
