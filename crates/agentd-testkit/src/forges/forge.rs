@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use agentd_core::forge::Kind;
+use serde_json::Value;
 
 use super::checkout::Checkout;
 use super::front::Front;
@@ -10,7 +11,7 @@ use super::gitea::{Gitea, GiteaApi};
 use super::scripted::{Scripted, serve};
 use super::site::{BOT, MAINTAINER, Site};
 use super::{github, gitlab};
-use crate::{Server, free_port};
+use crate::{Server, free_port, until};
 
 /// It derefs to its [`Site`]. What people do there and in `clone` passes by `front`.
 pub struct TestForge {
@@ -36,7 +37,13 @@ impl TestForge {
         let front = Front::start(port);
         let gitea = Gitea::start(port, &front.url);
         let api = gitea.api;
-        (Self::new(Kind::Gitea, port, front, Box::new(gitea)), api)
+        let forge = Self::new(Kind::Gitea, port, front, Box::new(gitea));
+
+        let repository = format!("GET repos/{}", forge.path());
+        until("Gitea to take note of the first push", || {
+            api.call(MAINTAINER, &repository, Value::Null)["empty"] == false
+        });
+        (forge, api)
     }
 
     /// For a test that also moves the clock, or shortens the pages.

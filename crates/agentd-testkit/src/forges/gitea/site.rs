@@ -168,7 +168,9 @@ impl Site for Gitea {
         // Gitea refuses while it looks for conflicts, which it does after each push.
         let request = format!("POST repos/{PATH}/pulls/{pull}/merge");
         until("Gitea to merge", || {
-            self.api.attempt(MAINTAINER, &request, json!({ "Do": "merge" })).status == 200
+            let reply = self.api.attempt(MAINTAINER, &request, json!({ "Do": "merge" }));
+            eprintln!("{request}: {} {}", reply.status, reply.body);
+            reply.status == 200
         });
     }
 

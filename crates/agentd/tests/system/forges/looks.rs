@@ -58,7 +58,7 @@ fn a_webhook_brings_the_next_look_forward_and_starts_no_run() {
     let issue = scene.labelled_issue("");
     let headers = ["X-Gitlab-Token: the-hooks-secret", "X-Gitlab-Event: Issue Hook"];
     let event = r#"{ "user": { "username": "maintainer" } }"#;
-    http(&format!("POST http://{address}/hooks/dev"), &headers, event).is(202);
+    http(&format!("POST http://{address}/hooks/dev"), &headers, event).is(200);
 
     scene.in_review(issue, 1);
     assert_eq!(scene.tasks().len(), 1);

@@ -27,7 +27,8 @@ fn run_returns_with_an_open_draft_whose_summary_stays_text(kind: Kind) {
     assert_eq!(scene.forge.pulls(), std::slice::from_ref(&pull));
     let closing = format!("Fixes #{other}");
     for text in [&pull.description, &scene.said(on_pull)[0]] {
-        assert_has(text, &["everyone", "Fixes", "/merge", "/close"]);
+        let visible: String = text.chars().filter(char::is_ascii).collect();
+        assert_has(&visible, &["@everyone", &closing, "\n/merge\n/close"]);
         assert!(!["@everyone", &closing, "\n/"].iter().any(|it| text.contains(it)), "{text}");
     }
 

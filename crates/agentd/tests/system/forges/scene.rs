@@ -23,7 +23,7 @@ const AGENT: &str = r#"
 
 const NOTICES: &str = r#"[[notify]]
     command = ["sh", "-c", "cat >> notices"]
-    on = ["failure", "question", "approval", "outage", "published"]
+    on = ["failure", "stalled", "question", "approval", "outage", "published"]
     "#;
 
 pub struct Scene {
@@ -68,7 +68,8 @@ impl Scene {
             ("forge.label", json!("agent")),
             ("forge.poll", json!("1s")),
         ];
-        let kept = usual.iter().filter(|(key, _)| !keys.contains(&format!("{key} =")));
+        let is_set = |key: &str| keys.lines().any(|line| line.trim_start().starts_with(key));
+        let kept = usual.iter().filter(|(key, _)| !is_set(&format!("{key} =")));
         let kept: String = kept.map(|(key, value)| format!("{key} = {value}\n")).collect();
         self.rig.profile(name, Image::Busybox, &(kept + keys))
     }
