@@ -87,7 +87,7 @@ fn evidence(Account { session_id, verified_by, usage, seal_digest, .. }: &Accoun
         None => "no `verify` command has passed on this".into(),
     };
     format!(
-        "- **Verified:** {verified}\n- **Cost:** {}\n\
+        "- **Verified:** {verified}\n- **Cost so far:** {}\n\
          - **Record:** session `{session_id}`, sealed as `{seal_digest}`",
         cost(usage)
     )
@@ -147,7 +147,7 @@ mod tests {
             pull_description(&account, Some(7)),
             "Closes #7\n\nIt is quiet now.\n```\n```\n\n---\n\n\
              - **Verified:** `sh -c echo 'date' true` passed\n\
-             - **Cost:** $0.26, for 1200 tokens in 1 call\n\
+             - **Cost so far:** $0.26, for 1200 tokens in 1 call\n\
              - **Record:** session `00000000-0000-0000-0000-000000000000`, sealed as `abc`"
         );
     }

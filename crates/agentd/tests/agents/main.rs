@@ -4,3 +4,4 @@ mod conversations;
 mod example;
 mod gateway;
 mod mcp;
+mod pull_requests;
