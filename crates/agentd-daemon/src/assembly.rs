@@ -242,6 +242,7 @@ pub async fn assemble(first: Config, file: ConfigFile, reserves: Arc<Reserves>) 
         clients,
         presenter: presenter.clone(),
         notifier: notifier.clone(),
+        publisher: publisher.clone(),
         intake: intake.clone(),
         follow_ups: FollowUps { intake: intake.clone(), mailbox: tasks.mailbox.clone() },
         closer: Closer { intake: intake.clone(), stopper: tasks.stopper.clone() },

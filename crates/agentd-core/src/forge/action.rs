@@ -14,9 +14,9 @@ use crate::task::{TaskId, Wake};
 pub enum Action {
     Start(Start),
     /// A person has asked for more. The task starts afresh.
-    Wake(Wake),
+    WakeForSender(Wake),
     /// Nobody has asked, so the task goes on with what it has left.
-    FollowUp(Wake),
+    WakeForTrouble(Wake),
     Answer {
         id: Uuid,
         text: String,

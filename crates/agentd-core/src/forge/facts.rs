@@ -25,12 +25,18 @@ pub struct PullFacts {
     /// `None` if it has been deleted.
     pub pull: Option<Pull>,
     pub comments: Vec<Comment>,
-    /// The commits of its branch and of its base. The rest is about these, and all of it is read
-    /// only while the task waits for a review.
-    pub head: Option<String>,
-    pub base_head: Option<String>,
+    /// Read only while the task waits for a review.
+    pub head: Option<HeadFacts>,
+}
+
+/// About the commit that the pull request's branch is at.
+#[derive(Clone, Debug, Default)]
+pub struct HeadFacts {
+    pub commit: String,
     pub checks: Vec<Check>,
     /// By the check's id.
     pub log_ends: BTreeMap<String, String>,
+    /// The commit of the base, if the head has just been tested against it.
+    pub tested_base: Option<String>,
     pub conflicts: Vec<String>,
 }

@@ -26,7 +26,7 @@ mod wording;
 pub use account::Account;
 pub use action::{Action, Start};
 pub use briefing::within;
-pub use facts::{Facts, IssueFacts, PullFacts};
+pub use facts::{Facts, HeadFacts, IssueFacts, PullFacts};
 pub use location::{Kind, Location};
 pub use marker::Marker;
 pub use model::{

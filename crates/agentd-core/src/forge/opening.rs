@@ -10,8 +10,8 @@ pub enum Opening {
         closed: Option<u64>,
     },
     Keep(PullRequest),
-    /// Nothing is pushed, for this reason.
-    Withhold(String),
+    /// It has been merged or closed while the session ran, so nothing is pushed.
+    TooLate(PullRequest),
 }
 
 impl Opening {
@@ -24,7 +24,7 @@ impl Opening {
             PullState::Open => Self::Keep(found.into()),
             // Someone has started the task again since.
             PullState::Closed if was_closed => Self::Open { closed: Some(found.number) },
-            state => Self::Withhold(format!("{} has been {state} meanwhile", found.url)),
+            _ => Self::TooLate(found.into()),
         }
     }
 }
@@ -45,11 +45,11 @@ mod tests {
         assert_eq!(choose(PullState::Closed, PullState::Closed), Opening::Open { closed: Some(3) });
         assert_eq!(
             choose(PullState::Open, PullState::Closed),
-            Opening::Withhold("u has been closed meanwhile".into())
+            Opening::TooLate((&pull(PullState::Closed)).into())
         );
         assert_eq!(
             choose(PullState::Closed, PullState::Merged),
-            Opening::Withhold("u has been merged meanwhile".into())
+            Opening::TooLate((&pull(PullState::Merged)).into())
         );
         assert!(matches!(choose(PullState::Closed, PullState::Open), Opening::Keep(_)));
     }

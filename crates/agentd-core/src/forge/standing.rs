@@ -69,8 +69,8 @@ impl Standing {
 }
 
 impl Progress {
-    pub fn has_ended(&self) -> bool {
-        matches!(self, Self::Done(_) | Self::Failed(_) | Self::Stopped { .. })
+    pub fn is_open(&self) -> bool {
+        !matches!(self, Self::Done(_) | Self::Failed(_) | Self::Stopped { .. })
     }
 
     /// Whether the branch's head is the task's latest work.

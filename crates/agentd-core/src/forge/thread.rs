@@ -19,7 +19,7 @@ use crate::task::TaskId;
 #[serde(rename_all = "snake_case")]
 pub enum Key {
     Issue(u64),
-    /// One that no issue has started.
+    /// The thread's first task, if no issue has started that.
     Task(TaskId),
 }
 
@@ -54,12 +54,14 @@ pub struct ThreadIssue {
     pub label: Option<String>,
     /// Whether the issue was last seen open, with the label from a listed sender.
     pub is_wanted: bool,
+    /// Or moved. Nothing can be written on it then.
+    pub is_deleted: bool,
     /// The id of the last such labelling.
     pub labelling: Option<String>,
     /// A digest of the title and the text which that labelling vouches for.
     pub vouched_text: Option<String>,
     /// Set while that labelling has yet to start the task.
-    pub obstacle: Option<Obstacle>,
+    pub not_started: Option<NotStarted>,
     /// The status comment's id, and a digest of its text.
     pub status_id: Option<String>,
     pub status_text: String,
@@ -67,7 +69,7 @@ pub struct ThreadIssue {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Obstacle {
+pub enum NotStarted {
     Blockers(Vec<String>),
     /// The profile is paused, or the queue is full.
     Intake,
@@ -91,7 +93,8 @@ pub struct ThreadPull {
 
 impl Key {
     pub fn of(summary: &Summary) -> Self {
-        summary.task.issue.map_or(Self::Task(summary.task_id()), Self::Issue)
+        let first_task = summary.task.takes_over.unwrap_or(summary.task_id());
+        summary.task.issue.map_or(Self::Task(first_task), Self::Issue)
     }
 
     pub fn issue(self) -> Option<u64> {
@@ -132,7 +135,7 @@ impl Thread {
     /// Takes over what the task knows.
     pub fn follow(&mut self, standing: &Standing) {
         self.task = Some(standing.task);
-        self.was_closed_by_forge &= standing.progress.has_ended();
+        self.was_closed_by_forge &= !standing.progress.is_open();
 
         let number = self.pull.as_ref().map(|pull| pull.request.number);
         match &standing.pull_request {
@@ -178,11 +181,21 @@ impl Thread {
     }
 
     pub fn is_blocked(&self) -> bool {
-        matches!(self.issue.obstacle, Some(Obstacle::Blockers(_)))
+        matches!(self.issue.not_started, Some(NotStarted::Blockers(_)))
+    }
+
+    pub fn is_blocked_by(&self, issue: u64) -> bool {
+        let Some(NotStarted::Blockers(blockers)) = &self.issue.not_started else { return false };
+        blockers.iter().any(|blocker| blocker.ends_with(&format!("#{issue}")))
+    }
+
+    /// The number of its issue, if that can be written on.
+    pub fn live_issue(&self) -> Option<u64> {
+        if self.issue.is_deleted { None } else { self.key.issue() }
     }
 
     pub fn waits_for_intake(&self) -> bool {
-        self.issue.obstacle == Some(Obstacle::Intake)
+        self.issue.not_started == Some(NotStarted::Intake)
     }
 
     pub fn status_marker(&self) -> Marker {

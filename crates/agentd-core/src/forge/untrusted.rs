@@ -28,6 +28,9 @@ pub fn inert_markdown(text: &str) -> String {
 }
 
 fn break_up(text: &str, acts: impl Fn(&str, &str) -> bool) -> String {
+    // A forge may drop these, which would join what is apart here.
+    let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}");
+
     let mut inert = String::with_capacity(text.len());
     for (at, character) in text.char_indices() {
         let (before, after) = text.split_at(at);
@@ -137,6 +140,7 @@ mod tests {
             ("RESOLVED https://x.example/a/b/issues/7", "R·ESOLVED https://x.example/a/b/issues/7"),
             ("fix GH-7, implements\n!8", "f·ix GH-7, i·mplements\n!8"),
             ("done\r/merge\n  /close", "done\n·/merge\n  ·/close"),
+            ("\0/merge <\0b>", "\u{fffd}/merge <\u{fffd}b>"),
             ("<!-- agentd --> <b>", "<·!-- agentd --> <·b>"),
             ("&#64;all &commat;all", "&·#64;all &·commat;all"),
             ("![x](https://x.example)", "!·[x](https://x.example)"),

@@ -3,7 +3,7 @@
 use super::account::Account;
 use super::pull_request::PullState;
 use super::standing::{Progress, Report, Standing};
-use super::thread::Obstacle;
+use super::thread::NotStarted;
 use super::untrusted::{inert_markdown, inert_message};
 use crate::metering::Usage;
 use crate::text::{count, shorten};
@@ -42,16 +42,20 @@ pub fn limit(max_followups: u32) -> String {
     )
 }
 
-pub fn status_of_obstacle(obstacle: &Obstacle) -> String {
-    let text = match obstacle {
-        Obstacle::Blockers(issues) => {
+pub fn status_before_start(cause: &NotStarted) -> String {
+    let text = match cause {
+        NotStarted::Blockers(issues) => {
             format!("waits for what blocks this issue: {}.", sentence(&issues.join(", ")))
         }
-        Obstacle::Intake => "will start on this later. It is paused, or its queue is full.".into(),
-        Obstacle::StrangersEdit => "has not started, because the issue may have been edited since \
+        NotStarted::Intake => {
+            "will start on this later. It is paused, or its queue is full.".into()
+        }
+        NotStarted::StrangersEdit => {
+            "has not started, because the issue may have been edited since \
             it was labelled, by someone who is not a listed sender. Read it again, then remove the \
             label and add it anew."
-            .into(),
+                .into()
+        }
     };
     format!("**agentd** {text}")
 }
@@ -119,7 +123,7 @@ fn one_line(text: &str) -> String {
 fn paragraphs<const N: usize>(parts: [String; N]) -> String {
     let parts = parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty());
     let text = parts.collect::<Vec<_>>().join("\n\n");
-    text.trim_start_matches("---\n\n").replace('\0', "")
+    text.trim_start_matches("---\n\n").to_owned()
 }
 
 #[cfg(test)]

@@ -49,6 +49,9 @@ pub struct Membership {
     /// As it stood when this session was queued.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<PullRequest>,
+    /// The task that opened that pull request, if its records are gone and it had no issue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takes_over: Option<TaskId>,
     /// Whether an earlier session has left work or a wait, or someone has written to the task. Then
     /// `precheck` cannot find that there is nothing to do.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

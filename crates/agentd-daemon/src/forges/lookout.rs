@@ -29,11 +29,14 @@ impl Lookout {
         };
 
         let may_start = site.may_start();
-        let has_closed_issue =
-            listing.changed.iter().any(|it| matches!(it.subject, Subject::Issue(_)) && !it.is_open);
+        let closed_issue = |change: &Change| match change.subject {
+            Subject::Issue(number) if !change.is_open => Some(number),
+            _ => None,
+        };
+        let closed: Vec<u64> = listing.changed.iter().filter_map(closed_issue).collect();
         let is_affected = |thread: &&Thread| {
             cursor.is_none()
-                || (thread.is_blocked() && has_closed_issue)
+                || closed.iter().any(|issue| thread.is_blocked_by(*issue))
                 || (thread.waits_for_intake() && may_start)
         };
         let mut stale: Vec<Key> = agenda.active().filter(is_affected).map(|it| it.key).collect();

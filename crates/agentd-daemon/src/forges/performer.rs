@@ -1,6 +1,6 @@
 //! Does what is due for a thread. Doing any of it a second time changes nothing.
 
-use agentd_core::forge::{Action, Marker, Start, Subject, Thread};
+use agentd_core::forge::{Action, Key, Marker, Start, Subject, Thread};
 use agentd_core::notice::Occasion;
 use agentd_core::summary::Trigger;
 use agentd_core::talk::Say;
@@ -18,9 +18,9 @@ pub async fn perform(site: Site<'_>, thread: &mut Thread, action: Action) -> Res
     let task = thread.task.context("the thread has no task");
 
     match action {
-        Action::Start(start) => begin(site, thread.key.issue(), start).await?,
-        Action::Wake(wake) => follow_ups.asked(task?, wake).await?,
-        Action::FollowUp(wake) => follow_ups.unasked(task?, wake).await?,
+        Action::Start(start) => begin(site, thread.key, start).await?,
+        Action::WakeForSender(wake) => follow_ups.for_sender(task?, wake).await?,
+        Action::WakeForTrouble(wake) => follow_ups.for_trouble(task?, wake).await?,
         Action::Answer { id, text } => {
             let say = Say { text, message_id: Some(id), ..Say::default() };
             follow_ups.mailbox.say(task?, say, own_uid()).await?;
@@ -43,18 +43,21 @@ pub async fn perform(site: Site<'_>, thread: &mut Thread, action: Action) -> Res
     Ok(true)
 }
 
-async fn begin(site: Site<'_>, issue: Option<u64>, start: Start) -> Result<(), Refusal> {
+async fn begin(site: Site<'_>, key: Key, start: Start) -> Result<(), Refusal> {
     let intake = &site.parts.intake;
     let request = RunRequest {
         session_id: Some(start.task),
         profile: site.profile.name.to_string(),
-        work_unit: issue.map(|number| number.to_string()),
+        work_unit: key.issue().map(|number| number.to_string()),
         title: Some(start.title).filter(|title| !title.trim().is_empty()),
         request: Some(start.request),
         ..RunRequest::default()
     };
     let mut summary = intake.summarize(&request, Trigger::Forge)?;
-    summary.task.issue = issue;
+    match key {
+        Key::Issue(number) => summary.task.issue = Some(number),
+        Key::Task(first) => summary.task.takes_over = Some(first),
+    }
     if let Some((pull_request, branch)) = start.pull {
         summary.task.pull_request = Some(pull_request);
         summary.task.pull_branch = Some(branch);

@@ -1,8 +1,7 @@
 //! Reads what the forge says of one thread. All of its text comes back masked.
 
 use agentd_core::forge::{
-    Check, CheckState, Comment, Facts, IssueFacts, PullFacts, PullState, Standing, Subject, Thread,
-    ThreadPull,
+    Check, Comment, Facts, HeadFacts, IssueFacts, Pull, PullFacts, PullState, Subject, Thread,
 };
 use agentd_forge::Error;
 use anyhow::Result;
@@ -14,19 +13,15 @@ use super::site::Site;
 const MOST_LOGS: usize = 8;
 
 /// The issue comes first. If a merge has closed it, the pull request then shows that merge.
-pub async fn read(site: Site<'_>, thread: &Thread, standing: Option<&Standing>) -> Result<Facts> {
-    let progress = standing.map(|standing| &standing.progress);
-    let is_task_open = progress.is_some_and(|progress| !progress.has_ended());
+pub async fn read(site: Site<'_>, thread: &Thread, is_task_open: bool) -> Result<Facts> {
     let mut facts = Facts::default();
-
     if let Some(number) = thread.key.issue()
         && let Some(label) = thread.label(site.settings, is_task_open)
     {
         facts.issue = Some(read_issue(site, number, label, is_task_open).await?);
     }
     if let Some(pull) = thread.pull.as_ref().filter(|it| it.request.state != PullState::Merged) {
-        let is_in_review = progress.is_some_and(|progress| progress.is_in_review());
-        facts.pull = Some(read_pull(site, pull, is_in_review).await?);
+        facts.pull = Some(read_pull(site, pull.request.number).await?);
     }
     Ok(facts)
 }
@@ -53,34 +48,41 @@ async fn read_issue(
     Ok(IssueFacts { label, issue: Some(issue), comments: comments?, blockers: blockers? })
 }
 
-async fn read_pull(site: Site<'_>, known: &ThreadPull, is_in_review: bool) -> Result<PullFacts> {
-    let (forge, number) = (site.forge(), known.request.number);
-    let Some(pull) = forge.pull(number).await? else { return Ok(PullFacts::default()) };
+async fn read_pull(site: Site<'_>, number: u64) -> Result<PullFacts> {
+    let Some(pull) = site.forge().pull(number).await? else { return Ok(PullFacts::default()) };
     let comments = comments_on(site, Subject::Pull(number)).await?;
-    let mut facts = PullFacts { pull: Some(pull.clone()), comments, ..PullFacts::default() };
-    if pull.state != PullState::Open || !is_in_review {
-        return Ok(facts);
-    }
+    Ok(PullFacts { pull: Some(pull), comments, head: None })
+}
+
+/// Adds the checks and conflicts of the thread's pull request, if that is open.
+pub async fn read_head(site: Site<'_>, thread: &Thread, facts: &mut Facts) -> Result<()> {
+    let (Some(known), Some(facts)) = (&thread.pull, &mut facts.pull) else { return Ok(()) };
+    let Some(Pull { state: PullState::Open, base, .. }) = &facts.pull else { return Ok(()) };
 
     // By the branch, because a pull request's own head lags behind a push.
-    (facts.head, facts.base_head) =
-        try_join!(forge.head_of(&known.branch), forge.head_of(&pull.base))?;
-    let Some(head) = &facts.head else { return Ok(facts) };
+    let forge = site.forge();
+    let (commit, base_head) = try_join!(forge.head_of(&known.branch), forge.head_of(base))?;
+    let Some(commit) = commit else { return Ok(()) };
+    let checks = checks_of(site, &commit).await?;
+    let mut head = HeadFacts { commit, checks, ..HeadFacts::default() };
 
-    facts.checks = checks_of(site, head).await?;
-    let failed = facts.checks.iter().filter(|check| check.state == CheckState::Failed);
-    for check in failed.take(MOST_LOGS) {
+    let new_failures = head.checks.iter().filter(|it| known.is_new_failure(&head.commit, it));
+    for check in new_failures.take(MOST_LOGS) {
         if let Some(job) = check.job
             && let Some(log) = forge.log_end(job).await?
         {
-            facts.log_ends.insert(check.id.clone(), site.client.masker.text(&log));
+            head.log_ends.insert(check.id.clone(), site.client.masker.text(&log));
         }
     }
 
-    if (&facts.head, &facts.base_head) != (&known.head, &known.tested_base) {
-        facts.conflicts = site.conflicts(&[&known.branch], &pull.base).await?.concat();
+    let is_tested = known.head.as_ref() == Some(&head.commit) && known.tested_base == base_head;
+    // If git fails, the probe of the base tries again, and reports it.
+    if !is_tested && let Ok(conflicts) = site.conflicts(&[&known.branch], base).await {
+        head.tested_base = base_head;
+        head.conflicts = conflicts.concat();
     }
-    Ok(facts)
+    facts.head = Some(head);
+    Ok(())
 }
 
 /// A token that may not read checks must not keep reviews from the task. `doctor` tells of it.

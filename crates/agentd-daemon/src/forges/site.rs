@@ -13,6 +13,7 @@ use crate::credentials;
 use crate::forge_clients::{ForgeClient, ForgeClients};
 use crate::live::Presenter;
 use crate::notify::Notifier;
+use crate::publish::Publisher;
 use crate::queue::Intake;
 use crate::store::pauses::Pauses;
 use crate::store::state_dir::StateDir;
@@ -25,6 +26,7 @@ pub struct ForgeParts {
     pub clients: Arc<ForgeClients>,
     pub presenter: Arc<Presenter>,
     pub notifier: Arc<Notifier>,
+    pub publisher: Arc<Publisher>,
     pub intake: Arc<Intake>,
     pub follow_ups: FollowUps,
     pub closer: Closer,

@@ -1,6 +1,7 @@
 //! Reads how a task stands. What the forge will be told of it comes back masked.
 
-use agentd_core::forge::{Progress, PullState, Report, Standing};
+use agentd_core::forge::{Progress, PullState, Report, Standing, Thread};
+use agentd_core::names::SessionId;
 use agentd_core::outcome::{Ending, Outcome};
 use agentd_core::publish::{Publication, Status};
 use agentd_core::sequel::{Hold, allowance_of};
@@ -12,12 +13,18 @@ use uuid::Uuid;
 use super::site::Site;
 use crate::publish::account_of;
 use crate::store::ledger::{Entry, TaskIndex};
-use crate::tasks::History;
+use crate::tasks::{History, own_uid};
 
 /// `None` once its records are gone.
-pub async fn read(site: Site<'_>, task: TaskId) -> Result<Option<Standing>> {
+pub async fn read(site: Site<'_>, task: TaskId, thread: &Thread) -> Result<Option<Standing>> {
     let ledger = &site.parts.intake.ledger;
-    let Some(history) = History::read_all(ledger, &[task]).await?.pop() else { return Ok(None) };
+    let Some(mut history) = History::read_all(ledger, &[task]).await?.pop() else {
+        return Ok(None);
+    };
+    if let Some(session) = lost_push(&history, thread) {
+        site.parts.publisher.push_again(session, own_uid()).await?;
+        history = History::read(ledger, task).await?;
+    }
     let latest = &history.latest().summary;
 
     let mut reports = Vec::new();
@@ -40,6 +47,18 @@ pub async fn read(site: Site<'_>, task: TaskId) -> Result<Option<Standing>> {
         followups: allowance_of(latest).followups,
         reports,
     }))
+}
+
+/// A rebuilt ledger does not know how a push stood. Unless its commit is the branch's head, the
+/// push is planned anew, with any approval that it needs.
+fn lost_push(history: &History, thread: &Thread) -> Option<SessionId> {
+    let last = history.current();
+    if last.publication.is_some() || last.wait() != Some(&Wait::Review) {
+        return None;
+    }
+    let commit = Publication::of(&last.summary)?.commit;
+    let head = thread.pull.as_ref().and_then(|pull| pull.head.as_ref());
+    (head != Some(&commit)).then_some(last.summary.session_id)
 }
 
 fn progress(site: Site, history: &History) -> Progress {

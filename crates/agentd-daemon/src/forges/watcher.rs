@@ -23,6 +23,9 @@ use crate::store::threads::ThreadStore;
 const LEAST_BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
+/// By then the forge is most likely down, and the other threads wait for the next look.
+const MOST_FAILURES_IN_A_ROW: usize = 3;
+
 /// A webhook does not say what to ask about, so its look takes more turns.
 const TURNS_AFTER_WEBHOOK: usize = 6;
 
@@ -143,22 +146,32 @@ impl Watcher {
 
     async fn attend_to_all(&mut self, site: Site<'_>) -> Result<()> {
         let mut result = Ok(());
-        while let Some((key, item)) = self.agenda.take_next() {
-            match clerk::attend(site, &mut self.agenda, key, item).await {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(error) => result = Err(error),
+        let mut failures_in_a_row = 0;
+        while let Some((key, mut item)) = self.agenda.take_next() {
+            let attended = clerk::attend(site, &mut self.agenda, key, &mut item).await;
+            if !matches!(attended, Ok(true)) {
+                self.agenda.put_off(key, item);
             }
-            self.agenda.put_off(key, item);
-            if result.as_ref().is_err_and(holds_for_all) {
-                break;
+
+            failures_in_a_row = if attended.is_ok() { 0 } else { failures_in_a_row + 1 };
+            match attended {
+                Err(error)
+                    if holds_for_all(&error) || failures_in_a_row == MOST_FAILURES_IN_A_ROW =>
+                {
+                    return Err(error);
+                }
+                Err(error) => result = Err(error),
+                Ok(_) => {}
             }
         }
         result
     }
 }
 
-/// Whether the next request would most likely fail too.
+/// Any other failure may be only one thread's.
 fn holds_for_all(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Away { .. } | Error::ShutOut(_)))
+    matches!(
+        error.downcast_ref(),
+        Some(Error::Away { retry_after: Some(_), .. } | Error::ShutOut(_))
+    )
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentd_core::forge::{Opening, PullRequest};
+use agentd_core::forge::{Opening, PullRequest, PullState};
 use agentd_core::names::SessionId;
 use agentd_core::outage::{Obstacle, Outage, PATIENCE, Sighting};
 use agentd_core::outcome::Outcome;
@@ -145,7 +145,11 @@ impl Pusher {
         if summary.task.pull_branch.is_some() {
             opening = Some(self.opener.plan(profile, summary, branch).await?);
         }
-        if let Some(Opening::Withhold(reason)) = opening {
+        if let Some(Opening::TooLate(ended)) = opening {
+            let reason = format!("{} has been {} meanwhile", ended.url, ended.state);
+            // The answer to its opening may have been lost. The next look then finds it ended.
+            let as_opened = PullRequest { state: PullState::Open, ..ended };
+            keep_trying(|| self.opener.link(summary, &as_opened)).await?;
             return Ok(Pushed::Withheld(reason));
         }
 

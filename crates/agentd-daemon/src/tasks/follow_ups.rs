@@ -24,7 +24,7 @@ pub struct FollowUps {
 
 impl FollowUps {
     /// For a person's word. A task that has gone on meanwhile gets it as a message.
-    pub async fn asked(&self, task: TaskId, wake: Wake) -> Result<(), Refusal> {
+    pub async fn for_sender(&self, task: TaskId, wake: Wake) -> Result<(), Refusal> {
         let Some((turn, history, wake)) = self.unless_repeated(task, wake).await? else {
             return Ok(());
         };
@@ -49,7 +49,7 @@ impl FollowUps {
     }
 
     /// For a check or a conflict. It is out of date if the task has gone on meanwhile.
-    pub async fn unasked(&self, task: TaskId, wake: Wake) -> Result<(), Refusal> {
+    pub async fn for_trouble(&self, task: TaskId, wake: Wake) -> Result<(), Refusal> {
         let Some((turn, history, wake)) = self.unless_repeated(task, wake).await? else {
             return Ok(());
         };

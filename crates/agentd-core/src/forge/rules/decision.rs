@@ -9,7 +9,7 @@ use crate::forge::model::{Comment, Subject};
 use crate::forge::pull_request::PullState;
 use crate::forge::settings::Settings;
 use crate::forge::standing::{Progress, Standing};
-use crate::forge::thread::{Obstacle, Thread};
+use crate::forge::thread::{NotStarted, Thread};
 use crate::task::{Cause, Wake};
 
 pub struct Context<'a> {
@@ -46,7 +46,7 @@ impl<'a> Decision<'a> {
         let is_in_review = !has_moved_task && self.is_in_review();
         let mut thread = self.thread;
         let is_about_to_start =
-            matches!(thread.issue.obstacle, Some(Obstacle::Blockers(_) | Obstacle::Intake));
+            matches!(thread.issue.not_started, Some(NotStarted::Blockers(_) | NotStarted::Intake));
 
         thread.is_active = is_task_open || is_about_to_start || thread.open_pull().is_some();
         thread.is_in_review = is_in_review;
@@ -59,7 +59,7 @@ impl<'a> Decision<'a> {
     }
 
     pub fn is_task_open(&self) -> bool {
-        self.progress().is_some_and(|progress| !progress.has_ended())
+        self.progress().is_some_and(Progress::is_open)
     }
 
     pub fn is_in_review(&self) -> bool {
@@ -77,7 +77,7 @@ impl<'a> Decision<'a> {
     /// Where the people who follow the work are looking.
     pub fn venue(&self) -> Option<Subject> {
         let pull = self.thread.open_pull().map(|pull| Subject::Pull(pull.request.number));
-        pull.or(self.thread.key.issue().map(Subject::Issue))
+        pull.or(self.thread.live_issue().map(Subject::Issue))
     }
 
     pub fn act(&mut self, action: Action) {

@@ -3,7 +3,7 @@
 use super::decision::{Decision, Word, all_words};
 use super::starts;
 use crate::forge::action::Action;
-use crate::forge::facts::{Facts, PullFacts};
+use crate::forge::facts::{Facts, HeadFacts};
 use crate::forge::marker::Marker;
 use crate::forge::model::{CheckState, Verdict};
 use crate::forge::pull_request::PullState;
@@ -17,15 +17,16 @@ pub fn note_pull(decision: &mut Decision, facts: &Facts) {
     let (Some(found), Some(known)) = (&facts.pull, &mut decision.thread.pull) else { return };
     known.request.state = found.pull.as_ref().map_or(PullState::Closed, |pull| pull.state);
     known.base = found.pull.as_ref().map(|pull| pull.base.clone());
-    known.has_pending_checks = found.checks.iter().any(|check| check.state == CheckState::Pending);
 
-    if known.head != found.head {
-        known.head.clone_from(&found.head);
+    let Some(head) = &found.head else { return };
+    known.has_pending_checks = head.checks.iter().any(|check| check.state == CheckState::Pending);
+    if known.head.as_ref() != Some(&head.commit) {
+        known.head = Some(head.commit.clone());
         known.handled_checks.clear();
         known.tested_base = None;
     }
-    if found.base_head.is_some() && found.conflicts.is_empty() {
-        known.tested_base.clone_from(&found.base_head);
+    if head.tested_base.is_some() && head.conflicts.is_empty() {
+        known.tested_base.clone_from(&head.tested_base);
     }
 }
 
@@ -43,7 +44,7 @@ pub fn wake(decision: &mut Decision, facts: &Facts) -> bool {
             let said = briefing::of_comments(&decision.hear(words));
             let failed = failed_checks(decision, facts);
             let text = briefing::joined([said].into_iter().chain(failed));
-            decision.act(Action::Wake(decision.wake(Cause::Review, text)));
+            decision.act(Action::WakeForSender(decision.wake(Cause::Review, text)));
         }
         Some(_) => return follow_up(decision, facts),
         None => return false,
@@ -59,7 +60,7 @@ fn is_void(decision: &Decision, facts: &Facts, word: &Word) -> bool {
     }
 
     let is_withdrawn = thread.key.issue().is_some() && !thread.issue.is_wanted;
-    if is_withdrawn || thread.issue.obstacle.is_some() || decision.is_merged() {
+    if is_withdrawn || thread.issue.not_started.is_some() || decision.is_merged() {
         return true;
     }
     // What goes with the closing of a pull request is no request for more.
@@ -109,7 +110,7 @@ fn follow_up(decision: &mut Decision, facts: &Facts) -> bool {
         return false;
     }
 
-    decision.act(Action::FollowUp(wake));
+    decision.act(Action::WakeForTrouble(wake));
     true
 }
 
@@ -119,16 +120,17 @@ fn trouble(decision: &mut Decision, facts: &Facts) -> Option<Wake> {
         return Some(decision.wake(Cause::Conflict, briefing::OVERTAKEN.into()));
     }
     let (found, known) = in_review(decision, facts)?;
-    let head = found.head.as_deref()?;
 
     let mut conflict = None;
-    if !found.conflicts.is_empty() && known.tested_base != found.base_head {
-        known.tested_base.clone_from(&found.base_head);
+    if !found.conflicts.is_empty() && known.tested_base != found.tested_base {
+        known.tested_base.clone_from(&found.tested_base);
         conflict = Some(briefing::of_conflicts(known.base.as_deref()?, &found.conflicts));
     }
     let cause = match conflict {
         Some(_) => Cause::Conflict,
-        None if found.checks.iter().any(|check| known.is_new_failure(head, check)) => Cause::Check,
+        None if found.checks.iter().any(|check| known.is_new_failure(&found.commit, check)) => {
+            Cause::Check
+        }
         None => return None,
     };
     let text = briefing::joined(conflict.into_iter().chain(failed_checks(decision, facts)));
@@ -144,16 +146,16 @@ fn failed_checks(decision: &mut Decision, facts: &Facts) -> Option<String> {
         known.handled_checks.insert(check.id.clone());
         failed.push((check, found.log_ends.get(&check.id).map(String::as_str)));
     }
-    if failed.is_empty() { None } else { Some(briefing::of_checks(found.head.as_ref()?, &failed)) }
+    if failed.is_empty() { None } else { Some(briefing::of_checks(&found.commit, &failed)) }
 }
 
 /// At any other time the head is not the task's latest work.
 fn in_review<'d, 'f>(
     decision: &'d mut Decision,
     facts: &'f Facts,
-) -> Option<(&'f PullFacts, &'d mut ThreadPull)> {
+) -> Option<(&'f HeadFacts, &'d mut ThreadPull)> {
     if !decision.is_in_review() {
         return None;
     }
-    facts.pull.as_ref().zip(decision.thread.pull.as_mut())
+    facts.pull.as_ref()?.head.as_ref().zip(decision.thread.pull.as_mut())
 }

@@ -7,7 +7,7 @@ use crate::forge::facts::{Facts, IssueFacts};
 use crate::forge::model::{Comment, Issue};
 use crate::forge::pull_request::PullState;
 use crate::forge::settings::Senders;
-use crate::forge::thread::Obstacle;
+use crate::forge::thread::NotStarted;
 use crate::task::Cause;
 use crate::text::{short_digest, shorten};
 
@@ -23,8 +23,9 @@ pub fn note_issue(decision: &mut Decision, facts: &Facts) {
     let labelled = open.and_then(|issue| Some((issue, issue.labelling.as_ref()?)));
     let wanted = labelled.filter(|(_, labelling)| senders.include(&labelling.by));
     known.is_wanted = wanted.is_some();
+    known.is_deleted = issue.is_none();
     if wanted.is_none() || is_task_open {
-        known.obstacle = None;
+        known.not_started = None;
     }
     let Some((issue, labelling)) = wanted else { return };
 
@@ -32,13 +33,15 @@ pub fn note_issue(decision: &mut Decision, facts: &Facts) {
         known.labelling = Some(labelling.id.clone());
         known.label = Some(label.clone());
         known.vouched_text = None;
-        known.obstacle = (!is_task_open).then_some(Obstacle::Intake);
-    } else if decision.thread.task.is_none() && known.obstacle.is_none() {
+        known.not_started = (!is_task_open).then_some(NotStarted::Intake);
+    } else if decision.thread.task.is_none() && known.not_started.is_none() {
         // It was closed and reopened before anything began.
-        known.obstacle = Some(Obstacle::Intake);
+        known.not_started = Some(NotStarted::Intake);
     }
 
-    if known.obstacle != Some(Obstacle::StrangersEdit) && !may_hold_strangers_edit(issue, senders) {
+    if known.not_started != Some(NotStarted::StrangersEdit)
+        && !may_hold_strangers_edit(issue, senders)
+    {
         known.vouched_text = Some(digest(issue));
     }
 }
@@ -46,26 +49,26 @@ pub fn note_issue(decision: &mut Decision, facts: &Facts) {
 /// Says whether it has started the task.
 pub fn start(decision: &mut Decision, facts: &Facts) -> bool {
     let Some(IssueFacts { issue: Some(issue), blockers, .. }) = &facts.issue else { return false };
-    if decision.thread.issue.obstacle.is_none() {
+    if decision.thread.issue.not_started.is_none() {
         return false;
     }
 
-    let obstacle = if !is_vouched_for(decision, issue) {
-        Some(Obstacle::StrangersEdit)
+    let cause = if !is_vouched_for(decision, issue) {
+        Some(NotStarted::StrangersEdit)
     } else if !blockers.is_empty() {
-        Some(Obstacle::Blockers(blockers.clone()))
+        Some(NotStarted::Blockers(blockers.clone()))
     } else {
-        (!decision.context.may_start).then_some(Obstacle::Intake)
+        (!decision.context.may_start).then_some(NotStarted::Intake)
     };
-    decision.thread.issue.obstacle = obstacle;
-    if decision.thread.issue.obstacle.is_some() {
+    decision.thread.issue.not_started = cause;
+    if decision.thread.issue.not_started.is_some() {
         return false;
     }
 
     let text = briefing::of_issue(issue, &hear_all(decision, facts));
     if decision.standing.is_some() {
         let text = briefing::joined(["The issue has been labelled again.".into(), text]);
-        decision.act(Action::Wake(decision.wake(Cause::Review, text)));
+        decision.act(Action::WakeForSender(decision.wake(Cause::Review, text)));
     } else {
         begin_task(decision, &issue.title, text);
     }

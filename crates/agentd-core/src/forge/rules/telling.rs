@@ -21,11 +21,11 @@ pub fn post_comments(decision: &mut Decision) {
 }
 
 pub fn update_status(decision: &mut Decision) {
-    let Some(issue) = decision.thread.key.issue() else { return };
+    let Some(issue) = decision.thread.live_issue() else { return };
     let known = &mut decision.thread.issue;
 
-    let text = match (&known.obstacle, decision.standing) {
-        (Some(obstacle), _) => wording::status_of_obstacle(obstacle),
+    let text = match (&known.not_started, decision.standing) {
+        (Some(cause), _) => wording::status_before_start(cause),
         (None, Some(standing)) => wording::status(standing),
         (None, None) if decision.thread.task.is_none() && known.status_id.is_some() => {
             wording::STATUS_WITHOUT_TASK.into()

@@ -16,13 +16,13 @@ fn request(actions: &[Action]) -> &str {
 
 #[track_caller]
 fn asked(actions: &[Action]) -> &str {
-    let [Action::Wake(wake)] = actions else { panic!("{actions:#?}") };
+    let [Action::WakeForSender(wake)] = actions else { panic!("{actions:#?}") };
     &wake.text
 }
 
 #[track_caller]
 fn unasked(actions: &[Action]) -> (Cause, &str) {
-    let [Action::FollowUp(wake)] = actions else { panic!("{actions:#?}") };
+    let [Action::WakeForTrouble(wake)] = actions else { panic!("{actions:#?}") };
     (wake.cause, &wake.text)
 }
 
@@ -117,9 +117,11 @@ fn checks_and_conflicts_wake_once_each_up_to_the_limit_and_a_word_lifts_that() {
     world.set_progress(Progress::InReview);
     assert_eq!(world.look(), []);
 
-    let pull = world.pull.as_mut().unwrap();
-    (pull.base_head, pull.conflicts) = (Some("moved".into()), vec!["a.rs".into()]);
+    let head = world.pull.as_mut().unwrap().head.as_mut().unwrap();
+    (head.tested_base, head.conflicts) = (Some("moved".into()), vec!["a.rs".into()]);
     assert_eq!(unasked(&world.look()).0, Cause::Conflict);
+    world.set_progress(Progress::InReview);
+    assert_eq!(world.look(), []);
 
     world.push("second");
     world.fail_check("tests");

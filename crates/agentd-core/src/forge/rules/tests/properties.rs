@@ -10,7 +10,7 @@ const POISON: &str = "poison";
 fn happen(world: &mut World, event: u8, step: usize) -> bool {
     let subject = if step.is_multiple_of(2) { Subject::Issue(7) } else { Subject::Pull(8) };
     let is_working = world.standing.as_ref().is_some_and(|it| it.progress == Progress::Working);
-    let has_ended = world.standing.as_ref().is_some_and(|it| it.progress.has_ended());
+    let has_ended = world.standing.as_ref().is_some_and(|it| !it.progress.is_open());
 
     match event {
         0 => {
@@ -64,7 +64,7 @@ proptest! {
                 let shown = format!("{action:?}");
                 prop_assert!(!shown.contains(POISON), "{}", shown);
                 match action {
-                    Action::Start(_) | Action::Wake(_) | Action::Answer { .. } => {
+                    Action::Start(_) | Action::WakeForSender(_) | Action::Answer { .. } => {
                         prop_assert!(std::mem::take(&mut is_asked), "{}", shown);
                     }
                     Action::Comment { marker, .. } => {

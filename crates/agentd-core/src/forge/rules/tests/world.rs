@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use crate::forge::rules::{Context, decide};
 use crate::forge::{
-    Action, Check, CheckState, Comment, Facts, Issue, IssueFacts, Key, Kind, Labelling, Location,
-    Progress, Pull, PullFacts, PullState, Senders, Settings, Standing, Subject, Thread,
+    Action, Check, CheckState, Comment, Facts, HeadFacts, Issue, IssueFacts, Key, Kind, Labelling,
+    Location, Progress, Pull, PullFacts, PullState, Senders, Settings, Standing, Subject, Thread,
 };
 use crate::outcome::Outcome;
 use crate::units::Timestamp;
@@ -100,9 +100,11 @@ impl World {
         self.pull = Some(PullFacts {
             pull: Some(pull),
             comments: self.pull.take().map(|pull| pull.comments).unwrap_or_default(),
-            head: Some(head.into()),
-            base_head: Some("base".into()),
-            ..PullFacts::default()
+            head: Some(HeadFacts {
+                commit: head.into(),
+                tested_base: Some("base".into()),
+                ..HeadFacts::default()
+            }),
         });
     }
 
@@ -118,8 +120,8 @@ impl World {
         let (name, description) = (name.to_owned(), String::new());
         let check =
             Check { id, name, state: CheckState::Failed, description, url: None, job: None };
-        if let Some(pull) = &mut self.pull {
-            pull.checks.push(check);
+        if let Some(PullFacts { head: Some(head), .. }) = &mut self.pull {
+            head.checks.push(check);
         }
     }
 
@@ -154,7 +156,11 @@ impl World {
             comments: self.issue_comments.clone(),
             blockers: self.blockers.clone(),
         };
-        let facts = Facts { issue: Some(issue), pull: self.pull.clone() };
+        let mut facts = Facts { issue: Some(issue), pull: self.pull.clone() };
+        if let Some(pull) = &mut facts.pull {
+            pull.head
+                .take_if(|_| self.standing.as_ref().is_none_or(|it| !it.progress.is_in_review()));
+        }
         let id = Uuid::from_u128(self.tick().micros() as u128);
         let context = Context { settings: &settings, may_start: self.may_start, id };
 
@@ -177,10 +183,10 @@ impl World {
                 });
             }
             (Action::Start(_), Some(_)) => panic!("the issue has a task already"),
-            (Action::Wake(_) | Action::Answer { .. }, Some(standing)) => {
+            (Action::WakeForSender(_) | Action::Answer { .. }, Some(standing)) => {
                 (standing.progress, standing.followups) = (Progress::Working, 0);
             }
-            (Action::FollowUp(_), Some(standing)) => {
+            (Action::WakeForTrouble(_), Some(standing)) => {
                 (standing.progress, standing.followups) =
                     (Progress::Working, standing.followups + 1);
             }
