@@ -9,6 +9,7 @@ use crate::error::Result;
 pub struct Repository {
     /// `None` while it is empty.
     pub default_branch: Option<String>,
+    pub has_issues: bool,
     /// What the token may not do and has to, each as a sentence with its remedy.
     pub missing_rights: Vec<String>,
 }

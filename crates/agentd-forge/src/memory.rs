@@ -46,6 +46,10 @@ impl<K: PartialEq, V: Clone> Memory<K, V> {
         }
     }
 
+    pub fn clear(&self) {
+        self.0.lock().unwrap().clear();
+    }
+
     pub fn forget(&self, key: &K) {
         self.0.lock().unwrap().retain(|entry| entry.key != *key);
     }

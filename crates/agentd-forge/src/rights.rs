@@ -10,7 +10,6 @@ use crate::http::Client;
 pub struct Hindrances {
     pub is_archived: bool,
     pub denies_push: bool,
-    pub lacks_issues: bool,
     pub lacks_pulls: bool,
 }
 
@@ -21,7 +20,6 @@ impl Hindrances {
         let all = [
             (self.is_archived, "The repository is archived; unarchive it."),
             (self.denies_push, &no_push),
-            (self.lacks_issues, "Issues are off; turn them on in the repository's settings."),
             (self.lacks_pulls, "Pull requests are off; turn them on in the repository's settings."),
         ];
         all.into_iter().filter(|(holds, _)| *holds).map(|(_, words)| words.into()).collect()

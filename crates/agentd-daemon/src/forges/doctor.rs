@@ -14,10 +14,12 @@ pub async fn check_forge(profile: &Profile) -> Result<Vec<String>> {
 
     let repository = forge.repository().await?;
     let mut problems = repository.missing_rights;
-    if let Some(label) = &settings.label
-        && !forge.has_label(label).await?
-    {
-        problems.push(format!("the repository has no label {label}; create it, or correct label"));
+    if let Some(label) = &settings.label {
+        if !repository.has_issues {
+            problems.push("Issues are off; turn them on, or remove label from the config.".into());
+        } else if !forge.has_label(label).await? {
+            problems.push(format!("There is no label {label}; create it, or correct the config."));
+        }
     }
 
     let mut head = None;
@@ -26,10 +28,10 @@ pub async fn check_forge(profile: &Profile) -> Result<Vec<String>> {
     }
     match head {
         Some(head) => match forge.checks(&head).await {
-            Err(Error::Refused(cause)) => problems.push(format!("checks cannot be read: {cause}")),
+            Err(Error::Refused(cause)) => problems.push(format!("Checks cannot be read: {cause}")),
             checks => drop(checks?),
         },
-        None => problems.push("the repository is empty; push a first commit".into()),
+        None => problems.push("The repository is empty; push a first commit.".into()),
     }
     Ok(problems)
 }

@@ -46,10 +46,10 @@ pub async fn read(client: &Client) -> Result<Repository> {
     )?;
     let settings: Settings = client.parse(&reply)?;
 
+    let has_issues = settings.has_issues != Some(false) && settings.external_tracker.is_none();
     let hindrances = Hindrances {
         is_archived: settings.archived == Some(true),
         denies_push: settings.permissions.is_some_and(|may| !may.push),
-        lacks_issues: settings.has_issues == Some(false) || settings.external_tracker.is_some(),
         lacks_pulls: settings.has_pull_requests == Some(false),
     };
     let mut missing_rights = hindrances.sentences("Write");
@@ -62,7 +62,7 @@ pub async fn read(client: &Client) -> Result<Repository> {
     }
 
     let default_branch = settings.default_branch.filter(|_| settings.empty != Some(true));
-    Ok(Repository { default_branch, missing_rights })
+    Ok(Repository { default_branch, has_issues, missing_rights })
 }
 
 /// Gitea names a token's scopes only when it refuses it, so this asks for what agentd needs no

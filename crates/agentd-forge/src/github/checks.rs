@@ -6,7 +6,7 @@ use agentd_core::forge::{Check, CheckState};
 use serde::Deserialize;
 
 use crate::common::statuses;
-use crate::error::Result;
+use crate::error::{Result, empty_if_refused};
 use crate::http::{Client, escape, list_in};
 
 #[derive(Deserialize)]
@@ -63,11 +63,12 @@ impl From<Run> for Check {
 
 pub async fn read(client: &Client, commit: &str) -> Result<Vec<Check>> {
     let url = client.repo(&format!("commits/{}/check-runs?filter=latest", escape(commit)));
-    let (runs, statuses) = tokio::try_join!(
-        list_in(client, url, Some("check_runs")),
-        statuses::latest(client, commit)
-    )?;
-    Ok(latest(runs.items).chain(statuses).collect())
+    let (runs, statuses) =
+        tokio::join!(list_in(client, url, Some("check_runs")), statuses::latest(client, commit));
+
+    // A token may have the right to only one of the two, which `missing_rights` tells.
+    let runs = empty_if_refused(runs.map(|runs| runs.items))?;
+    Ok(latest(runs).chain(empty_if_refused(statuses)?).collect())
 }
 
 /// Two workflows may each have a job of the same name. Their suites tell them apart.

@@ -46,10 +46,10 @@ pub async fn read(client: &Client, is_app: bool) -> Result<Repository> {
     let reply = client.repository().await?;
     let settings: Settings = client.parse(&reply)?;
 
+    let has_issues = settings.has_issues != Some(false);
     let hindrances = Hindrances {
         is_archived: settings.archived == Some(true),
         denies_push: !is_app && settings.permissions.is_some_and(|may| !may.push),
-        lacks_issues: settings.has_issues == Some(false),
         lacks_pulls: settings.has_pull_requests == Some(false),
     };
     let mut missing_rights = hindrances.sentences("Write");
@@ -69,7 +69,11 @@ pub async fn read(client: &Client, is_app: bool) -> Result<Repository> {
         Some(_) => missing_rights.push(lacks_scope("repo")),
         None => missing_rights.extend(unreadable(client, head.as_deref()).await?),
     }
-    Ok(Repository { default_branch: exists.then_some(settings.default_branch), missing_rights })
+    Ok(Repository {
+        default_branch: exists.then_some(settings.default_branch),
+        has_issues,
+        missing_rights,
+    })
 }
 
 fn is_enough(scopes: &str, is_private: bool) -> bool {

@@ -7,7 +7,7 @@ use agentd_core::units::Timestamp;
 use serde::Deserialize;
 
 use crate::changes::{self, cursor_after, in_query, is_open_issue_with, moved_on};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::is_same_label;
 use crate::http::{Client, Listing, escape, list};
 
@@ -65,10 +65,14 @@ pub async fn labelled(client: &Client, label: Option<&str>) -> Result<Changes> {
 pub async fn changes(client: &Client, cursor: Timestamp) -> Result<Changes> {
     let [issues, pulls] = ["issues", "merge_requests"]
         .map(|path| format!("{path}?state=all&updated_after={}", in_query(cursor)));
-    let (mut issues, pulls) = tokio::try_join!(
-        read(client, &issues, Subject::Issue),
-        read(client, &pulls, Subject::Pull)
-    )?;
+    let (issues, pulls) =
+        tokio::join!(read(client, &issues, Subject::Issue), read(client, &pulls, Subject::Pull));
+    let pulls = pulls?;
+    let mut issues = match issues {
+        // A project may have its issues turned off.
+        Err(Error::Refused(_)) => Changes { changed: Vec::new(), cursor: pulls.cursor },
+        issues => issues?,
+    };
 
     issues.changed.extend(pulls.changed);
     Ok(moved_on(issues.changed, cursor, issues.cursor.min(pulls.cursor)))

@@ -64,10 +64,10 @@ pub async fn read(client: &Client) -> Result<Repository> {
     )?;
     let settings: Settings = client.parse(&reply)?;
 
+    let has_issues = settings.issues_access_level.as_deref() != Some("disabled");
     let hindrances = Hindrances {
         is_archived: settings.archived == Some(true),
         denies_push: settings.denies_push(),
-        lacks_issues: settings.issues_access_level.as_deref() == Some("disabled"),
         lacks_pulls: settings.merge_requests_access_level.as_deref() == Some("disabled"),
     };
     let mut missing_rights = hindrances.sentences("Developer");
@@ -78,7 +78,7 @@ pub async fn read(client: &Client) -> Result<Repository> {
     }
 
     let default_branch = settings.default_branch.filter(|_| settings.empty_repo != Some(true));
-    Ok(Repository { default_branch, missing_rights })
+    Ok(Repository { default_branch, has_issues, missing_rights })
 }
 
 pub async fn head_of(client: &Client, branch: &str) -> Result<Option<String>> {

@@ -146,15 +146,17 @@ impl Client {
 
     pub fn parse<T: DeserializeOwned>(&self, reply: &Reply) -> Result<T> {
         serde_json::from_slice(&reply.body)
-            .map_err(|error| self.failures.nonsense(reply, &error.to_string()))
+            .map_err(|error| self.nonsense(reply, &error.to_string()))
     }
 
     pub fn nonsense(&self, reply: &Reply, detail: &str) -> Error {
+        // It may have come with an ETag, and would then be the answer until something changes.
+        self.cache.clear();
         self.failures.nonsense(reply, detail)
     }
 
     pub fn asked_at(&self, reply: &Reply) -> Result<Timestamp> {
-        reply.asked_at().ok_or_else(|| self.failures.nonsense(reply, "no Date header"))
+        reply.asked_at().ok_or_else(|| self.nonsense(reply, "no Date header"))
     }
 
     /// The forge's time, at the cost of a request.

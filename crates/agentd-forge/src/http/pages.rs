@@ -85,7 +85,7 @@ async fn read_once<T: DeserializeOwned>(
 
     for number in 1..=MAX_PAGES {
         let page = items_in(client.accept(&reply).await?, field);
-        let page = page.ok_or_else(|| client.failures.nonsense(&reply, "no list"))?;
+        let page = page.ok_or_else(|| client.nonsense(&reply, "no list"))?;
         let size = page.len();
         listing.items.extend(unseen(client, &reply, page, &mut listing.ids)?);
 
@@ -128,7 +128,7 @@ fn unseen<T: DeserializeOwned>(
 ) -> Result<Vec<T>> {
     let new = page.into_iter().filter(|item| item["id"].as_u64().is_none_or(|id| ids.insert(id)));
     let parsed: serde_json::Result<_> = new.map(serde_json::from_value).collect();
-    parsed.map_err(|error| client.failures.nonsense(reply, &error.to_string()))
+    parsed.map_err(|error| client.nonsense(reply, &error.to_string()))
 }
 
 /// Only the link's query is used. The rest is the forge's idea of its address, which may not be ours.

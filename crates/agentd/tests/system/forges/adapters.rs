@@ -81,7 +81,7 @@ fn on_gitea_scopes_and_features_that_are_off_are_told() {
 
     api.call(MAINTAINER, "PATCH repos/maintainer/site", json!({ "has_issues": false }));
     assert!(matches!(attempt(forge.issue(1, "agent")), Err(Error::Refused(_))));
-    assert!(ask(forge.repository()).missing_rights.concat().contains("Issues are off"));
+    assert!(!ask(forge.repository()).has_issues);
 }
 
 /// `answer` gets each request's path and query, without the start that names the repository `a/b`.
