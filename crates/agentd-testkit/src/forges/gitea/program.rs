@@ -13,13 +13,12 @@ use crate::{Output, Process, until};
 pub const PASSWORD: &str = "password-for-tests";
 
 const SETTINGS: &str = "
-[database]
-DB_TYPE = sqlite3
-PATH = gitea.db
-SQLITE_TIMEOUT = 60000
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2$1$16
+[git.config]
+receive.autogc = false
+core.fsync = none
 [oauth2]
 ENABLED = false
 [webhook]
@@ -43,6 +42,10 @@ LEVEL = Warn
 HTTP_ADDR = 127.0.0.1
 DISABLE_SSH = true
 OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+PATH = gitea.db
+SQLITE_TIMEOUT = 60000
 ";
 
 /// One that has the tables and the maintainer. Making it takes longer than a start.
@@ -61,10 +64,15 @@ static DATABASE: LazyLock<Vec<u8>> = LazyLock::new(|| {
 /// It listens on `port`, and writes `public_url` in its links.
 pub fn start(dir: &Path, port: u16, public_url: &str) -> Process {
     fs::write(dir.join("gitea.db"), &*DATABASE).unwrap();
-    let addresses = format!(
-        "HTTP_PORT = {port}\nROOT_URL = {public_url}/\nLOCAL_ROOT_URL = http://127.0.0.1:{port}/\n"
+    // Every request writes when its token was last used, and WAL spares those writes their syncs.
+    let more = format!(
+        "SQLITE_JOURNAL_MODE = WAL
+        [server]
+        HTTP_PORT = {port}
+        ROOT_URL = {public_url}/
+        LOCAL_ROOT_URL = http://127.0.0.1:{port}/"
     );
-    write_settings(dir, &addresses);
+    write_settings(dir, &more);
 
     let log = File::create(dir.join("log")).unwrap();
     let mut process =
@@ -77,8 +85,16 @@ pub fn start(dir: &Path, port: u16, public_url: &str) -> Process {
     process
 }
 
-fn write_settings(dir: &Path, server_keys: &str) {
-    let settings = format!("WORK_PATH = {}{SETTINGS}{server_keys}", dir.display());
+/// Each hook starts Gitea once more for every push. These two only guard protected refs.
+pub fn remove_guarding_hooks(dir: &Path, repository: &str) {
+    for hook in ["pre-receive", "update"] {
+        let path = format!("data/gitea-repositories/{repository}.git/hooks/{hook}");
+        fs::remove_file(dir.join(path)).unwrap();
+    }
+}
+
+fn write_settings(dir: &Path, more: &str) {
+    let settings = format!("WORK_PATH = {}{SETTINGS}{more}", dir.display());
     fs::write(dir.join("gitea.ini"), settings).unwrap();
 }
 
@@ -86,5 +102,7 @@ fn gitea(dir: &Path) -> Command {
     let programs = std::env::var("AGENTD_TEST_SERVICES").expect("the scripts install Gitea");
     let mut command = Command::new(format!("{programs}/gitea"));
     command.current_dir(dir).arg("--config").arg(dir.join("gitea.ini"));
+    // Its starts cost less with less collecting of garbage.
+    command.env("GOGC", "400");
     command
 }

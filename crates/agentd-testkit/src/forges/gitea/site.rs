@@ -29,9 +29,10 @@ impl Gitea {
         let dir = tempfile::Builder::new().prefix("agentd-gitea-").tempdir().unwrap();
         let process = program::start(dir.path(), port, public_url);
         let api = GiteaApi { port };
-        let gitea = Self { api, tokens: Mutex::default(), _process: process, _dir: dir };
-
         api.call(MAINTAINER, "POST user/repos", json!({ "name": "site", "private": true }));
+        program::remove_guarding_hooks(dir.path(), PATH);
+
+        let gitea = Self { api, tokens: Mutex::default(), _process: process, _dir: dir };
         for (login, permission) in [(BOT, "write"), (STRANGER, "write"), (READER, "read")] {
             let user = json!({
                 "username": login,
