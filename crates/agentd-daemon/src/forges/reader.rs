@@ -1,7 +1,8 @@
 //! Reads what the forge says of one thread. All of its text comes back masked.
 
 use agentd_core::forge::{
-    Check, Comment, Facts, HeadFacts, IssueFacts, Pull, PullFacts, PullState, Subject, Thread,
+    Check, CheckState, Comment, Facts, HeadFacts, IssueFacts, Pull, PullFacts, PullState, Subject,
+    Thread,
 };
 use agentd_forge::Error;
 use anyhow::Result;
@@ -66,8 +67,8 @@ pub async fn read_head(site: Site<'_>, thread: &Thread, facts: &mut Facts) -> Re
     let checks = checks_of(site, &commit).await?;
     let mut head = HeadFacts { commit, checks, ..HeadFacts::default() };
 
-    let new_failures = head.checks.iter().filter(|it| known.is_new_failure(&head.commit, it));
-    for check in new_failures.take(MOST_LOGS) {
+    let failed = head.checks.iter().filter(|check| check.state == CheckState::Failed);
+    for check in failed.take(MOST_LOGS) {
         if let Some(job) = check.job
             && let Some(log) = forge.log_end(job).await?
         {
