@@ -31,6 +31,7 @@ mod contract;
 mod doctor;
 mod guide;
 mod looks;
+mod mishaps;
 mod outages;
 mod questions;
 mod runs;
