@@ -1,6 +1,9 @@
 //! What the tests find on the machine.
 
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The checkout, or the copy of it that an unprivileged test user can read.
 pub fn project() -> PathBuf {
@@ -16,8 +19,12 @@ pub fn executable() -> PathBuf {
     places.find(|path| path.is_file()).expect("agentd is built with the tests")
 }
 
+/// It is below those that the kernel hands out, so no other server gets it before it is used.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let next = || 20_000 + (std::process::id() * 101 + TRIED.fetch_add(1, Relaxed)) % 12_000;
+    let mut ports = std::iter::repeat_with(next).take(1000).map(|port| port as u16);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// A field of the process's `/proc/PID/status`, such as `VmRSS`.

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use tempfile::TempDir;
+
 use crate::forges::site::MAINTAINER;
 use crate::{Output, Process, until};
 
@@ -61,35 +63,52 @@ static DATABASE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     fs::read(dir.path().join("gitea.db")).unwrap()
 });
 
-/// It listens on `port`, and writes `public_url` in its links.
-pub fn start(dir: &Path, port: u16, public_url: &str) -> Process {
-    fs::write(dir.join("gitea.db"), &*DATABASE).unwrap();
-    // Every request writes when its token was last used, and WAL spares those writes their syncs.
-    let more = format!(
-        "SQLITE_JOURNAL_MODE = WAL
-        [server]
-        HTTP_PORT = {port}
-        ROOT_URL = {public_url}/
-        LOCAL_ROOT_URL = http://127.0.0.1:{port}/"
-    );
-    write_settings(dir, &more);
-
-    let log = File::create(dir.join("log")).unwrap();
-    let mut process =
-        Process::spawn(gitea(dir).arg("web").stdout(log.try_clone().unwrap()).stderr(log));
-    until("Gitea to listen", || {
-        let log = || fs::read_to_string(dir.join("log")).unwrap();
-        assert!(process.0.try_wait().unwrap().is_none(), "Gitea exited: {}", log());
-        TcpStream::connect(("127.0.0.1", port)).is_ok()
-    });
-    process
+pub struct Program {
+    process: Process,
+    dir: TempDir,
 }
 
-/// Each hook starts Gitea once more for every push. These two only guard protected refs.
-pub fn remove_guarding_hooks(dir: &Path, repository: &str) {
-    for hook in ["pre-receive", "update"] {
-        let path = format!("data/gitea-repositories/{repository}.git/hooks/{hook}");
-        fs::remove_file(dir.join(path)).unwrap();
+impl Program {
+    /// It listens on `port`, and writes `public_url` in its links.
+    pub fn start(port: u16, public_url: &str) -> Self {
+        let dir = tempfile::Builder::new().prefix("agentd-gitea-").tempdir().unwrap();
+        fs::write(dir.path().join("gitea.db"), &*DATABASE).unwrap();
+        // Every request writes when its token was last used, and WAL spares those writes their syncs.
+        let more = format!(
+            "SQLITE_JOURNAL_MODE = WAL
+            [server]
+            HTTP_PORT = {port}
+            ROOT_URL = {public_url}/
+            LOCAL_ROOT_URL = http://127.0.0.1:{port}/"
+        );
+        write_settings(dir.path(), &more);
+
+        let log = File::create(dir.path().join("gitea.log")).unwrap();
+        let mut web = gitea(dir.path());
+        web.arg("web").stdout(log.try_clone().unwrap()).stderr(log);
+        let mut program = Self { process: Process::spawn(&mut web), dir };
+        until("Gitea to listen", || {
+            assert!(program.process.0.try_wait().unwrap().is_none(), "Gitea has exited");
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        program
+    }
+
+    /// Each hook starts Gitea once more for every push. These two only guard protected refs.
+    pub fn remove_guarding_hooks(&self, repository: &str) {
+        for hook in ["pre-receive", "update"] {
+            let path = format!("data/gitea-repositories/{repository}.git/hooks/{hook}");
+            fs::remove_file(self.dir.path().join(path)).unwrap();
+        }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.dir.path().join("gitea.log"));
+            eprintln!("{}", log.unwrap_or_default());
+        }
     }
 }
 
@@ -102,6 +121,8 @@ fn gitea(dir: &Path) -> Command {
     let programs = std::env::var("AGENTD_TEST_SERVICES").expect("the scripts install Gitea");
     let mut command = Command::new(format!("{programs}/gitea"));
     command.current_dir(dir).arg("--config").arg(dir.join("gitea.ini"));
+    // Else it would rewrite the user's own ~/.ssh/authorized_keys.
+    command.env("HOME", dir);
     // Its starts cost less with less collecting of garbage.
     command.env("GOGC", "400");
     command

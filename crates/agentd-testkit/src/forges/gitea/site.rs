@@ -6,33 +6,30 @@ use std::time::UNIX_EPOCH;
 
 use agentd_core::forge::{CheckState, PullState, Subject, Verdict};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::api::GiteaApi;
-use super::program::{self, PASSWORD};
+use super::program::{PASSWORD, Program};
 use crate::forges::site::{
     BOT, LABELS, MAINTAINER, READER, Review, STRANGER, SeenComment, SeenPull, Site,
 };
-use crate::{Process, until};
+use crate::until;
 
 const PATH: &str = "maintainer/site";
 
 pub struct Gitea {
     pub api: GiteaApi,
     tokens: Mutex<BTreeMap<String, String>>,
-    _process: Process,
-    _dir: TempDir,
+    _program: Program,
 }
 
 impl Gitea {
     pub(crate) fn start(port: u16, public_url: &str) -> Self {
-        let dir = tempfile::Builder::new().prefix("agentd-gitea-").tempdir().unwrap();
-        let process = program::start(dir.path(), port, public_url);
+        let program = Program::start(port, public_url);
         let api = GiteaApi { port };
         api.call(MAINTAINER, "POST user/repos", json!({ "name": "site", "private": true }));
-        program::remove_guarding_hooks(dir.path(), PATH);
+        program.remove_guarding_hooks(PATH);
 
-        let gitea = Self { api, tokens: Mutex::default(), _process: process, _dir: dir };
+        let gitea = Self { api, tokens: Mutex::default(), _program: program };
         for (login, permission) in [(BOT, "write"), (STRANGER, "write"), (READER, "read")] {
             let user = json!({
                 "username": login,

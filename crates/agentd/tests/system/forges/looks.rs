@@ -1,6 +1,6 @@
 //! When the daemon looks at a forge, and what that costs.
 
-use agentd_core::forge::{CheckState, Kind};
+use agentd_core::forge::{CheckState, Kind, Subject};
 use agentd_testkit::forges::{Asked, STRANGER, TestForge};
 use agentd_testkit::{free_port, http};
 
@@ -28,6 +28,7 @@ fn an_idle_look_costs_at_most_three_requests(kind: Kind) {
     scene.profile("dev", "").start();
     for issue in ours {
         let (_, pull) = scene.in_review(issue, 1);
+        scene.until_said(Subject::Issue(issue), "waits for a review");
         let head = scene.forge.clone.head(&pull.branch);
         scene.forge.set_check(&head, "build", CheckState::Passed, "fine");
     }

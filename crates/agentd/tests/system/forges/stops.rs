@@ -32,7 +32,8 @@ fn an_ended_task_starts_again_only_by_a_labelling_or_a_senders_word(kind: Kind) 
     assert_has(&scene.in_review(unlabelled, 2).0.told, &["Be quick"]);
     assert_eq!(scene.turns(failed).len(), 1);
 
-    // Two of the issues are still open and labelled, and nothing but agentd's memory holds them back.
+    // Three ended issues are then open and labelled, and only agentd's memory holds them back.
+    scene.forge.reopen(MAINTAINER, Subject::Issue(closed));
     scene.rig.cli(&["audit", "prune", "--older-than", "0s", "--yes"]).exits(0);
     scene.forge.label(MAINTAINER, failed, "bug");
     scene.forge.comment(STRANGER, Subject::Issue(rejected), "Try again");
