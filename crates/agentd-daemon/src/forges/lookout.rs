@@ -44,8 +44,8 @@ impl Lookout {
             stale.extend(key_of(change, site, &agenda.store)?);
         }
 
-        // Older issues start first.
-        stale.sort();
+        // New issues come first, oldest first. The others are mostly listed for agentd's own writes.
+        stale.sort_by_cached_key(|key| (agenda.store.has(*key), *key));
         stale.into_iter().for_each(|key| agenda.note_stale(key));
         self.cursor = Some(Cursor { time: listing.cursor, looked_for });
         Ok(())

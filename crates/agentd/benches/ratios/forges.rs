@@ -46,8 +46,10 @@ pub fn measure() {
 }
 
 fn count_requests(forge: &TestForge, looks: &Receiver<SystemTime>) {
-    // The first still find what agentd itself has written, and the last has only begun.
-    looks.iter().nth(10 + IDLE_LOOKS);
+    // Until then, looks still find what agentd itself has written. The last has only begun.
+    std::thread::sleep(Duration::from_secs(30));
+    looks.try_iter().count();
+    looks.iter().nth(IDLE_LOOKS);
     let all = forge.front.looks();
     let counts = all.iter().rev().skip(1).take(IDLE_LOOKS).map(Vec::len);
 
