@@ -1,6 +1,7 @@
 //! What the agent is told of an issue and of a pull request.
 
 use super::model::{Check, Comment, Issue, Place, Verdict};
+use super::standing::Progress;
 use crate::secret::MAX_VARIABLE_BYTES;
 use crate::text::shorten;
 
@@ -56,6 +57,12 @@ pub fn of_conflicts(base: &str, paths: &[String]) -> String {
     let named = paths[..paths.len().min(MOST_PATHS)].join(", ");
     let more = if paths.len() > MOST_PATHS { " and more" } else { "" };
     format!("The pull request conflicts with its base, {base}, in {named}{more}.")
+}
+
+/// The session that made the work had ended before this was known.
+pub fn of_unpublished(progress: &Progress) -> Option<String> {
+    let Progress::Unpublished(reason) = progress else { return None };
+    Some(format!("agentd adds, about the last session: {reason}."))
 }
 
 pub const OVERTAKEN: &str = "The work could not be pushed, because the pull request's branch has \

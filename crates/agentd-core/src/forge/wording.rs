@@ -62,8 +62,13 @@ pub fn status_before_start(cause: &NotStarted) -> String {
 
 pub const STATUS_WITHOUT_TASK: &str = "**agentd** is not working on this.";
 
-pub fn status(Standing { task, progress, pull_request, .. }: &Standing) -> String {
-    let again = "A comment, or adding the label anew, starts it again.";
+/// `is_wanted` if the issue is open and labelled.
+pub fn status(Standing { task, progress, pull_request, .. }: &Standing, is_wanted: bool) -> String {
+    let again = if is_wanted {
+        "A comment here, or adding the label anew, starts it again."
+    } else {
+        "Adding the label anew, while the issue is open, starts it again."
+    };
     let is_merged = pull_request.as_ref().is_some_and(|pull| pull.state == PullState::Merged);
 
     let text = match progress {

@@ -112,7 +112,7 @@ fn of_publication(site: Site, history: &History) -> Progress {
         None | Some(Status::Failed { .. }) => unpublished("its work could not be published"),
         Some(Status::Pushing) => Progress::Working,
         Some(Status::Waiting { .. }) => unpublished("the push needs an approval"),
-        Some(Status::Withheld { reason }) => unpublished(&withheld(reason)),
+        Some(Status::Withheld { reason }) => unpublished(&withheld(history.current(), reason)),
         Some(Status::Overtaken) => Progress::Overtaken,
         Some(Status::Denied) => Progress::Denied,
     }
@@ -146,8 +146,8 @@ fn result_of(site: Site, entry: &Entry, head: Option<&String>) -> Option<String>
             Status::Published if head == Some(commit) => Some(unchanged),
             Status::Published => Some(format!("The branch is at {commit} now.")),
             Status::Withheld { reason } => Some(format!(
-                "The follow-up has ended, but {}.",
-                site.client.masker.text(&withheld(reason))
+                "The follow-up has ended, but {}. A comment here has it go on.",
+                site.client.masker.text(&withheld(entry, reason))
             )),
             _ => None,
         },
@@ -162,8 +162,12 @@ fn result_of(site: Site, entry: &Entry, head: Option<&String>) -> Option<String>
     }
 }
 
-fn withheld(reason: &str) -> String {
-    format!("its work is not pushed, because {reason}")
+fn withheld(entry: &Entry, reason: &str) -> String {
+    let sentence = format!("its work is not pushed, because {reason}");
+    match &entry.summary.task.conflicts[..] {
+        [] => sentence,
+        paths => format!("{sentence} (it began with conflicts in {})", paths.join(", ")),
+    }
 }
 
 fn failed(site: Site, result: &SessionResult) -> String {

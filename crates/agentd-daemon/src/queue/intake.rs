@@ -102,7 +102,7 @@ impl Intake {
         let entered = to_the_end(turn, async move {
             intake.check_acceptable(&requests).await?;
             let ids: Vec<_> = requests.iter().map(|it| it.entry.summary.session_id).collect();
-            let stored = intake.store(requests, change, "runner.session_queued").await;
+            let stored = intake.store(requests, change, log_queued).await;
             if stored.is_err() {
                 intake.unstage(&ids);
             }
@@ -126,24 +126,21 @@ impl Intake {
         };
         let requests = entries.into_iter().map(unheld).collect();
         let intake = Arc::clone(self);
-        to_the_end(turn, async move { intake.store(requests, change, "task.released").await }).await
+        to_the_end(turn, async move { intake.store(requests, change, log_released).await }).await
     }
 
     async fn store(
         &self,
         requests: Vec<Request>,
         change: Change,
-        event: &str,
+        log: fn(&[Entry]),
     ) -> Result<Vec<Entry>> {
         let entries = self.requests.stage(requests).await?;
         let dropped = change.dropped.clone();
         self.ledger.commit(Change { entries: entries.clone(), ..change }).await?;
         self.unstage(&dropped);
 
-        for Entry { summary, .. } in &entries {
-            let span = session_span(summary);
-            tracing::info!(parent: &span, event, trigger = %summary.trigger, "run accepted");
-        }
+        log(&entries);
         self.queue.add(&entries);
         if let Some(first) = entries.first() {
             // A child's concern may be over.
@@ -189,6 +186,26 @@ impl Intake {
             );
         }
         self.reserves.check_room()
+    }
+}
+
+/// A line for each of a backlog's tasks would be a tenth of the time that adding them takes.
+fn log_queued(entries: &[Entry]) {
+    if entries.len() > 1 {
+        tracing::info!(event = "task.backlog_added", tasks = entries.len(), "backlog accepted");
+    } else {
+        log_each(entries, "runner.session_queued");
+    }
+}
+
+fn log_released(entries: &[Entry]) {
+    log_each(entries, "task.released");
+}
+
+fn log_each(entries: &[Entry], event: &str) {
+    for Entry { summary, .. } in entries {
+        let span = session_span(summary);
+        tracing::info!(parent: &span, event, trigger = %summary.trigger, "run accepted");
     }
 }
 

@@ -43,7 +43,8 @@ pub fn wake(decision: &mut Decision, facts: &Facts) -> bool {
         Some(progress) if has_news && progress.listens() => {
             let said = briefing::of_comments(&decision.hear(words));
             let failed = failed_checks(decision, facts);
-            let text = briefing::joined([said].into_iter().chain(failed));
+            let unpublished = briefing::of_unpublished(progress);
+            let text = briefing::joined([said].into_iter().chain(failed).chain(unpublished));
             decision.act(Action::WakeForSender(decision.wake(Cause::Review, text)));
         }
         Some(_) => return follow_up(decision, facts),

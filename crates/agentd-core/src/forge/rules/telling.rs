@@ -26,7 +26,7 @@ pub fn update_status(decision: &mut Decision) {
 
     let text = match (&known.not_started, decision.standing) {
         (Some(cause), _) => wording::status_before_start(cause),
-        (None, Some(standing)) => wording::status(standing),
+        (None, Some(standing)) => wording::status(standing, known.is_wanted),
         (None, None) if decision.thread.task.is_none() && known.status_id.is_some() => {
             wording::STATUS_WITHOUT_TASK.into()
         }

@@ -207,3 +207,25 @@ fn a_task_whose_records_are_gone_starts_again_only_on_a_word_and_keeps_its_pull_
         Some((8, "branch"))
     );
 }
+
+#[test]
+fn a_wake_says_why_the_last_work_was_not_pushed() {
+    let mut world = World::in_review();
+    world.set_progress(Progress::Unpublished("it has markers".into()));
+    world.say(PULL, SENDER, "Go on.");
+    assert!(asked(&world.look()).ends_with("about the last session: it has markers."));
+}
+
+#[test]
+fn the_status_offers_a_comment_only_while_one_would_count() {
+    let mut world = World::in_review();
+    world.issue.is_open = false;
+    world.look();
+    assert!(world.status.contains("the label anew, while the issue is open"), "{}", world.status);
+
+    world.issue.is_open = true;
+    assert_eq!(world.look(), []);
+    assert!(world.status.contains("A comment here"), "{}", world.status);
+    world.say(ISSUE, SENDER, "Go on.");
+    assert!(asked(&world.look()).ends_with("Go on."));
+}

@@ -23,6 +23,7 @@ pub struct World {
     pub blockers: Vec<String>,
     pub pull: Option<PullFacts>,
     pub may_start: bool,
+    pub status: String,
     issue_comments: Vec<Comment>,
     seconds: i64,
 }
@@ -47,6 +48,7 @@ impl World {
             blockers: Vec::new(),
             pull: None,
             may_start: true,
+            status: String::new(),
             issue_comments: Vec::new(),
             seconds: 0,
         }
@@ -197,6 +199,7 @@ impl World {
                     _ => Progress::Stopped { reason: String::new(), at },
                 };
             }
+            (Action::Status { text, .. }, _) => self.status.clone_from(text),
             // The token is a listed sender's.
             (Action::Comment { subject, marker, text }, _) => {
                 self.say(*subject, SENDER, &marker.put_on(text));
